@@ -1,24 +1,26 @@
 //! Runs CUDA × cuDNN × driver × framework combinations and publishes what works.
+//!
+//! The supported interface is the command line and its JSON. `docs/architecture.md` describes the modules.
 
+mod cli;
+mod digest;
+mod files;
+mod host;
+mod judge;
+mod layers;
+mod matrix;
 mod model;
 mod probe;
+mod publish;
+mod rules;
+mod runtime;
+mod schedule;
+mod store;
+mod text;
 
-use std::process::ExitCode;
-
-/// The command line.
-pub fn main() -> ExitCode {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let ran = match &arguments[..] {
-        [probe, check, request] if probe == "probe" && check == "check" => {
-            serde_json::from_str(request).map_err(Into::into).and_then(probe::check::run)
-        }
-        _ => Err(std::io::Error::other("usage: knowngood probe check REQUEST")),
-    };
-    match ran {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error}");
-            ExitCode::from(2)
-        }
-    }
+/// Runs the `knowngood` command with this process's arguments.
+///
+/// Cells start the current executable again as their probe, so this must be all that its `main` does.
+pub fn main() -> std::process::ExitCode {
+    cli::main()
 }

@@ -92,6 +92,17 @@ impl LibraryName {
         Some(Self { key: key.to_owned(), suffix })
     }
 
+    /// Whether `key` is that of cuDNN's front library or of one of its parts.
+    pub fn is_cudnn(key: &str) -> bool {
+        key == "cudnn" || key.starts_with("cudnn_")
+    }
+
+    /// The release, where the name spells it out: `libcudnn_ops.so.9.1.0`, `libcuda.so.570.26`.
+    pub fn release(&self) -> Option<&Version> {
+        let numbers = if self.key == "driver" { 2 } else { 3 };
+        self.suffix.as_ref().filter(|suffix| suffix.precision() >= numbers)
+    }
+
     /// `ops` for `libcudnn_ops.so.9`.
     pub fn cudnn_part(&self) -> Option<&str> {
         self.key.strip_prefix("cudnn_")

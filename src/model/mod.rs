@@ -1,15 +1,38 @@
 //! The values that every stage shares. Nothing here does I/O.
 
+mod cell;
+mod evidence;
 mod fact;
 mod gpu;
 mod library;
+mod obstacle;
+mod progress;
+mod record;
+mod selector;
+mod stock;
 mod timing;
+mod verdict;
 mod version;
+mod workload;
 
+pub use cell::{
+    AXES, Cell, Coordinate, CustomLayer, FrameworkPick, Origin, Pick, Setting, Stray, StrayAction, StraySource,
+};
+pub use evidence::{CheckKind, CheckReport, Ending, Event, MappedFile};
 pub use fact::{Fact, Fault, Mismatch, Status};
-pub use gpu::Gpu;
+pub use gpu::{Gpu, Hardware};
 pub use library::{Library, LibraryName, cudnn_parts};
+pub use record::{
+    Attempt, CellResult, CheckResult, Coordinates, DriverMode, Finding, Loaded, Outlook, Prediction, Results,
+    VariantResult,
+};
+pub use obstacle::Obstacle;
+pub use progress::{Observer, Progress};
+pub use selector::{Expectation, Selector};
+pub use stock::{Stock, StockFile};
 pub use timing::Timing;
+pub use verdict::{Cause, CheckStatus, Verdict};
 pub use version::Version;
 #[cfg(test)]
 pub use version::v;
+pub use workload::{Command, Limits, Workload};

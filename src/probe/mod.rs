@@ -1,4 +1,15 @@
 //! Runs inside a cell and reports evidence. It must not judge, or know the scheduler.
 
 pub mod check;
+mod identity;
 mod native;
+mod process;
+pub mod runner_libc;
+mod script;
+mod spec;
+mod supervisor;
+
+pub use native::WORKLOADS;
+pub use script::Operation;
+pub use spec::{Action, Spec, Step};
+pub use supervisor::supervise;

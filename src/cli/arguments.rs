@@ -1,0 +1,151 @@
+//! The commands and their flags.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::runtime::Choice;
+
+/// Runs CUDA × cuDNN × driver × framework combinations and publishes what works.
+#[derive(Parser)]
+#[command(name = "knowngood", version, max_term_width = 110)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the cells of a matrix, and write results.json and index.html
+    #[command(after_help = "Exit codes: 0 as expected; 1 an unexpected cell; 2 bad input; 3 an error cell, or nothing ran; 130 interrupted.")]
+    Run(Run),
+    /// List the cells and what vendors' tables predict for them, without a network
+    Plan(Plan),
+    /// Lock and download the layers of a matrix, so that it can run offline
+    Fetch(Fetch),
+    /// List, verify or prune the cache of layers (KNOWNGOOD_CACHE, else the user's cache folder)
+    Cache {
+        #[command(subcommand)]
+        action: Option<CacheAction>,
+    },
+    /// What runs inside a cell. Its protocol changes without notice
+    #[command(subcommand, hide = true)]
+    Probe(ProbeCommand),
+}
+
+#[derive(Args)]
+pub struct Selection {
+    /// The matrix file, or - for standard input
+    #[arg(short, long, value_name = "FILE", default_value = "matrix.yaml")]
+    pub file: PathBuf,
+    /// A named subset of the matrix [default: `default`, if there is one]
+    #[arg(long, value_name = "NAME")]
+    pub profile: Option<String>,
+    /// Only the cells that match, such as 'cuda=12.9,cudnn>=9' or a cell's id; repeat it to add more
+    #[arg(long, value_name = "SELECTOR")]
+    pub only: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Sources {
+    /// Where cells run
+    #[arg(long, value_enum, default_value = "auto")]
+    pub runtime: Choice,
+    /// Fail rather than add to the lock file
+    #[arg(long)]
+    pub locked: bool,
+    /// Use only the lock file and the cache
+    #[arg(long)]
+    pub offline: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Table,
+    Json,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub selection: Selection,
+    #[command(flatten)]
+    pub sources: Sources,
+    /// How many cells run at once [default: the number of processors]
+    #[arg(short, long, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    /// The folder for the results [default: reports, or reports/here with --here]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// What to print at the end
+    #[arg(long, value_enum, default_value = "table")]
+    pub format: Format,
+    /// Exit with 3 unless a GPU ran a workload
+    #[arg(long)]
+    pub require_gpu: bool,
+    /// Check results without timing them
+    #[arg(long)]
+    pub no_benches: bool,
+    /// Test this machine and the active Python environment as they are: no matrix, download or container
+    #[arg(long, conflicts_with_all = ["file", "profile", "only", "locked"])]
+    pub here: bool,
+    /// With --here: a command of your own to run as a workload
+    #[arg(last = true, requires = "here")]
+    pub command: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Plan {
+    #[command(flatten)]
+    pub selection: Selection,
+    /// Also find each cell's builds and the size of the download; this may use the network and add to the lock file
+    #[arg(long)]
+    pub resolve: bool,
+    #[command(flatten)]
+    pub sources: Sources,
+    /// What to print
+    #[arg(long, value_enum, default_value = "table")]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct Fetch {
+    #[command(flatten)]
+    pub selection: Selection,
+    #[command(flatten)]
+    pub sources: Sources,
+    /// Resolve these cells again, to the newest releases that fit
+    #[arg(long, conflicts_with_all = ["locked", "offline"])]
+    pub update: bool,
+}
+
+#[derive(Subcommand)]
+pub enum CacheAction {
+    /// Show each layer with its size and last use (the default)
+    List {
+        /// What to print
+        #[arg(long, value_enum, default_value = "table")]
+        format: Format,
+    },
+    /// Print the cache's folder
+    Dir,
+    /// Hash every file again, and remove the layers that are damaged
+    Verify,
+    /// Remove the layers that no run has used lately
+    Prune {
+        /// How long a layer must have been unused
+        #[arg(long, value_name = "TIME", default_value = "30d", value_parser = humantime::parse_duration)]
+        unused_for: Duration,
+        /// Remove every layer
+        #[arg(long, conflicts_with = "unused_for")]
+        all: bool,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum ProbeCommand {
+    Supervise,
+    Check { request: String },
+}

@@ -1,0 +1,34 @@
+//! `knowngood fetch`.
+
+use futures::StreamExt;
+use indexmap::IndexSet;
+
+use super::arguments::Fetch;
+use super::exit::{Exit, Failure};
+use super::workspace::Chosen;
+use super::{live, run};
+use crate::model::Verdict;
+use crate::{schedule, text};
+
+/// Enough to keep every download slot busy.
+const CELLS_AT_ONCE: usize = 8;
+
+pub async fn fetch(arguments: Fetch) -> Result<Exit, Failure> {
+    let (observer, cancel) = (live::observer(), run::cancel_on_signals());
+    let chosen = Chosen::read(&arguments.selection, &observer)?;
+    let work = async {
+        let workspace = chosen.resolve(&arguments.sources, arguments.update, &observer).await?;
+        let shared = Default::default();
+        let fetched = workspace.plans.iter().map(|plan| schedule::fetch(plan, &workspace.fetcher, workspace.runtime.as_ref(), &shared));
+        let outcomes: Vec<_> = futures::stream::iter(fetched).buffered(CELLS_AT_ONCE).map(|outcome| outcome.map(drop)).collect().await;
+        let faults = outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).filter(|obstacle| obstacle.verdict() == Verdict::Error);
+        let messages: IndexSet<String> = faults.map(ToString::to_string).collect();
+        if !messages.is_empty() {
+            return Err(Failure { exit: Exit::Inconclusive, messages: messages.into_iter().collect() });
+        }
+        let ready = outcomes.iter().filter(|outcome| outcome.is_ok()).count();
+        super::print(format!("{ready} of {} can run here, and their layers are in the cache.", text::count(outcomes.len(), "cell")))?;
+        Ok(Exit::Success)
+    };
+    cancel.run_until_cancelled(work).await.unwrap_or(Ok(Exit::Interrupted))
+}

@@ -1,0 +1,66 @@
+//! Flags, terminal output and exit codes. It must not hold logic.
+
+mod arguments;
+mod cache;
+mod exit;
+mod fetch;
+mod live;
+mod plan;
+mod run;
+mod table;
+mod workspace;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::probe;
+use arguments::{Arguments, Command, ProbeCommand};
+use exit::{Exit, Failure};
+
+pub fn main() -> ExitCode {
+    let outcome = match Arguments::parse().command {
+        Command::Run(arguments) => on_runtime(run::run(arguments)),
+        Command::Plan(arguments) => on_runtime(plan::plan(arguments)),
+        Command::Fetch(arguments) => on_runtime(fetch::fetch(arguments)),
+        Command::Cache { action } => cache::cache(action),
+        Command::Probe(command) => run_probe(command).map(|()| Exit::Success).map_err(|error| Failure::machine(format!("probe: {error}"))),
+    };
+    let exit = outcome.unwrap_or_else(|failure| {
+        for message in &failure.messages {
+            live::say(&format!("{} {}", console::style("error:").for_stderr().red().bold(), crate::text::printable(message)));
+        }
+        failure.exit
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn on_runtime(command: impl Future<Output = Result<Exit, Failure>>) -> Result<Exit, Failure> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| Failure::machine(format!("cannot start: {error}")))?;
+    let outcome = runtime.block_on(command);
+    // An interrupted run does not wait for an archive that is being unpacked; the next one sweeps it up.
+    runtime.shutdown_background();
+    outcome
+}
+
+fn run_probe(command: ProbeCommand) -> std::io::Result<()> {
+    match command {
+        ProbeCommand::Supervise => probe::supervise(),
+        ProbeCommand::Check { request } => probe::check::run(serde_json::from_str(&request)?),
+    }
+}
+
+/// Writes a command's result. A reader that has left, such as `head`, is no error.
+fn print(text: impl std::fmt::Display) -> Result<(), Failure> {
+    let mut output = std::io::BufWriter::new(std::io::stdout().lock());
+    match writeln!(output, "{text}").and_then(|()| output.flush()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(Failure::machine(format!("cannot write the output: {error}"))),
+        _ => Ok(()),
+    }
+}
+
+fn print_json(value: &impl serde::Serialize) -> Result<(), Failure> {
+    print(serde_json::to_string_pretty(value).map_err(|error| Failure::machine(error.to_string()))?)
+}

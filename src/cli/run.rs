@@ -1,0 +1,119 @@
+//! `knowngood run`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::arguments::{Format, Run};
+use super::exit::{Exit, Failure};
+use super::workspace::{Chosen, open_cache};
+use super::{live, table};
+use crate::model::{CellResult, Observer, Progress};
+use crate::runtime::{Choice, Local, Runtime};
+use crate::schedule::{self, Outcome, Runner};
+use crate::store::{self, Folder};
+use crate::{files, judge, publish, text};
+
+/// Stores and shows each outcome as it comes.
+struct Recorder {
+    folder: Folder,
+    path: PathBuf,
+    observer: Observer,
+    /// With each cell's place in the plan.
+    results: Vec<(usize, CellResult)>,
+    lost: Option<std::io::Error>,
+}
+
+pub async fn run(arguments: Run) -> Result<Exit, Failure> {
+    let (observer, cancel) = (live::observer(), cancel_on_signals());
+    let benches = !arguments.no_benches;
+    if arguments.here {
+        if arguments.sources.runtime == Choice::Docker {
+            return Err(Failure::input("--here uses no container; leave out --runtime".into()));
+        }
+        let mut recorder = Recorder::open(arguments.out.as_deref().unwrap_or(Path::new("reports/here")), "This machine", &observer)?;
+        let runtime = Local::as_it_is(&open_cache()?, Path::new(".")).await?;
+        observer(Progress::Message(&runtime.hardware().summary()));
+        schedule::run_here(&runtime, &arguments.command, benches, &observer, &cancel, |index, outcome| recorder.record(index, outcome)).await;
+        let ids: Vec<String> = recorder.results.iter().map(|(_, result)| result.id.clone()).collect();
+        return recorder.close(&arguments, &ids.iter().map(String::as_str).collect::<Vec<_>>(), true, &cancel);
+    }
+
+    let chosen = Chosen::read(&arguments.selection, &observer)?;
+    let settings = &chosen.matrix.settings;
+    let mut recorder = Recorder::open(arguments.out.as_deref().unwrap_or(Path::new("reports")), &settings.name, &observer)?;
+    let Some(workspace) = cancel.run_until_cancelled(chosen.resolve(&arguments.sources, false, &observer)).await else {
+        return Ok(Exit::Interrupted);
+    };
+    let workspace = workspace?;
+    let runner = Runner {
+        runtime: workspace.runtime.as_ref(),
+        fetcher: &workspace.fetcher,
+        settings,
+        folder: chosen.folder(),
+        benches,
+        observer: Arc::clone(&observer),
+        cancel: cancel.clone(),
+        shared: Default::default(),
+    };
+    let jobs = arguments.jobs.or(std::thread::available_parallelism().ok()).map_or(1, Into::into);
+    observer(Progress::Planned { cells: workspace.plans.len() });
+    schedule::run(&runner, &workspace.plans, jobs, |index, outcome| recorder.record(index, outcome)).await;
+
+    let ran: Vec<_> = recorder.results.iter().map(|(index, result)| (&workspace.plans[*index].cell, result)).collect();
+    judge::idle_expectations(&settings.expectations, &ran).iter().for_each(|warning| observer(Progress::Warning(warning)));
+    let ids: Vec<&str> = chosen.matrix.cells.iter().map(|cell| cell.id.as_str()).collect();
+    recorder.close(&arguments, &ids, arguments.selection.only.is_empty(), &cancel)
+}
+
+/// The first Ctrl-C or SIGTERM stops the cells and keeps their results; a second one does not wait.
+pub fn cancel_on_signals() -> CancellationToken {
+    let cancel = CancellationToken::new();
+    for mut signals in [SignalKind::interrupt(), SignalKind::terminate()].into_iter().filter_map(|kind| signal(kind).ok()) {
+        let cancel = cancel.clone();
+        tokio::spawn(async move {
+            signals.recv().await;
+            cancel.cancel();
+            signals.recv().await;
+            std::process::exit(Exit::Interrupted as i32);
+        });
+    }
+    cancel
+}
+
+impl Recorder {
+    fn open(path: &Path, name: &str, observer: &Observer) -> Result<Self, Failure> {
+        let folder = Folder::open(path, name).map_err(Failure::input)?;
+        Ok(Self { folder, path: path.to_owned(), observer: Arc::clone(observer), results: Vec::new(), lost: None })
+    }
+
+    fn record(&mut self, index: usize, Outcome { mut result, reports }: Outcome) {
+        let log = store::transcript(&result, &reports);
+        if let Err(error) = self.folder.record(&mut result, log) {
+            self.lost.get_or_insert(error);
+        }
+        (self.observer)(Progress::Finished(&result));
+        self.results.push((index, result));
+    }
+
+    fn close(mut self, arguments: &Run, ids: &[&str], is_whole: bool, cancel: &CancellationToken) -> Result<Exit, Failure> {
+        self.results.sort_by_key(|(index, _)| *index);
+        let fresh: Vec<CellResult> = self.results.into_iter().map(|(_, result)| result).collect();
+        let unwritten = |error: &dyn std::error::Error| Failure::machine(format!("cannot write to {}: {}", self.path.display(), text::chain(error)));
+        let stored = self.folder.store(ids, is_whole);
+        if arguments.format == Format::Table {
+            super::print(format!("\n{}", table::closing(&fresh)))?;
+        }
+        let stored = stored.map_err(|error| unwritten(&error))?;
+        if arguments.format == Format::Json {
+            super::print_json(&stored)?;
+        }
+        let page = publish::render(&stored, |result| self.folder.read_log(result)).map_err(|error| unwritten(&error))?;
+        files::replace(&self.path.join("index.html"), page).map_err(|error| unwritten(&error))?;
+        let (exit, why) = Exit::of_run(&fresh, cancel.is_cancelled(), arguments.require_gpu);
+        live::say(&format!("{}The page is {}", why.map(|why| format!("{why} ")).unwrap_or_default(), self.path.join("index.html").display()));
+        self.lost.filter(|_| exit == Exit::Success).map_or(Ok(exit), |error| Err(unwritten(&error)))
+    }
+}

@@ -1,0 +1,73 @@
+//! Tables on standard output.
+
+use comfy_table::{Cell, ContentArrangement, Table, TableComponent, presets};
+use console::Style;
+use indexmap::IndexMap;
+
+use crate::model::{CellResult, Outlook, Prediction, Verdict};
+use crate::publish::{Labels, axis_title};
+use crate::text;
+
+pub fn new<S: AsRef<str>>(headings: impl IntoIterator<Item = S>) -> Table {
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING).set_style(TableComponent::HeaderLines, '─').set_style(TableComponent::MiddleHeaderIntersections, '─');
+    table.set_content_arrangement(ContentArrangement::Dynamic).set_header(headings.into_iter().map(|heading| Cell::new(heading.as_ref())));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 1)));
+    table
+}
+
+pub fn verdict_colour(verdict: Verdict) -> Style {
+    match verdict {
+        Verdict::Works => Style::new().green().bold(),
+        Verdict::Loads => Style::new().blue(),
+        Verdict::Fails => Style::new().red().bold(),
+        Verdict::Error => Style::new().yellow().bold(),
+        Verdict::Untested | Verdict::Unavailable => Style::new().dim(),
+    }
+}
+
+pub fn prediction(prediction: Option<&Prediction>) -> String {
+    match prediction {
+        Some(Prediction { cause: Some(cause), .. }) => cause.to_string(),
+        Some(Prediction { outlook: Outlook::Supported, .. }) => Outlook::Supported.to_string(),
+        _ => "-".into(),
+    }
+}
+
+/// The closing table, then why cells did not pass, then the totals.
+pub fn closing(results: &[CellResult]) -> String {
+    let labels = Labels::of(results);
+    let predicts = results.iter().any(|result| result.prediction.is_some());
+    let titles = labels.keys.iter().map(|key| axis_title(key));
+    let mut table = new(titles.chain(["verdict", "detail"]).chain(predicts.then_some("predicted")));
+    for result in results {
+        let values = labels.keys.iter().map(|key| labels.get(result, key).unwrap_or("-").to_owned());
+        let verdict = verdict_colour(result.verdict).apply_to(format!("{} {}", result.verdict.symbol(), result.verdict)).to_string();
+        let cause = result.cause.map(|cause| format!("{cause}{}", if result.unexpected { "" } else { " (known)" }));
+        let mode = result.driver_mode.map(|mode| mode.to_string());
+        let detail = cause.into_iter().chain(result.gpu.clone()).chain(mode).collect::<Vec<_>>().join(", ");
+        table.add_row(values.chain([verdict, detail]).chain(predicts.then(|| prediction(result.prediction.as_ref()))));
+    }
+    let totals = Verdict::ALL.iter().map(|verdict| (results.iter().filter(|result| result.verdict == *verdict).count(), verdict));
+    let totals: Vec<String> = totals.filter(|(count, _)| *count > 0).map(|(count, verdict)| format!("{count} {verdict}")).collect();
+    format!("{}\n{}\n{}: {}.", table.trim_fmt(), explanations(results), text::count(results.len(), "cell"), totals.join(", "))
+}
+
+/// Cells with one explanation are told together.
+fn explanations(results: &[CellResult]) -> String {
+    let mut groups: IndexMap<(Verdict, &str), Vec<&CellResult>> = IndexMap::new();
+    for result in results.iter().filter(|result| result.unexpected || matches!(result.verdict, Verdict::Error | Verdict::Untested)) {
+        groups.entry((result.verdict, &result.summary)).or_default().push(result);
+    }
+    let explain = |((verdict, summary), cells): (&(Verdict, &str), &Vec<&CellResult>)| {
+        let first = cells[0];
+        let others = if cells.len() > 1 { format!(" and {} more", cells.len() - 1) } else { String::new() };
+        let advice = match (verdict, first.findings.first()) {
+            (Verdict::Works, _) => "\n  An `expect` says that it fails; remove that.".into(),
+            (Verdict::Fails, Some(finding)) => format!("\n  Fix: {}", finding.fix),
+            _ => String::new(),
+        };
+        format!("\n{} {}{others}\n  {}\n", verdict_colour(*verdict).apply_to(verdict), first.id, text::printable(&format!("{summary}{advice}")))
+    };
+    groups.iter().map(explain).collect()
+}

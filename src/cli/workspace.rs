@@ -1,0 +1,92 @@
+//! What `run`, `plan` and `fetch` have in common: a matrix, its cells, a runtime and the layers.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use indicatif::DecimalBytes;
+
+use super::arguments::{Selection, Sources};
+use super::exit::Failure;
+use crate::layers::{Cache, Fetcher, Lock, LockMode, Resolver};
+use crate::matrix::Matrix;
+use crate::model::{Cell, Observer, Progress};
+use crate::runtime::{self, Runtime};
+use crate::schedule::{self, Planned, Supplies};
+use crate::{files, text};
+
+/// Far above any matrix that a person writes; it keeps a wrong `-f` from filling the memory.
+const LARGEST_FILE: u64 = 16 << 20;
+
+pub struct Chosen {
+    pub matrix: Matrix,
+    /// `None` for standard input.
+    file: Option<PathBuf>,
+    pub cells: Vec<Cell>,
+}
+
+/// Resolved cells, and what they were resolved for.
+pub struct Workspace {
+    pub runtime: Box<dyn Runtime>,
+    pub fetcher: Fetcher,
+    pub plans: Vec<Planned>,
+}
+
+pub fn open_cache() -> Result<Arc<Cache>, Failure> {
+    let root = Cache::default_root().ok_or_else(|| Failure::machine("there is no home folder for the cache; set KNOWNGOOD_CACHE".into()))?;
+    let cache = Cache::open(&root).map_err(|error| format!("cannot use the cache {}: {error}; set KNOWNGOOD_CACHE to a writable folder", root.display()));
+    cache.map(Arc::new).map_err(Failure::machine)
+}
+
+impl Chosen {
+    pub fn read(selection: &Selection, observer: &Observer) -> Result<Self, Failure> {
+        let file = (selection.file != Path::new("-")).then(|| selection.file.clone());
+        let name = file.as_ref().map_or("standard input".into(), |file| file.display().to_string());
+        let mut bytes = Vec::new();
+        let read = match &file {
+            Some(file) => std::fs::File::open(file).and_then(|file| file.take(LARGEST_FILE).read_to_end(&mut bytes)),
+            None => std::io::stdin().take(LARGEST_FILE).read_to_end(&mut bytes),
+        };
+        let length = read.map_err(|error| Failure::input(format!("{name}: {error}; name a matrix file with -f, or test this machine with `knowngood run --here`")))?;
+        if length as u64 == LARGEST_FILE {
+            return Err(Failure::input(format!("{name}: a matrix file must be under 16 MiB; is this the right file?")));
+        }
+        let matrix = Matrix::parse(&name, &bytes, &schedule::builtins())?;
+        matrix.warnings.iter().for_each(|warning| observer(Progress::Warning(warning)));
+        let cells = matrix.select(selection.profile.as_deref(), &selection.only)?;
+        Ok(Self { matrix, file, cells })
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.file.as_deref().map_or(Path::new("."), files::folder_of)
+    }
+
+    /// Picks the runtime, resolves the cells for it, saves the lock and says how much there is to download.
+    pub async fn resolve(&self, sources: &Sources, update: bool, observer: &Observer) -> Result<Workspace, Failure> {
+        let mode = match (sources.locked, update) {
+            (true, _) => LockMode::Frozen,
+            (_, true) => LockMode::Update,
+            _ => LockMode::Extend,
+        };
+        let lock = Lock::beside(self.file.as_deref(), mode).map_err(Failure::input)?;
+        let cache = open_cache()?;
+        let (runtime, why) = runtime::choose(sources.runtime, &cache, self.folder(), sources.offline).await?;
+        observer(Progress::Message(&why));
+        let hardware = runtime.hardware();
+        observer(Progress::Message(&hardware.summary()));
+
+        let fetcher = Fetcher::new(cache, lock, sources.offline, Arc::clone(observer));
+        let resolver = Resolver { fetcher: &fetcher, settings: &self.matrix.settings, file: self.file.as_deref().unwrap_or(Path::new("-")) };
+        let plans = schedule::resolve(&resolver, self.cells.clone(), &Supplies { hardware, host_glibc: runtime.host_glibc() }).await?;
+        if let Err(fault) = fetcher.lock.save() {
+            observer(Progress::Warning(&format!("{fault}; the next run will resolve these layers again")));
+        }
+        let cells = text::count(plans.len(), "cell");
+        observer(Progress::Message(&match schedule::download_size(&plans, &fetcher) {
+            (0, _) => format!("{cells}; nothing to download."),
+            (packages, 0) => format!("{cells}; {} to download.", text::count(packages, "package")),
+            (packages, bytes) => format!("{cells}; {} to download in {}.", DecimalBytes(bytes), text::count(packages, "package")),
+        }));
+        Ok(Workspace { runtime, fetcher, plans })
+    }
+}

@@ -1,0 +1,28 @@
+"""Prints this Python's paths, and which of the modules named as arguments it has."""
+
+import sys
+
+# With -c, the working directory comes first and could pass for an installed package.
+sys.path[:] = [folder for folder in sys.path if folder]
+
+
+def main() -> None:
+    import importlib.util
+    import json
+
+    def is_installed(name: str) -> bool:
+        spec = importlib.util.find_spec(name)
+        # A bare folder that an uninstall left behind has no origin.
+        return spec is not None and spec.origin is not None
+
+    answer = {
+        "executable": sys.executable,
+        "version": ".".join(str(number) for number in sys.version_info[:3]),
+        "prefix": sys.prefix,
+        "search_path": sys.path,
+        "modules": [name for name in sys.argv[1:] if is_installed(name)],
+    }
+    print(json.dumps(answer))
+
+
+main()

@@ -1,0 +1,38 @@
+//! What a shared library says of itself.
+
+use std::fs::File;
+use std::path::Path;
+
+use object::elf::{DT_SONAME, FileHeader64};
+use object::read::elf::{Dyn, FileHeader, SectionHeader};
+use object::{Endianness, ReadCache};
+
+type Header = FileHeader64<Endianness>;
+
+/// The name by which programs ask for this library.
+pub fn soname(path: &Path) -> Option<String> {
+    let file = ReadCache::new(File::open(path).ok()?);
+    let header = Header::parse(&file).ok()?;
+    let endian = header.endian().ok()?;
+    let sections = header.sections(endian, &file).ok()?;
+    let (entries, names) = sections.dynamic(endian, &file).ok()??;
+    let names = sections.strings(endian, &file, names).ok()?;
+    let name = entries.iter().find(|entry| entry.tag32(endian) == Some(DT_SONAME))?.string(endian, names).ok()?;
+    String::from_utf8(name.to_vec()).ok()
+}
+
+/// The kernel driver branches that a forward-compatible `libcuda` says it runs on.
+pub fn forward_compatible_branches(path: &Path) -> Option<Vec<u32>> {
+    #[derive(serde::Deserialize)]
+    struct Note {
+        driver: Vec<u32>,
+    }
+    let file = ReadCache::new(File::open(path).ok()?);
+    let header = Header::parse(&file).ok()?;
+    let endian = header.endian().ok()?;
+    let sections = header.sections(endian, &file).ok()?;
+    let (_, section) = sections.section_by_name(endian, b".note.cuda.fwd_compatibility")?;
+    let note = section.notes(endian, &file).ok()??.next().ok()??;
+    let json = note.desc().split(|byte| *byte == 0).next()?;
+    serde_json::from_slice::<Note>(json).ok().map(|note| note.driver)
+}

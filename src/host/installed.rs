@@ -1,0 +1,122 @@
+//! The CUDA libraries that are installed on this machine and in a Python environment.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+
+use super::elf;
+use super::python::Python;
+use crate::model::{Library, LibraryName, Stock, StockFile, Version};
+
+/// The copy of each library that comes first.
+pub type Copies = BTreeMap<Library, PathBuf>;
+
+/// In the loader's order, and then where NVIDIA's installers put them.
+pub fn on_machine() -> Copies {
+    let on_path = library_path().into_iter().flat_map(|folder| files_in(&folder));
+    let usual = ["/usr/local/cuda/lib64", "/usr/local/nvidia/lib64"].into_iter().flat_map(|f| files_in(Path::new(f)));
+    first_copies(on_path.chain(in_loader_cache()).chain(usual))
+}
+
+/// From NVIDIA's wheels, or a conda environment.
+pub fn in_environment(python: &Python) -> Copies {
+    let packages = python.search_path.iter().flat_map(|site| files_in(&site.join("nvidia")));
+    let conda = python.prefix.join("conda-meta").is_dir().then(|| python.prefix.clone());
+    first_copies(packages.chain(conda).flat_map(|package| files_in(&package.join("lib"))))
+}
+
+pub fn library_path() -> Vec<PathBuf> {
+    let path = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    std::env::split_paths(&path).filter(|folder| !folder.as_os_str().is_empty()).collect()
+}
+
+/// The parts of cuDNN that lie beside its front library.
+pub fn cudnn_parts_beside(front: &Path) -> Vec<String> {
+    let major = |path: &Path| name_of(path)?.suffix.map(|suffix| suffix.major());
+    let siblings = files_in(front.parent().unwrap_or(front)).into_iter().filter(|file| major(file) == major(front));
+    siblings.filter_map(|file| Some(name_of(&file)?.cudnn_part()?.to_owned())).collect()
+}
+
+/// The files that pip recorded for cuDNN's wheel, so that a part which was swapped since then shows.
+pub fn recorded_cudnn(python: &Python, front: &Path) -> Stock {
+    let mut files = Vec::new();
+    for site in python.search_path.iter().filter(|site| front.starts_with(site)) {
+        for folder in files_in(site) {
+            let name = folder.file_name().unwrap_or_default().to_string_lossy();
+            let Some((_, version)) = name.strip_prefix("nvidia_cudnn").and_then(|rest| rest.split_once('-')) else { continue };
+            let record = fs::read_to_string(folder.join("RECORD")).unwrap_or_default();
+            files.extend(record.lines().filter_map(|line| {
+                let (path, rest) = line.split_once(",sha256=")?;
+                let sha256 = hex::encode(URL_SAFE_NO_PAD.decode(rest.split(',').next()?).ok()?);
+                let path = site.join(path).to_string_lossy().into_owned();
+                Some(StockFile { key: LibraryName::of(&path)?.key, path, sha256, release: Version::leading(version), axis: "cudnn" })
+            }));
+        }
+    }
+    Stock { files }
+}
+
+/// The version of the kernel's NVIDIA module, if one is loaded.
+pub fn kernel_driver() -> Option<Version> {
+    kernel_driver_in(&fs::read_to_string("/proc/driver/nvidia/version").ok()?)
+}
+
+fn kernel_driver_in(banner: &str) -> Option<Version> {
+    let words = banner.lines().next()?.split_whitespace();
+    words.filter_map(|word| word.parse::<Version>().ok()).find(|version| version.precision() > 1)
+}
+
+/// Whether this process is offered an NVIDIA device, whether or not the driver can use it.
+pub fn has_device_node() -> bool {
+    let is_gpu = |name: &str| name.strip_prefix("nvidia").is_some_and(|number| number.parse::<u32>().is_ok());
+    files_in(Path::new("/dev")).iter().any(|node| node.file_name().and_then(|name| name.to_str()).is_some_and(is_gpu))
+}
+
+fn name_of(path: &Path) -> Option<LibraryName> {
+    LibraryName::of(&path.to_string_lossy())
+}
+
+fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let mut files: Vec<PathBuf> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    // Of two majors in one folder, the newer comes first.
+    files.sort_by_cached_key(|file| (std::cmp::Reverse(name_of(file).and_then(|name| name.suffix)), file.clone()));
+    files
+}
+
+fn in_loader_cache() -> Vec<PathBuf> {
+    let listing = ["/sbin/ldconfig", "ldconfig"].into_iter().find_map(|tool| Command::new(tool).arg("-p").output().ok());
+    let listing = listing.map(|listing| String::from_utf8_lossy(&listing.stdout).into_owned()).unwrap_or_default();
+    listing.lines().filter_map(|line| line.split_once(" => ")).map(|(_, path)| PathBuf::from(path)).collect()
+}
+
+/// Only a file that goes by its soname is one that programs load; a toolkit's link-time stubs are none.
+fn first_copies(files: impl Iterator<Item = PathBuf>) -> Copies {
+    let mut copies = Copies::new();
+    for file in files {
+        let Some(name) = name_of(&file) else { continue };
+        let Some(library) = Library::ALL.into_iter().find(|library| library.key() == name.key) else { continue };
+        let is_stub = file.parent().is_some_and(|folder| folder.ends_with("stubs"));
+        if !is_stub && !copies.contains_key(&library) && elf::soname(&file).is_some_and(|soname| file.ends_with(soname)) {
+            copies.insert(library, file);
+        }
+    }
+    copies
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::v;
+
+    #[test]
+    fn both_kernel_modules_give_their_version() {
+        let closed = "NVRM version: NVIDIA UNIX x86_64 Kernel Module  535.54.03  Tue Jun  6 22:20:39 UTC 2023\nGCC 12.2.0";
+        let open = "NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  570.26  Release Build";
+        assert_eq!(kernel_driver_in(closed), Some(v("535.54.03")));
+        assert_eq!(kernel_driver_in(open), Some(v("570.26")));
+    }
+}

@@ -1,0 +1,164 @@
+//! Brings each package into the cache once, however many cells and runs want it.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use futures::future::try_join_all;
+use tokio::sync::{OnceCell, Semaphore};
+use url::Url;
+
+use super::cache::{Cache, Layer, Manifest};
+use super::catalogue::{self, Request};
+use super::lock::{Lock, Pin};
+use super::network::Network;
+use super::package::{Package, Source};
+use super::pypi::Uv;
+use super::tree::Tree;
+use super::{blocking, conda, mirrors, own_files, unpack};
+use crate::model::{Observer, Obstacle, Progress, Version};
+
+/// Few, so that the first cells' layers arrive early.
+const DOWNLOADS_AT_ONCE: usize = 3;
+
+type Once<T> = OnceCell<Result<T, Obstacle>>;
+
+pub struct Fetcher {
+    pub cache: Arc<Cache>,
+    pub lock: Lock,
+    network: Network,
+    observer: Observer,
+    downloads: Semaphore,
+    layers: Mutex<HashMap<String, Arc<Once<Arc<Layer>>>>>,
+    failed_requests: Mutex<HashMap<String, Obstacle>>,
+    conda: Once<conda::Index>,
+    uv: Once<Uv>,
+}
+
+impl Fetcher {
+    pub fn new(cache: Arc<Cache>, lock: Lock, offline: bool, observer: Observer) -> Self {
+        Self {
+            cache,
+            lock,
+            network: Network::new(offline),
+            observer,
+            downloads: Semaphore::new(DOWNLOADS_AT_ONCE),
+            layers: Mutex::default(),
+            failed_requests: Mutex::default(),
+            conda: OnceCell::new(),
+            uv: OnceCell::new(),
+        }
+    }
+
+    /// What the lock says, or else the indexes.
+    pub(super) async fn pin(&self, request: &Request) -> Result<Pin, Obstacle> {
+        let key = request.to_string();
+        let failures = || self.failed_requests.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(obstacle) = failures().get(&key) {
+            return Err(obstacle.clone());
+        }
+        let pin = match self.lock.get(&key)? {
+            Some(pin) => pin,
+            None => {
+                self.network.permit(&format!("`{key}`, which is not in the lock"))?;
+                let pin = match Box::pin(catalogue::look_up(self, request)).await {
+                    Ok(pin) => pin,
+                    Err(Obstacle::Unavailable(why)) => Pin { unavailable: Some(why), ..Pin::default() },
+                    Err(obstacle) => return Err(failures().entry(key).or_insert(obstacle).clone()),
+                };
+                self.lock.add(key, pin.clone());
+                pin
+            }
+        };
+        pin.unavailable.clone().map_or(Ok(pin), |why| Err(Obstacle::Unavailable(why)))
+    }
+
+    pub(super) async fn conda(&self) -> Result<&conda::Index, Obstacle> {
+        let fetch = || {
+            (self.observer)(Progress::Message("Reading conda-forge's list of packages"));
+            conda::Index::fetch(&self.network, self.cache.root())
+        };
+        self.conda.get_or_init(fetch).await.as_ref().map_err(Obstacle::clone)
+    }
+
+    pub(super) async fn uv(&self) -> Result<&Uv, Obstacle> {
+        let install = || async {
+            // A mirror without uv is no reason to think that a cell's build does not exist.
+            let pin = self.pin(&Request::Tools).await.map_err(|obstacle| match obstacle {
+                Obstacle::Unavailable(why) => Obstacle::Machine(why),
+                other => other,
+            })?;
+            let layers = try_join_all(pin.packages.iter().map(|package| self.download(package, None))).await?;
+            let mut tree = Tree::default();
+            layers.iter().for_each(|layer| tree.add_conda_package("", layer));
+            let prefix = self.cache.scratch().map_err(Obstacle::while_trying("install uv"))?;
+            tree.write(prefix.path()).map_err(Obstacle::while_trying("install uv"))?;
+            Ok(Uv { prefix, cache: self.cache.root().join("uv") })
+        };
+        self.uv.get_or_init(install).await.as_ref().map_err(Obstacle::clone)
+    }
+
+    /// `python` is the version that a wheel was resolved for.
+    pub(super) async fn layer(&self, package: &Package, python: &Version) -> Result<Arc<Layer>, Obstacle> {
+        self.download(package, Some(python)).await
+    }
+
+    async fn download(&self, package: &Package, python: Option<&Version>) -> Result<Arc<Layer>, Obstacle> {
+        self.once(&package.sha256, async {
+            if let Some(layer) = self.cached(&package.sha256).await? {
+                return Ok(layer);
+            }
+            self.network.permit(&format!("{}, which is not in the cache", package.file_name()))?;
+            // Before a turn is taken, because finding a wheel may have to download uv.
+            let address = self.address(package, python).await?;
+            let layer = self.download_in_turn(package, address).await;
+            (self.observer)(Progress::Fetched { file: package.file_name() });
+            layer
+        })
+        .await
+    }
+
+    /// The layer of a user's own folder, archive or wheel.
+    pub(super) async fn own(&self, path: &std::path::Path) -> Result<Arc<Layer>, Obstacle> {
+        let (cache, owned): (_, PathBuf) = (Arc::clone(&self.cache), path.into());
+        let task = format!("read {}", path.file_name().unwrap_or_default().display());
+        let add = blocking(move || own_files::add(&cache, &owned).map_err(Obstacle::while_trying(task)));
+        self.once(&path.to_string_lossy(), add).await
+    }
+
+    async fn once(&self, key: &str, make: impl Future<Output = Result<Layer, Obstacle>>) -> Result<Arc<Layer>, Obstacle> {
+        let slot = Arc::clone(self.layers.lock().unwrap_or_else(PoisonError::into_inner).entry(key.to_owned()).or_default());
+        slot.get_or_init(|| async { make.await.map(Arc::new) }).await.clone()
+    }
+
+    async fn cached(&self, digest: &str) -> Result<Option<Layer>, Obstacle> {
+        let (cache, digest) = (Arc::clone(&self.cache), digest.to_owned());
+        blocking(move || Ok(cache.get(&digest))).await
+    }
+
+    async fn address(&self, package: &Package, python: Option<&Version>) -> Result<Url, Obstacle> {
+        match (&package.address, package.source, python) {
+            (Some(address), ..) => Ok(address.clone()),
+            (None, Source::Pypi, Some(python)) => Box::pin(self.uv()).await?.locate(package, python).await,
+            _ => mirrors::conda_channel()?.join(&package.file).map_err(Obstacle::while_trying(format!("find {}", package.file))),
+        }
+    }
+
+    async fn download_in_turn(&self, package: &Package, address: Url) -> Result<Layer, Obstacle> {
+        let file = package.file_name();
+        let task = format!("unpack {file}");
+        let _turn = self.downloads.acquire().await.map_err(Obstacle::while_trying(&task))?;
+        let (cache, digest) = (Arc::clone(&self.cache), package.sha256.clone());
+        let _claim = blocking(move || cache.claim(&digest).map_err(Obstacle::while_trying("lock the cache"))).await?;
+        if let Some(layer) = self.cached(&package.sha256).await? {
+            return Ok(layer);
+        }
+        let scratch = self.cache.scratch().map_err(Obstacle::while_trying("write to the cache"))?;
+        let archive = scratch.path().join("download");
+        self.network.download(package, address, &archive, &self.observer).await?;
+        (self.observer)(Progress::Unpacking { file });
+        let manifest = Manifest { label: file.to_owned(), cudnn_release: package.cudnn_release(), ..Manifest::default() };
+        let (cache, digest) = (Arc::clone(&self.cache), package.sha256.clone());
+        blocking(move || cache.add(&digest, manifest, |folder| unpack::archive(&archive, folder)).map_err(Obstacle::while_trying(task))).await
+    }
+}

@@ -1,0 +1,122 @@
+//! `matrix.lock`: the exact files that each request of a matrix resolved to. It holds no addresses.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::{fs, io};
+
+use serde::{Deserialize, Serialize};
+
+use super::package::{Package, Source};
+use crate::model::{Obstacle, Version};
+use crate::{digest, files, text};
+
+const FORMAT: u32 = 1;
+const HEADER: &str = "# Written by knowngood. Commit it; `knowngood fetch --update` resolves everything again.\n";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Pin {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<Version>,
+    /// The CUDA that a cuDNN was built for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub for_cuda: Option<Version>,
+    /// Why nothing answers the request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unavailable: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub packages: Vec<Package>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Stored {
+    format: u32,
+    layers: BTreeMap<String, Pin>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LockMode {
+    /// Keeps what is locked and adds what is not.
+    Extend,
+    /// Refuses whatever is not locked.
+    Frozen,
+    /// Resolves everything that is asked for again.
+    Update,
+}
+
+pub struct Lock {
+    /// `None` for a matrix that is no file.
+    path: Option<PathBuf>,
+    mode: LockMode,
+    stored: BTreeMap<String, Pin>,
+    added: Mutex<BTreeMap<String, Pin>>,
+}
+
+impl Lock {
+    pub fn beside(matrix: Option<&Path>, mode: LockMode) -> Result<Self, String> {
+        let path = matrix.map(|matrix| matrix.with_extension("lock"));
+        let stored = path.as_ref().map(|path| read(path).map_err(|fault| format!("{}: {fault}", path.display())));
+        Ok(Self { stored: stored.transpose()?.unwrap_or_default(), path, mode, added: Mutex::default() })
+    }
+
+    pub(super) fn get(&self, request: &str) -> Result<Option<Pin>, Obstacle> {
+        let added = self.added.lock().unwrap_or_else(PoisonError::into_inner).get(request).cloned();
+        match added.or_else(|| self.stored.get(request).filter(|_| self.mode != LockMode::Update).cloned()) {
+            None if self.mode == LockMode::Frozen => Err(Obstacle::Input(format!(
+                "{} has no entry for `{request}`, and --locked forbids adding one. Run `knowngood fetch` and commit the file.",
+                self.path.as_deref().unwrap_or(Path::new("The lock")).display()
+            ))),
+            pin => Ok(pin),
+        }
+    }
+
+    pub(super) fn add(&self, request: String, pin: Pin) {
+        self.added.lock().unwrap_or_else(PoisonError::into_inner).insert(request, pin);
+    }
+
+    pub fn save(&self) -> Result<(), String> {
+        let added = self.added.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        match self.path.as_ref().filter(|_| !added.is_empty()) {
+            Some(path) => extend(path, added).map_err(|error| format!("cannot write {}: {error}", path.display())),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Adds to the file as it is now, since another run may have written it meanwhile.
+fn extend(path: &Path, added: BTreeMap<String, Pin>) -> io::Result<()> {
+    let mut layers = read(path).map_err(io::Error::other)?;
+    layers.extend(added);
+    let body = serde_yaml::to_string(&Stored { format: FORMAT, layers }).map_err(io::Error::other)?;
+    files::replace(path, format!("{HEADER}{body}"))
+}
+
+fn read(path: &Path) -> Result<BTreeMap<String, Pin>, String> {
+    #[derive(Deserialize)]
+    struct Header {
+        format: u32,
+    }
+    let text = match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(BTreeMap::new()),
+        bytes => text::decode(&bytes.map_err(|error| error.to_string())?)?,
+    };
+    let damaged = |fault: &dyn std::fmt::Display| format!("{fault}; restore the file, or delete it to resolve the matrix again");
+    if let Some(line) = text.lines().position(|line| line.starts_with("<<<<<<<")) {
+        return Err(damaged(&format!("line {} starts a merge conflict", line + 1)));
+    }
+    let Header { format } = serde_yaml::from_str(&text).map_err(|error| damaged(&error))?;
+    if format != FORMAT {
+        return Err(format!("it has format {format}, and this knowngood reads format {FORMAT}; upgrade knowngood"));
+    }
+    let Stored { layers, .. } = serde_yaml::from_str(&text).map_err(|error| damaged(&error))?;
+    // The digest becomes a folder's name, and the file a part of an address.
+    let is_sound = |package: &Package| {
+        digest::is_sha256(&package.sha256) && package.source != Source::Url && !package.file.contains("..") && !package.file.contains(':') && !package.file.starts_with(['/', '\\'])
+    };
+    match layers.iter().find(|(_, pin)| !pin.packages.iter().all(is_sound)) {
+        Some((request, _)) => Err(damaged(&format!("the entry `{request}` has a bad file name or sha256"))),
+        None => Ok(layers),
+    }
+}

@@ -1,0 +1,33 @@
+//! Resolves, locks, fetches and caches layers, and composes a cell's files. It must not start cells.
+
+mod cache;
+mod catalogue;
+mod compose;
+mod conda;
+mod fetcher;
+mod libraries;
+mod lock;
+mod mirrors;
+mod network;
+mod own_files;
+mod package;
+mod pypi;
+mod recipe;
+mod rootfs;
+mod tree;
+mod unpack;
+mod wheel;
+
+pub use cache::Cache;
+pub use compose::{Blueprint, DriverLayer, SYSTEM_STRAY_FOLDER};
+pub use fetcher::Fetcher;
+pub use lock::{Lock, LockMode};
+pub use recipe::{Image, Recipe, Resolver, Setting};
+pub use rootfs::RootFs;
+
+use crate::model::Obstacle;
+
+/// Runs file work off the async threads.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Obstacle> + Send + 'static) -> Result<T, Obstacle> {
+    tokio::task::spawn_blocking(work).await.map_err(Obstacle::while_trying("finish a background task"))?
+}

@@ -1,0 +1,122 @@
+//! Verified downloads. Proxies and certificates are the system's; logins come from addresses, netrc and rattler's store.
+
+use std::path::Path;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use rattler_networking::AuthenticationMiddleware;
+use reqwest_middleware::{ClientBuilder, ClientWithMiddleware};
+use sha2::{Digest, Sha256};
+use tokio::io::AsyncWriteExt;
+use url::Url;
+
+use super::mirrors;
+use super::package::Package;
+use crate::digest;
+use crate::model::{Observer, Obstacle, Progress};
+
+const ATTEMPTS: u32 = 3;
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+/// A caching mirror may fetch a whole package before it sends the first byte.
+const SILENCE: Duration = Duration::from_secs(180);
+
+pub struct Network {
+    offline: bool,
+    client: OnceLock<Result<ClientWithMiddleware, Obstacle>>,
+}
+
+/// A failed attempt, and whether another might do better.
+struct Failure {
+    obstacle: Obstacle,
+    may_pass: bool,
+}
+
+impl Network {
+    pub fn new(offline: bool) -> Self {
+        Self { offline, client: OnceLock::new() }
+    }
+
+    /// Refuses when offline, naming what was wanted.
+    pub fn permit(&self, wanted: &str) -> Result<(), Obstacle> {
+        match self.offline {
+            true => Err(Obstacle::Machine(format!("--offline forbids fetching {wanted}. Run `knowngood fetch` with a network first."))),
+            false => Ok(()),
+        }
+    }
+
+    pub fn client(&self) -> Result<ClientWithMiddleware, Obstacle> {
+        let build = || {
+            let client = reqwest::Client::builder()
+                .user_agent(concat!("knowngood/", env!("CARGO_PKG_VERSION")))
+                .connect_timeout(Duration::from_secs(20))
+                .read_timeout(SILENCE)
+                .no_gzip()
+                .build()
+                .map_err(Obstacle::while_trying("set up TLS"))?;
+            let logins = AuthenticationMiddleware::from_env_and_defaults().map_err(Obstacle::while_trying("read stored logins"))?;
+            Ok(ClientBuilder::new(client).with(logins).build())
+        };
+        self.client.get_or_init(build).clone()
+    }
+
+    pub async fn download(&self, package: &Package, address: Url, to: &Path, observer: &Observer) -> Result<(), Obstacle> {
+        let mut attempt = 1;
+        let sha256 = loop {
+            match self.transfer(package, &address, to, observer).await {
+                Ok(sha256) => break sha256,
+                Err(failure) if !failure.may_pass || attempt == ATTEMPTS => return Err(failure.obstacle),
+                Err(_) => tokio::time::sleep(FIRST_PAUSE * attempt).await,
+            }
+            attempt += 1;
+        };
+        match sha256 == package.sha256 {
+            true => Ok(()),
+            false => Err(Obstacle::Machine(format!(
+                "{} was downloaded with the sha256 {sha256}, not {}. Check the checksum and the mirror.",
+                package.file_name(),
+                package.sha256
+            ))),
+        }
+    }
+
+    async fn transfer(&self, package: &Package, address: &Url, to: &Path, observer: &Observer) -> Result<String, Failure> {
+        let file = package.file_name();
+        let task = format!("download {file}");
+        let lasting = |obstacle| Failure { obstacle, may_pass: false };
+        let passing = |obstacle| Failure { obstacle, may_pass: true };
+        let on_disk = |error| lasting(Obstacle::while_trying::<std::io::Error>(&task)(error));
+        if let Some(path) = address.to_file_path().ok().filter(|_| address.scheme() == "file") {
+            tokio::fs::copy(path, to).await.map_err(on_disk)?;
+            return digest::of_file(to).map_err(on_disk);
+        }
+        let sent = self.client().map_err(lasting)?.get(with_login(address)).send().await;
+        let response = sent.map_err(Obstacle::while_trying(&task)).map_err(passing)?;
+        let may_pass = response.status().is_server_error() || matches!(response.status().as_u16(), 408 | 429);
+        let mut response =
+            response.error_for_status().map_err(|error| Failure { obstacle: Obstacle::while_trying(&task)(error), may_pass })?;
+
+        let size = package.size.or(response.content_length());
+        let mut output = tokio::io::BufWriter::with_capacity(1 << 20, tokio::fs::File::create(to).await.map_err(on_disk)?);
+        let (mut hasher, mut received) = (Sha256::new(), 0);
+        observer(Progress::Downloading { file, received, size });
+        while let Some(chunk) = response.chunk().await.map_err(Obstacle::while_trying(&task)).map_err(passing)? {
+            hasher.update(&chunk);
+            output.write_all(&chunk).await.map_err(on_disk)?;
+            received += chunk.len() as u64;
+            observer(Progress::Downloading { file, received, size });
+        }
+        output.flush().await.map_err(on_disk)?;
+        Ok(hex::encode(hasher.finalize()))
+    }
+}
+
+/// Adds the login of an index, but only for that index's own scheme, host and port.
+fn with_login(address: &Url) -> Url {
+    let mut address = address.clone();
+    let login = mirrors::index_logins().into_iter().find(|login| login.origin() == address.origin());
+    if let Some(login) = login.filter(|_| address.username().is_empty()) {
+        // These fail only for addresses without a host, and such have no origin in common.
+        let _ = address.set_username(login.username()).and(address.set_password(login.password()));
+    }
+    address
+}

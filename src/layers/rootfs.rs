@@ -1,0 +1,87 @@
+//! The root file system of a base image, from the packages that `images/base.yaml` names.
+
+use std::io;
+use std::sync::Arc;
+
+use tar::{Builder, EntryType, Header};
+
+use super::cache::Layer;
+use super::libraries::is_shared_library;
+use super::tree::{Entry, Tree};
+use crate::digest;
+
+const SYSROOT: &str = "x86_64-conda-linux-gnu/sysroot/";
+const LINKS: [(&str, &str); 6] =
+    [("bin", "usr/bin"), ("sbin", "usr/sbin"), ("lib", "usr/lib64"), ("lib64", "usr/lib64"), ("usr/lib", "lib64"), ("usr/bin/sh", "bash")];
+/// NVIDIA's container toolkit adds to `ld.so.conf.d` and rebuilds the loader's cache.
+const SETTINGS: [(&str, &str); 4] = [
+    ("etc/passwd", "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/home/cell:/bin/sh\n"),
+    ("etc/group", "root:x:0:\nnobody:x:65534:\n"),
+    ("etc/ld.so.conf", "include /etc/ld.so.conf.d/*.conf\n"),
+    ("etc/ld.so.conf.d/system.conf", "/usr/lib64\n"),
+];
+
+#[derive(Clone)]
+pub struct RootFs {
+    layers: Vec<Arc<Layer>>,
+}
+
+impl RootFs {
+    pub(super) fn of(layers: Vec<Arc<Layer>>) -> Option<Self> {
+        (!layers.is_empty()).then_some(Self { layers })
+    }
+
+    /// Changes with the packages, and with the way in which they are put together.
+    pub fn digest(&self) -> String {
+        let packages: String = self.layers.iter().map(|layer| layer.digest.as_str()).collect();
+        digest::of_bytes(packages + include_str!("rootfs.rs"))
+    }
+
+    pub fn to_tar(&self) -> io::Result<Vec<u8>> {
+        let mut tree = Tree::default();
+        let entries = self.layers.iter().flat_map(|layer| layer.entries());
+        tree.entries.extend(entries.filter_map(|(name, entry)| Some((destination(name)?, entry))));
+        tree.entries.extend(LINKS.map(|(name, target)| (name.to_owned(), Entry::Link(target.into()))));
+        tree.entries.extend(SETTINGS.map(|(name, text)| (name.to_owned(), Entry::Program(text.into()))));
+
+        let header = |kind, size| {
+            let mut header = Header::new_gnu();
+            header.set_entry_type(kind);
+            header.set_size(size as u64);
+            header.set_mode(0o755);
+            header.set_uid(0);
+            header.set_gid(0);
+            header
+        };
+        let mut archive = Builder::new(Vec::new());
+        for folder in tree.folders() {
+            archive.append_data(&mut header(EntryType::Directory, 0), folder, io::empty())?;
+        }
+        for (name, entry) in &tree.entries {
+            let content = match entry {
+                Entry::Link(target) => {
+                    archive.append_link(&mut header(EntryType::Symlink, 0), name, target)?;
+                    continue;
+                }
+                Entry::File(source) => std::fs::read(source)?,
+                Entry::Program(content) => content.clone(),
+            };
+            archive.append_data(&mut header(EntryType::Regular, content.len()), name, &content[..])?;
+        }
+        archive.into_inner()
+    }
+}
+
+/// Where a package's file goes in the image, if programs need it at run time.
+fn destination(name: &str) -> Option<String> {
+    let (folder, file) = name.rsplit_once('/')?;
+    match folder.strip_prefix(SYSROOT) {
+        Some("lib64") if is_shared_library(file) || file.starts_with("ld-") => Some(format!("usr/lib64/{file}")),
+        Some("usr/bin") if ["ldd", "getconf", "locale"].contains(&file) => Some(format!("usr/bin/{file}")),
+        Some("sbin") if file == "ldconfig" => Some(format!("usr/sbin/{file}")),
+        Some(folder) if folder.starts_with("usr/lib64/locale/C.utf8") => Some(format!("{folder}/{file}")),
+        None if folder == "bin" => Some(format!("usr/bin/{file}")),
+        None if folder == "lib" && is_shared_library(file) => Some(format!("usr/lib64/{file}")),
+        _ => None,
+    }
+}

@@ -1,0 +1,96 @@
+//! Parses and checks `matrix.yaml`, and expands it into cells. It must not touch the host or the network.
+
+mod expand;
+mod problem;
+mod read;
+pub mod template;
+mod values;
+mod workloads;
+mod yaml;
+
+pub use problem::MatrixError;
+pub use workloads::Builtin;
+
+use crate::model::{AXES, Cell, Expectation, Limits, Selector};
+use crate::text;
+use problem::Source;
+
+pub struct Matrix {
+    pub settings: Settings,
+    /// The cells of every profile.
+    pub cells: Vec<Cell>,
+    /// Rules that match nothing.
+    pub warnings: Vec<String>,
+    profiles: Vec<(String, Vec<Selector>)>,
+}
+
+/// What holds for every cell.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub name: String,
+    pub vars: Vec<String>,
+    pub packages: Vec<String>,
+    pub env: Vec<(String, String)>,
+    pub expectations: Vec<Expectation>,
+    pub limits: Limits,
+}
+
+/// Each message costs a pass over the file, and nobody reads more.
+const MOST_MESSAGES: usize = 20;
+
+impl Matrix {
+    pub fn parse(file_name: &str, bytes: &[u8], builtins: &[Builtin]) -> Result<Self, MatrixError> {
+        let text = text::decode(bytes).map_err(|fault| format!("{file_name}: {fault}"))?;
+        let source = Source { name: file_name.to_owned(), text };
+        let describe = |problems: &[problem::Problem]| -> Vec<String> {
+            problems.iter().take(MOST_MESSAGES).map(|problem| source.describe(problem)).collect()
+        };
+        let document = read::document(&source, source.parse()?, builtins).map_err(|all| MatrixError(describe(&all)))?;
+        let (cells, warnings) = expand::cells(&document).map_err(|problem| source.describe(&problem))?;
+        let mut warnings = describe(&warnings);
+        for expectation in &document.settings.expectations {
+            if !cells.iter().any(|cell| expectation.selector.may_match(cell)) {
+                warnings.push(format!("{}: this `expect` matches no cell; correct or remove it", expectation.place));
+            }
+        }
+        let profiles = document.profiles.into_iter().map(|(name, selectors, _)| (name, selectors)).collect();
+        Ok(Self { settings: document.settings, cells, warnings, profiles })
+    }
+
+    /// The cells of a profile (`default` if none is named) that match one of `only`.
+    pub fn select(&self, profile: Option<&str>, only: &[String]) -> Result<Vec<Cell>, MatrixError> {
+        let found = self.profiles.iter().find(|(name, _)| name == profile.unwrap_or("default"));
+        if let (Some(name), None) = (profile, found) {
+            let names: Vec<&String> = self.profiles.iter().map(|(name, _)| name).collect();
+            return Err(format!("there is no profile `{name}`; {}", text::suggestion(name, &names)).into());
+        }
+        let any = |selectors: &[Selector], cell| selectors.is_empty() || selectors.iter().any(|s| s.matches(cell));
+        let in_profile: Vec<&Cell> = self.cells.iter().filter(|cell| found.is_none_or(|(_, selectors)| any(selectors, cell))).collect();
+        let profile_name = found.map_or("", |(name, _)| name);
+        if in_profile.is_empty() {
+            return Err(format!("the profile `{profile_name}` matches no cell; correct its `where`").into());
+        }
+        let mut selectors = Vec::new();
+        for text in only {
+            let selector = self.selector(text).map_err(|fault| format!("--only: {fault}"))?;
+            if !in_profile.iter().any(|cell| selector.matches(cell)) {
+                return Err(match self.cells.iter().any(|cell| selector.matches(cell)) {
+                    true => format!("--only '{text}' matches no cell of the profile `{profile_name}`; name another with --profile"),
+                    false => format!("--only '{text}' matches no cell; `knowngood plan` lists them"),
+                }
+                .into());
+            }
+            selectors.push(selector);
+        }
+        Ok(in_profile.into_iter().filter(|cell| any(&selectors, cell)).cloned().collect())
+    }
+
+    fn selector(&self, text: &str) -> Result<Selector, String> {
+        let selector = Selector::parse(text)?;
+        let known: Vec<&str> = AXES.into_iter().chain(self.settings.vars.iter().map(String::as_str)).collect();
+        if let Some(key) = selector.keys().find(|key| !known.contains(key)) {
+            return Err(format!("`{key}` is no axis or var; {}", text::suggestion(key, &known)));
+        }
+        Ok(selector)
+    }
+}

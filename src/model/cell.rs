@@ -1,0 +1,212 @@
+//! One combination of a matrix, as it was written.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::{Coordinates, Version, Workload};
+
+/// The axes, in the order that ids use. Vars follow them, sorted by name.
+pub const AXES: [&str; 8] = ["cuda", "cudnn", "driver", "framework", "python", "os", "gpu", "stray"];
+
+#[derive(Clone, Debug)]
+pub struct Cell {
+    pub id: String,
+    coordinates: Vec<Arc<Coordinate>>,
+    pub workloads: Vec<Arc<Workload>>,
+}
+
+/// One value of an axis or a var.
+#[derive(Clone, Debug)]
+pub struct Coordinate {
+    pub key: String,
+    pub text: String,
+    pub setting: Setting,
+}
+
+#[derive(Clone, Debug)]
+pub enum Setting {
+    Layer(Pick),
+    Framework(FrameworkPick),
+    Stray(Stray),
+    /// The text says it all: a var, an `os`, a `gpu`, or `none`.
+    Text,
+}
+
+/// Which CUDA, cuDNN, driver or Python a cell asks for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Pick {
+    /// Left out, or `auto`: it follows from the rest of the cell.
+    Implied,
+    None,
+    Bundled,
+    Latest,
+    /// The newest release that starts with these numbers.
+    Series(Version),
+    Custom(CustomLayer),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CustomLayer {
+    pub name: String,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Origin {
+    /// A folder or an archive, relative to the matrix file.
+    Path(PathBuf),
+    Url { url: url::Url, sha256: String },
+}
+
+/// `torch 2.9+cu130`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FrameworkPick {
+    pub name: String,
+    pub version: Option<Version>,
+    pub build: Option<String>,
+}
+
+/// A way in which a machine is messy.
+#[derive(Clone, Debug)]
+pub struct Stray {
+    pub name: String,
+    pub action: StrayAction,
+}
+
+#[derive(Clone, Debug)]
+pub enum StrayAction {
+    /// A copy in `/usr/local/cuda/lib64`.
+    InSystem(StraySource),
+    /// A copy at the front of the library path.
+    OnLibraryPath(StraySource),
+    /// The libraries that match these patterns are overwritten by the source's.
+    Over(StraySource, Vec<String>),
+    /// The libraries that match these patterns are gone.
+    Remove(Vec<String>),
+}
+
+#[derive(Clone, Debug)]
+pub enum StraySource {
+    Cuda(Version),
+    Cudnn(Version),
+    Custom(Origin),
+}
+
+impl Cell {
+    pub fn new(mut coordinates: Vec<Arc<Coordinate>>) -> Self {
+        let rank = |key: &str| AXES.iter().position(|axis| *axis == key).unwrap_or(AXES.len());
+        coordinates.sort_by(|a, b| (rank(&a.key), &a.key).cmp(&(rank(&b.key), &b.key)));
+        let mut id = String::new();
+        for coordinate in &coordinates {
+            if !id.is_empty() {
+                id.push(',');
+            }
+            id.push_str(&coordinate.key);
+            id.push('=');
+            for character in coordinate.text.chars() {
+                if matches!(character, ',' | '|' | '\\') {
+                    id.push('\\');
+                }
+                id.push(character);
+            }
+        }
+        Self { id, coordinates, workloads: Vec::new() }
+    }
+
+    pub fn axes(&self) -> Coordinates {
+        self.coordinates.iter().map(|c| (c.key.clone(), c.text.clone())).collect()
+    }
+
+    pub fn written(&self, key: &str) -> Option<&str> {
+        self.coordinate(key).map(|coordinate| coordinate.text.as_str())
+    }
+
+    /// What a selector sees: the written value, or the word for an axis that was left out.
+    pub fn value(&self, key: &str) -> Option<&str> {
+        self.written(key).or_else(|| match key {
+            "driver" => Some("auto"),
+            "framework" | "stray" => Some("none"),
+            "cudnn" if self.framework().is_none() => Some("none"),
+            _ => None,
+        })
+    }
+
+    /// For `cuda`, `cudnn`, `driver` and `python`.
+    pub fn pick(&self, axis: &str) -> &Pick {
+        match self.coordinate(axis).map(|coordinate| &coordinate.setting) {
+            Some(Setting::Layer(pick)) => pick,
+            _ => &Pick::Implied,
+        }
+    }
+
+    pub fn framework(&self) -> Option<&FrameworkPick> {
+        match &self.coordinate("framework")?.setting {
+            Setting::Framework(framework) => Some(framework),
+            _ => None,
+        }
+    }
+
+    pub fn stray(&self) -> Option<&Stray> {
+        match &self.coordinate("stray")?.setting {
+            Setting::Stray(stray) => Some(stray),
+            _ => None,
+        }
+    }
+
+    pub fn has_cudnn(&self) -> bool {
+        match self.pick("cudnn") {
+            Pick::Implied => self.framework().is_some(),
+            pick => *pick != Pick::None,
+        }
+    }
+
+    pub fn has_cuda(&self) -> bool {
+        match self.pick("cuda") {
+            Pick::Implied => self.framework().is_some() || self.has_cudnn(),
+            pick => *pick != Pick::None,
+        }
+    }
+
+    /// A cell without a stack has no driver of its own and no load checks.
+    pub fn has_stack(&self) -> bool {
+        self.has_cuda() || self.has_cudnn() || self.framework().is_some()
+    }
+
+    fn coordinate(&self, key: &str) -> Option<&Coordinate> {
+        self.coordinates.iter().find(|coordinate| coordinate.key == key).map(Arc::as_ref)
+    }
+}
+
+impl Pick {
+    pub fn series(&self) -> Option<&Version> {
+        match self {
+            Self::Series(version) => Some(version),
+            _ => None,
+        }
+    }
+}
+
+impl FrameworkPick {
+    /// `None` if what follows the name is no version.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (text, build) = match text.split_once('+') {
+            Some((text, build)) => (text, Some(build.trim().to_owned())),
+            None => (text, None),
+        };
+        let (name, version) = text.trim().split_once(' ').unwrap_or((text.trim(), "latest"));
+        let version = match version.trim() {
+            "latest" => None,
+            numbers => Some(numbers.parse().ok()?),
+        };
+        Some(Self { name: name.to_owned(), version, build })
+    }
+}
+
+impl StrayAction {
+    pub fn source(&self) -> Option<&StraySource> {
+        match self {
+            Self::InSystem(source) | Self::OnLibraryPath(source) | Self::Over(source, _) => Some(source),
+            Self::Remove(_) => None,
+        }
+    }
+}

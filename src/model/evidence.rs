@@ -1,0 +1,132 @@
+//! What the probe sends out of a cell, one JSON object a line.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Fact, Fault, Library, LibraryName, Version};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "kebab-case")]
+pub enum Event {
+    Started { check: String },
+    Ended { report: Box<CheckReport> },
+    /// Every check has ended. Evidence without this is incomplete.
+    Finished,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CheckKind {
+    /// Opens one library.
+    Load,
+    /// Imports the framework.
+    Import,
+    /// Lets the driver compile PTX, so that this does not count against a workload's time.
+    WarmUp,
+    /// A built-in workload that calls the libraries directly.
+    Native,
+    /// A built-in workload that goes through the framework.
+    Framework,
+    /// A user's command, which says whether it needs a GPU.
+    Command { gpu: bool },
+}
+
+/// Everything that was seen of one check.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CheckReport {
+    pub name: String,
+    pub kind: CheckKind,
+    pub ending: Ending,
+    pub seconds: f64,
+    pub facts: Vec<Fact>,
+    /// The CUDA libraries that its processes mapped, in order.
+    pub mapped: Vec<MappedFile>,
+    /// Standard output and error together; the middle of a flood is left out.
+    pub output: String,
+    /// The `expect_output` that never came.
+    pub missing_output: Option<String>,
+    /// Whether one of its processes was seen holding a GPU context.
+    pub held_gpu: bool,
+    /// Whether the driver's JIT cache grew while it ran.
+    pub compiled_ptx: bool,
+    /// The cell's limit that it ran into: `memory` or `processes`.
+    pub limit_hit: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Ending {
+    Exited(i32),
+    /// By this signal: `SIGSEGV`.
+    Killed(String),
+    TimedOut,
+    NotStarted(String),
+    Skipped(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MappedFile {
+    /// With links resolved.
+    pub path: String,
+    /// See [`LibraryName::key`].
+    pub key: String,
+    /// `None` if the file could no longer be read.
+    pub sha256: Option<String>,
+    /// The release that the file says it is from, apart from any function call.
+    pub release: Option<Version>,
+}
+
+impl CheckKind {
+    pub fn is_workload(self) -> bool {
+        matches!(self, Self::Native | Self::Framework | Self::Command { .. })
+    }
+
+    pub fn is_gpu_workload(self) -> bool {
+        self.is_workload() && self != Self::Command { gpu: false }
+    }
+}
+
+impl CheckReport {
+    pub fn new(name: &str, kind: CheckKind, ending: Ending) -> Self {
+        Self {
+            name: name.to_owned(),
+            kind,
+            ending,
+            seconds: 0.0,
+            facts: Vec::new(),
+            mapped: Vec::new(),
+            output: String::new(),
+            missing_output: None,
+            held_gpu: false,
+            compiled_ptx: false,
+            limit_hit: None,
+        }
+    }
+
+    pub fn faults(&self) -> impl Iterator<Item = &Fault> {
+        self.facts.iter().filter_map(|fact| match fact {
+            Fact::Fault { fault } => Some(fault),
+            _ => None,
+        })
+    }
+
+    /// The version that `wanted` gave for itself.
+    pub fn version_of(&self, wanted: Library) -> Option<&Version> {
+        self.facts.iter().find_map(|fact| match fact {
+            Fact::Version { library, version } if *library == wanted => Some(version),
+            _ => None,
+        })
+    }
+
+    pub fn built_with(&self, wanted: Library) -> Option<&Version> {
+        self.facts.iter().find_map(|fact| match fact {
+            Fact::BuiltWith { library, version } if *library == wanted => Some(version),
+            _ => None,
+        })
+    }
+}
+
+impl MappedFile {
+    pub fn is_cudnn(&self) -> bool {
+        LibraryName::is_cudnn(&self.key)
+    }
+}

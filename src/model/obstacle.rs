@@ -1,0 +1,34 @@
+//! Why a cell did not get as far as its checks.
+
+use super::Verdict;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Obstacle {
+    /// No such build exists.
+    #[error("{0}")]
+    Unavailable(String),
+    /// It cannot be run here.
+    #[error("{0}")]
+    Untested(String),
+    /// The machine, the network or the harness failed.
+    #[error("{0}")]
+    Machine(String),
+    /// The user's files or flags are wrong, which stops the run.
+    #[error("{0}")]
+    Input(String),
+}
+
+impl Obstacle {
+    /// For `map_err`: says what was being done, and keeps secrets in addresses out of the message.
+    pub fn while_trying<E: std::error::Error>(to: impl std::fmt::Display) -> impl FnOnce(E) -> Self {
+        move |error| Self::Machine(crate::text::without_secrets(&format!("Cannot {to}: {}", crate::text::chain(&error))))
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        match self {
+            Self::Unavailable(_) => Verdict::Unavailable,
+            Self::Untested(_) => Verdict::Untested,
+            Self::Machine(_) | Self::Input(_) => Verdict::Error,
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! The stored run: `results.json`. Fields may be added; none may be renamed or removed.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::verdict::spelt;
+use super::{Cause, Cell, CheckStatus, Timing, Verdict, Version};
+
+/// Axes and vars with their values, in the order of a cell's id.
+pub type Coordinates = IndexMap<String, String>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Results {
+    pub format: u32,
+    pub name: String,
+    /// The version of knowngood that wrote it.
+    pub harness: String,
+    /// When the newest run in it began. Cells from before then were carried along.
+    pub started: Timestamp,
+    pub cells: Vec<CellResult>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CellResult {
+    pub id: String,
+    pub axes: Coordinates,
+    pub resolved: Coordinates,
+    pub platform: String,
+    /// The model of the GPU that the cell was given.
+    pub gpu: Option<String>,
+    pub driver_mode: Option<DriverMode>,
+    pub runtime: String,
+    pub verdict: Verdict,
+    pub cause: Option<Cause>,
+    /// Why it has this verdict, in one sentence.
+    pub summary: String,
+    pub findings: Vec<Finding>,
+    pub notes: Vec<String>,
+    /// Axes of which the framework mapped nothing, so that the cell proves nothing about that pair.
+    pub unused: Vec<String>,
+    pub loaded: BTreeMap<String, Loaded>,
+    /// The load checks.
+    pub checks: Vec<CheckResult>,
+    pub workloads: Vec<CheckResult>,
+    pub prediction: Option<Prediction>,
+    /// The `why` of the `expect` that matches.
+    pub expected: Option<String>,
+    pub unexpected: bool,
+    pub time: Timestamp,
+    pub seconds: f64,
+    /// A digest of the layers, the workloads and their files, and the harness's version.
+    pub inputs: Option<String>,
+    /// Relative to the results' folder.
+    pub log: Option<String>,
+    /// A later run of the same key that decided nothing.
+    pub later_attempt: Option<Attempt>,
+}
+
+spelt!(
+    /// How a cell got its driver.
+    DriverMode { Host = "host", ForwardCompat = "forward-compat", LoadOnly = "load-only" }
+);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub cause: Cause,
+    pub summary: String,
+    /// The checks that showed it.
+    pub checks: Vec<String>,
+    pub evidence: Vec<String>,
+    pub fix: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Loaded {
+    pub version: Option<Version>,
+    pub path: String,
+    pub sha256: Option<String>,
+    /// Whether it is the file that the cell asked for; `None` if the cell asked for none.
+    pub asked: Option<bool>,
+    /// Whether its release is known, from its content or its own answer.
+    pub verified: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CheckResult {
+    pub name: String,
+    pub status: CheckStatus,
+    /// Why it did not pass.
+    pub reason: Option<String>,
+    /// The GPU model or `cpu`, where the device that did the work is known.
+    pub device: Option<String>,
+    pub seconds: f64,
+    /// The paths of the CUDA libraries that it mapped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mapped: Vec<String>,
+    /// What a framework was compiled against.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub built_with: BTreeMap<String, Version>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variants: Vec<VariantResult>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub timings: Vec<Timing>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct VariantResult {
+    pub name: String,
+    pub status: CheckStatus,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+/// What the vendors' tables say. It is shown beside the verdict and never replaces a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Prediction {
+    pub outlook: Outlook,
+    pub cause: Option<Cause>,
+    pub why: String,
+    pub sources: Vec<String>,
+}
+
+spelt!(Outlook { Supported = "supported", Fails = "fails", Unknown = "unknown" });
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attempt {
+    pub time: Timestamp,
+    pub verdict: Verdict,
+    pub summary: String,
+}
+
+impl Results {
+    pub const FORMAT: u32 = 1;
+}
+
+impl CellResult {
+    /// The result of a cell in which nothing has run.
+    pub fn without_checks(cell: &Cell, runtime: &str, verdict: Verdict, summary: String, time: Timestamp) -> Self {
+        Self {
+            id: cell.id.clone(),
+            axes: cell.axes(),
+            resolved: Coordinates::new(),
+            platform: std::env::consts::OS.to_owned(),
+            gpu: None,
+            driver_mode: None,
+            runtime: runtime.to_owned(),
+            verdict,
+            cause: None,
+            summary,
+            findings: Vec::new(),
+            notes: Vec::new(),
+            unused: Vec::new(),
+            loaded: BTreeMap::new(),
+            checks: Vec::new(),
+            workloads: Vec::new(),
+            prediction: None,
+            expected: None,
+            unexpected: false,
+            time,
+            seconds: 0.0,
+            inputs: None,
+            log: None,
+            later_attempt: None,
+        }
+    }
+
+    /// Only results with the same key are compared with each other.
+    pub fn key(&self) -> (&str, &str, Option<&str>, Option<&str>, Option<DriverMode>) {
+        let branch = self.resolved.get("driver").and_then(|driver| driver.split('.').next());
+        (&self.id, &self.platform, self.gpu.as_deref(), branch, self.driver_mode)
+    }
+}

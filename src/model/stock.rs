@@ -1,0 +1,44 @@
+//! The CUDA libraries that a cell was given, by content.
+
+use super::{MappedFile, Version};
+
+#[derive(Clone, Debug, Default)]
+pub struct Stock {
+    pub files: Vec<StockFile>,
+}
+
+#[derive(Clone, Debug)]
+pub struct StockFile {
+    /// See [`super::LibraryName::key`].
+    pub key: String,
+    /// Where it belongs, relative to the cell's root.
+    pub path: String,
+    pub sha256: String,
+    /// The release of the package that it came in; a user's folder names none.
+    pub release: Option<Version>,
+    /// The axis that asked for it, or `stray`.
+    pub axis: &'static str,
+}
+
+impl Stock {
+    /// The files that the cell asked for under this key.
+    pub fn asked<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a StockFile> {
+        self.files.iter().filter(move |file| file.key == key && file.axis != "stray")
+    }
+
+    /// The file that the cell asked for and that `mapped` is a copy of.
+    pub fn asked_copy<'a>(&'a self, mapped: &'a MappedFile) -> Option<&'a StockFile> {
+        self.asked(&mapped.key).find(|file| mapped.sha256.as_ref() == Some(&file.sha256))
+    }
+
+    /// The release of the package that has a file of this content.
+    pub fn packaged_release(&self, mapped: &MappedFile) -> Option<&Version> {
+        let mut copies = self.files.iter().filter(|file| mapped.sha256.as_ref() == Some(&file.sha256));
+        copies.find_map(|file| file.release.as_ref())
+    }
+
+    /// By content if a package has it, or else by its name.
+    pub fn release_of<'a>(&'a self, mapped: &'a MappedFile) -> Option<&'a Version> {
+        self.packaged_release(mapped).or(mapped.release.as_ref())
+    }
+}

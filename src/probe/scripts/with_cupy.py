@@ -1,0 +1,53 @@
+"""The adapter for CuPy, which has no autograd: the passes are array operations that it compiles with NVRTC."""
+
+from typing import Any, List
+
+import cupy
+from harness import Answer, Description, cuda_version
+
+PADDING = ((0, 0), (0, 0), (1, 1), (1, 1))
+
+
+def describe() -> Description:
+    return Description(cupy.__version__, True, {"cudart": cuda_version(cupy.cuda.driver.get_build_version())}, {})
+
+
+def select(gpu: bool) -> bool:
+    return gpu
+
+
+def answer(*arrays: Any) -> Answer:
+    name = cupy.cuda.runtime.getDeviceProperties(arrays[0].device.id)["name"]
+    return Answer([array.get() for array in arrays], name.decode())
+
+
+def taps(padded: Any, output: Any) -> List[Any]:
+    """For each place in the window, a view of what it covers at every stop."""
+    rows, columns = output.shape[2:]
+    return [padded[:, :, i : i + 2 * rows : 2, j : j + 2 * columns : 2] for i in range(3) for j in range(3)]
+
+
+def max_pool(x: Any, dy: Any) -> Answer:
+    x, dy = cupy.pad(cupy.asarray(x), PADDING, constant_values=-cupy.inf), cupy.asarray(dy)
+    y, dx = cupy.stack(taps(x, dy)).max(axis=0), cupy.zeros_like(x)
+    for covered, gradient in zip(taps(x, dy), taps(dx, dy)):
+        gradient += dy * (covered == y)
+    return answer(y, dx[:, :, 1:-1, 1:-1])
+
+
+def average_pool(x: Any, dy: Any) -> Answer:
+    x, dy = cupy.pad(cupy.asarray(x), PADDING), cupy.asarray(dy)
+    dx = cupy.zeros_like(x)
+    for gradient in taps(dx, dy):
+        gradient += dy / 9
+    return answer(cupy.stack(taps(x, dy)).mean(axis=0), dx[:, :, 1:-1, 1:-1])
+
+
+def batch_norm(x: Any, dy: Any, scale: Any, bias: Any) -> Answer:
+    x, dy, scale, bias = (cupy.asarray(array) for array in (x, dy, scale, bias))
+    axes, count = (0, 2, 3), x.size // scale.size
+    inverse_deviation = 1 / cupy.sqrt(x.var(axes, keepdims=True) + 1e-5)
+    normal = (x - x.mean(axes, keepdims=True)) * inverse_deviation
+    dscale, dbias = (dy * normal).sum(axes, keepdims=True), dy.sum(axes, keepdims=True)
+    dx = scale * inverse_deviation * (dy - (dbias + normal * dscale) / count)
+    return answer(normal * scale + bias, dx, dscale, dbias)

@@ -1,0 +1,63 @@
+"""The adapter for JAX."""
+
+import importlib
+import os
+import pkgutil
+import re
+from typing import Any, Callable
+
+# By default JAX takes most of the GPU's memory at once, which fails on a card that is shared.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+import jax
+from harness import Answer, Description, cuda_version, cudnn_version
+
+WINDOW = ((1, 1, 3, 3), (1, 1, 2, 2), ((0, 0), (0, 0), (1, 1), (1, 1)))
+
+
+def describe() -> Description:
+    names = [module.name for module in pkgutil.iter_modules()]
+    plugins = sorted(name for name in names if re.fullmatch(r"jax_cuda\d+_plugin", name))
+    if not plugins:
+        # Before the plugins, CUDA was part of jaxlib.
+        built_in = getattr(jax._src.lib, "cuda_versions", None) is not None
+        return Description(jax.__version__, built_in, {}, {})
+    # The plugin opens its libraries only when the backends start.
+    jax.devices()
+    versions = importlib.import_module(f"{plugins[-1]}._versions")
+    built_with = {
+        "cudart": cuda_version(versions.cuda_runtime_build_version()),
+        "cudnn": cudnn_version(versions.cudnn_build_version()),
+    }
+    return Description(jax.__version__, True, built_with, {"cudnn": cudnn_version(versions.cudnn_get_version())})
+
+
+def select(gpu: bool) -> bool:
+    # Given a GPU, JAX is left to choose as it does for its users, so that a quiet fall-back shows.
+    if not gpu:
+        jax.config.update("jax_platforms", "cpu")
+    return True
+
+
+def backward(function: Callable[..., Any], dy: Any, *inputs: Any) -> Answer:
+    y, pull_back = jax.vjp(jax.jit(function), *inputs)
+    arrays = [y, *pull_back(jax.numpy.asarray(dy))]
+    devices = [device for array in arrays for device in array.devices()]
+    on_gpu = all(device.platform in ("gpu", "cuda") for device in devices)
+    return Answer(arrays, devices[0].device_kind if on_gpu else None)
+
+
+def max_pool(x: Any, dy: Any) -> Answer:
+    return backward(lambda x: jax.lax.reduce_window(x, -jax.numpy.inf, jax.lax.max, *WINDOW), dy, x)
+
+
+def average_pool(x: Any, dy: Any) -> Answer:
+    return backward(lambda x: jax.lax.reduce_window(x, 0.0, jax.lax.add, *WINDOW) / 9, dy, x)
+
+
+def batch_norm(x: Any, dy: Any, scale: Any, bias: Any) -> Answer:
+    def normalise(x: Any, scale: Any, bias: Any) -> Any:
+        mean, variance = x.mean((0, 2, 3), keepdims=True), x.var((0, 2, 3), keepdims=True)
+        return (x - mean) * jax.lax.rsqrt(variance + 1e-5) * scale + bias
+
+    return backward(normalise, dy, x, scale, bias)

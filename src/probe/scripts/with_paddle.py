@@ -1,0 +1,55 @@
+"""The adapter for Paddle 2."""
+
+from typing import Any, Dict, List, Optional
+
+import paddle
+from harness import Answer, Description, cudnn_version
+from paddle.nn import functional
+
+
+def describe() -> Description:
+    has_cuda = paddle.is_compiled_with_cuda()
+    built_with: Dict[str, str] = {}
+    loaded: Dict[str, Optional[str]] = {}
+    # Releases before 2.2 do not say what they were built with.
+    if has_cuda and hasattr(paddle.version, "cudnn"):
+        built_with = {"cudart": paddle.version.cuda(), "cudnn": paddle.version.cudnn()}
+    if has_cuda:
+        number = paddle.get_cudnn_version()
+        loaded["cudnn"] = cudnn_version(number) if number else None
+    return Description(paddle.__version__, has_cuda, built_with, loaded)
+
+
+def select(gpu: bool) -> bool:
+    paddle.set_device("gpu" if gpu else "cpu")
+    return True
+
+
+def variable(array: Any) -> Any:
+    return paddle.to_tensor(array, stop_gradient=False)
+
+
+def backward(y: Any, dy: Any, variables: List[Any]) -> Answer:
+    gradients = paddle.grad(y, variables, grad_outputs=paddle.to_tensor(dy))
+    gpu = None
+    if all(tensor.place.is_gpu_place() for tensor in [y, *gradients]):
+        cuda = getattr(paddle.device, "cuda", None)
+        gpu = cuda.get_device_name() if hasattr(cuda, "get_device_name") and cuda else "GPU 0"
+    return Answer([tensor.numpy() for tensor in [y, *gradients]], gpu)
+
+
+def max_pool(x: Any, dy: Any) -> Answer:
+    x = variable(x)
+    return backward(functional.max_pool2d(x, 3, stride=2, padding=1), dy, [x])
+
+
+def average_pool(x: Any, dy: Any) -> Answer:
+    x = variable(x)
+    return backward(functional.avg_pool2d(x, 3, stride=2, padding=1, exclusive=False), dy, [x])
+
+
+def batch_norm(x: Any, dy: Any, scale: Any, bias: Any) -> Answer:
+    x, scale, bias = variable(x), variable(scale.ravel()), variable(bias.ravel())
+    mean, variance = paddle.zeros(scale.shape), paddle.ones(scale.shape)
+    y = functional.batch_norm(x, mean, variance, scale, bias, training=True)
+    return backward(y, dy, [x, scale, bias])

@@ -1,0 +1,199 @@
+//! The first process of a cell. It runs each step in a process of its own and reports what it saw.
+
+use std::fs;
+use std::io::{self, BufRead, Write};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use super::check::{EVIDENCE_LOST, Request};
+use super::identity::Identities;
+use super::process::{self, Watch};
+use super::spec::{Action, SEED, Spec, Step};
+use super::{runner_libc, script};
+use crate::host::cgroup::LimitCounts;
+use crate::host::loader_trace;
+use crate::model::{CheckKind, CheckReport, Ending, Event, Fact, Fault};
+
+/// Reads a [`Spec`] from standard input and writes [`Event`]s to standard output.
+/// When standard input closes, whoever wanted the results is gone, and so is the cell.
+pub fn supervise() -> io::Result<()> {
+    let mut line = String::new();
+    io::stdin().lock().read_line(&mut line)?;
+    let spec: Spec = serde_json::from_str(&line)?;
+    nix::sys::prctl::set_child_subreaper(true)?;
+    // A crash is a result; a core file of a CUDA process is gigabytes.
+    nix::sys::resource::setrlimit(nix::sys::resource::Resource::RLIMIT_CORE, 0, 0)?;
+    std::thread::Builder::new().spawn(|| {
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        // Held until the exit, so that the main thread can announce, and so start, no further step.
+        let _silence = io::stdout().lock();
+        process::kill_descendants();
+        std::process::exit(130);
+    })?;
+
+    let has_native_steps = spec.steps.iter().any(|step| matches!(step.action, Action::Native { .. }));
+    let runner_libc = spec.runner_libc.as_deref().filter(|_| has_native_steps && !runner_libc::starts_by_itself(&spec.probe));
+    let mut supervisor = Supervisor { spec: &spec, runner_libc, identities: Identities::new(&spec.sealed) };
+    let mut warmed_up_for = Duration::ZERO;
+    for (index, step) in spec.steps.iter().enumerate() {
+        emit(&Event::Started { check: step.name.clone() })?;
+        let is_warm_up = step.kind == CheckKind::WarmUp;
+        let timeout = if is_warm_up { step.timeout.saturating_sub(warmed_up_for) } else { step.timeout };
+        let started = Instant::now();
+        let folder = spec.scratch.join(format!("step-{index}"));
+        let mut report = supervisor.run(step, timeout, &folder).unwrap_or_else(|error| {
+            CheckReport::new(&step.name, step.kind, Ending::NotStarted(error.to_string()))
+        });
+        // The scratch folder goes with the cell in any case.
+        let _ = fs::remove_dir_all(&folder);
+        report.seconds = started.elapsed().as_secs_f64();
+        warmed_up_for += if is_warm_up { started.elapsed() } else { Duration::ZERO };
+        let is_still_cold = is_warm_up && report.ending == Ending::TimedOut;
+        emit(&Event::Ended { report: Box::new(report) })?;
+        if is_still_cold {
+            break;
+        }
+    }
+    emit(&Event::Finished)
+}
+
+fn emit(event: &Event) -> io::Result<()> {
+    writeln!(io::stdout().lock(), "{}", serde_json::to_string(event)?)
+}
+
+struct Supervisor<'a> {
+    spec: &'a Spec,
+    /// Set where the probe does not start on the image's own glibc.
+    runner_libc: Option<&'a Path>,
+    identities: Identities<'a>,
+}
+
+impl Supervisor<'_> {
+    fn run(&mut self, step: &Step, timeout: Duration, folder: &Path) -> io::Result<CheckReport> {
+        let mut report = CheckReport::new(&step.name, step.kind, Ending::Exited(0));
+        let (traces, facts) = (folder.join("traces"), folder.join("facts.jsonl"));
+        fs::create_dir_all(&traces)?;
+        let mut expect_output = None;
+        let mut command = match &step.action {
+            Action::Skip { reason } => return Ok(CheckReport { ending: Ending::Skipped(reason.clone()), ..report }),
+            Action::Canary { readable, writable } => {
+                try_files(readable, writable)?;
+                return Ok(CheckReport { facts: vec![Fact::Closed { skipped: None }], ..report });
+            }
+            Action::Native { check } => self.native_command(check, folder, &facts)?,
+            Action::Script { python, framework, operation } => {
+                script::command(python, framework, *operation, self.spec.gpu, folder, &facts)?
+            }
+            Action::Command { words, expect_output: expected } => {
+                expect_output = expected.as_deref();
+                command_of(words)
+            }
+        };
+        command.envs(self.spec.env.iter().cloned());
+        for (name, folders) in [("PATH", &self.spec.program_path), ("LD_LIBRARY_PATH", &self.spec.library_path)] {
+            match self.search_path(name, folders) {
+                path if path.is_empty() => command.env_remove(name),
+                path => command.env(name, path),
+            };
+        }
+        loader_trace::enable(&mut command, &traces);
+
+        let program = command.get_program().to_string_lossy().into_owned();
+        let jit_cache_size = || (step.kind == CheckKind::WarmUp).then(|| self.jit_cache_size());
+        let (limits_before, cache_before) = (LimitCounts::read(), jit_cache_size());
+        let watch = Watch { timeout, expect_output, for_gpu_context: step.kind == CheckKind::Command { gpu: true } };
+        let finished = process::run(command, &watch).map_err(|error| io::Error::other(format!("{program}: {error}")))?;
+        report.compiled_ptx = jit_cache_size() > cache_before;
+        report.limit_hit = limit_hit(limits_before, LimitCounts::read()).map(str::to_owned);
+        report.missing_output = expect_output.filter(|_| !finished.saw_expected_output).map(str::to_owned);
+        report.mapped = self.identities.mapped(&traces);
+        (report.ending, report.output, report.held_gpu) = (finished.ending, finished.output, finished.held_gpu);
+        if !matches!(step.action, Action::Command { .. }) {
+            report.facts = read_facts(&facts, &report.ending);
+        }
+        match &step.action {
+            Action::Script { operation: Some(operation), .. } => script::verify(*operation, folder, &mut report.facts),
+            Action::Native { .. } if self.runner_libc.is_some() => {
+                let library_path = self.search_path("LD_LIBRARY_PATH", &self.spec.library_path);
+                let objections = report.mapped.iter().filter_map(|file| runner_libc::objection(file, &library_path));
+                report.facts.extend(objections.map(|fault| Fact::Fault { fault }));
+            }
+            _ => {}
+        }
+        Ok(report)
+    }
+
+    fn native_command(&self, check: &str, folder: &Path, facts: &Path) -> io::Result<Command> {
+        let scratch = folder.join("scratch");
+        fs::create_dir(&scratch)?;
+        let request = Request {
+            name: check.to_owned(),
+            libraries: self.spec.libraries.clone(),
+            gpu: self.spec.gpu,
+            benches: self.spec.benches,
+            seed: SEED,
+            facts: facts.to_owned(),
+            scratch,
+        };
+        let mut command = match self.runner_libc {
+            None => Command::new(&self.spec.probe),
+            Some(libc) => {
+                let library_path = self.search_path("LD_LIBRARY_PATH", &self.spec.library_path);
+                command_of(&runner_libc::launcher(libc, &library_path, &self.spec.probe))
+            }
+        };
+        command.args(["probe", "check", &serde_json::to_string(&request)?]);
+        Ok(command)
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        self.spec.env.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.clone())
+    }
+
+    /// What the matrix sets comes first, then the cell's folders, then the image's or the machine's.
+    fn search_path(&self, name: &str, folders: &[PathBuf]) -> String {
+        let own = folders.iter().map(|folder| folder.to_string_lossy().into_owned());
+        let parts = self.variable(name).into_iter().chain(own).chain(std::env::var(name).ok());
+        parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(":")
+    }
+
+    fn jit_cache_size(&self) -> u64 {
+        let files = self.variable("CUDA_CACHE_PATH").into_iter().flat_map(walkdir::WalkDir::new).flatten();
+        files.filter_map(|file| file.metadata().ok()).map(|metadata| metadata.len()).sum()
+    }
+}
+
+fn command_of<S: AsRef<std::ffi::OsStr>>(words: &[S]) -> Command {
+    let mut command = Command::new(words.first().map(AsRef::as_ref).unwrap_or_default());
+    command.args(words.iter().skip(1));
+    command
+}
+
+fn limit_hit(before: LimitCounts, after: LimitCounts) -> Option<&'static str> {
+    let memory = (after.out_of_memory_kills > before.out_of_memory_kills).then_some("memory");
+    memory.or((after.refused_forks > before.refused_forks).then_some("processes"))
+}
+
+/// A line that cannot be read might have been a fault, so it becomes one.
+fn read_facts(path: &Path, ending: &Ending) -> Vec<Fact> {
+    let lost = |message: String| Fact::Fault { fault: Fault::Harness { message } };
+    let text = fs::read(path).unwrap_or_default();
+    let lines = text.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));
+    let read = |line| serde_json::from_slice(line).unwrap_or_else(|error| lost(format!("its evidence is unreadable: {error}")));
+    let unwritten = (*ending == Ending::Exited(EVIDENCE_LOST)).then(|| lost("it could not write its evidence".into()));
+    lines.map(read).chain(unwritten).collect()
+}
+
+fn try_files(readable: &[PathBuf], writable: &[PathBuf]) -> io::Result<()> {
+    let blame = |verb: &str, path: &Path, error| io::Error::other(format!("cannot {verb} {}: {error}", path.display()));
+    for path in readable {
+        let tried = if path.is_dir() { fs::read_dir(path).map(drop) } else { fs::File::open(path).map(drop) };
+        tried.map_err(|error| blame("read", path, error))?;
+    }
+    for folder in writable {
+        let tried = tempfile::NamedTempFile::new_in(folder).and_then(|mut file| file.write_all(b"canary"));
+        tried.map_err(|error| blame("write to", folder, error))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,81 @@
+//! The vendor tables. Figures are for Linux; an empty field is unknown.
+
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::model::Version;
+
+/// The `source` of a row that nobody has checked. Such a row never predicts a failure.
+pub const UNCONFIRMED: &str = "unconfirmed";
+
+#[derive(Deserialize)]
+pub struct CudaDriver {
+    pub cuda: Version,
+    /// With minor-version compatibility, where CUDA has it.
+    pub oldest_driver: Version,
+    pub source: String,
+}
+
+#[derive(Deserialize)]
+pub struct CudaArch {
+    pub cuda: Version,
+    pub oldest_gpu: Version,
+    pub newest_gpu: Version,
+    pub source: String,
+}
+
+#[derive(Deserialize)]
+pub struct CudnnSupport {
+    pub first: Version,
+    pub last: Version,
+    /// Series, with `;` between them.
+    cuda: String,
+    pub oldest_driver: Option<Version>,
+    pub oldest_gpu: Option<Version>,
+    pub newest_gpu: Option<Version>,
+    pub source: String,
+}
+
+#[derive(Deserialize)]
+pub struct GpuModel {
+    pub name: String,
+    pub capability: Version,
+    pub data_centre: bool,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct FrameworkBuild {
+    pub framework: String,
+    pub series: Version,
+    pub build: String,
+    pub cuda: Version,
+    pub cudnn: Version,
+    pub oldest_python: Option<Version>,
+    pub newest_python: Option<Version>,
+    pub source: String,
+}
+
+type Table<Row> = LazyLock<Vec<Row>>;
+
+pub static CUDA_DRIVER: Table<CudaDriver> = LazyLock::new(|| rows(include_str!("data/cuda-driver.csv")));
+pub static CUDA_ARCH: Table<CudaArch> = LazyLock::new(|| rows(include_str!("data/cuda-arch.csv")));
+pub static CUDNN: Table<CudnnSupport> = LazyLock::new(|| rows(include_str!("data/cudnn-support.csv")));
+pub static GPUS: Table<GpuModel> = LazyLock::new(|| rows(include_str!("data/gpus.csv")));
+pub static BUILDS: Table<FrameworkBuild> = LazyLock::new(|| rows(include_str!("data/framework-builds.csv")));
+
+fn rows<Row: DeserializeOwned>(table: &str) -> Vec<Row> {
+    let rows: Result<_, _> = csv::Reader::from_reader(table.as_bytes()).deserialize().collect();
+    rows.expect("tests read this built-in file")
+}
+
+impl CudnnSupport {
+    pub fn covers(&self, cudnn: &Version) -> bool {
+        cudnn.agrees_with(&self.first) || cudnn.agrees_with(&self.last) || (&self.first..=&self.last).contains(&cudnn)
+    }
+
+    pub fn lists(&self, cuda: &Version) -> bool {
+        self.cuda.split(';').filter_map(|series| series.parse().ok()).any(|series| cuda.agrees_with(&series))
+    }
+}

@@ -1,0 +1,82 @@
+//! Talks to the probe of a running cell, whatever carries its streams.
+
+use futures::{Stream, StreamExt};
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio_util::sync::CancellationToken;
+
+use super::{Job, OnCheck};
+use crate::model::{CheckReport, Event, Obstacle};
+use crate::probe::Spec;
+use crate::text;
+
+/// The reports that arrived, and why the rest did not.
+#[derive(Default)]
+pub struct Evidence {
+    pub reports: Vec<CheckReport>,
+    pub cut_short: Option<Obstacle>,
+}
+
+pub enum Chunk {
+    Events(Vec<u8>),
+    /// What the probe or the loader printed of its own troubles.
+    Complaint(Vec<u8>),
+}
+
+impl From<Obstacle> for Evidence {
+    fn from(obstacle: Obstacle) -> Self {
+        Self { reports: Vec::new(), cut_short: Some(obstacle) }
+    }
+}
+
+/// Sends the spec and reads events. `input` closes on return, which ends a probe that is still running.
+pub async fn collect(
+    job: &Job,
+    spec: &Spec,
+    mut input: impl AsyncWrite + Unpin,
+    output: impl Stream<Item = Result<Chunk, String>>,
+    on_check: OnCheck<'_>,
+    cancel: &CancellationToken,
+) -> Evidence {
+    let mut reports = Vec::new();
+    let talk = async {
+        let mut line = serde_json::to_vec(spec).map_err(|error| error.to_string())?;
+        line.push(b'\n');
+        // A probe that could not start says why on its output, which is more use than a broken pipe.
+        let _ = input.write_all(&line).await.and(input.flush().await);
+        read(output, &mut reports, on_check).await
+    };
+    let cut_short = tokio::select! {
+        outcome = talk => outcome.err().map(|why| Obstacle::Machine(format!("The probe did not finish: {why}"))),
+        () = tokio::time::sleep(job.deadline()) => Some(Obstacle::Machine("The probe stopped answering.".into())),
+        () = cancel.cancelled() => Some(Obstacle::Untested("The run was interrupted.".into())),
+    };
+    let _ = input.shutdown().await;
+    Evidence { reports, cut_short }
+}
+
+async fn read(output: impl Stream<Item = Result<Chunk, String>>, reports: &mut Vec<CheckReport>, on_check: OnCheck<'_>) -> Result<(), String> {
+    let mut output = std::pin::pin!(output);
+    let (mut pending, mut complaints, mut running) = (Vec::new(), String::new(), None);
+    while let Some(chunk) = output.next().await {
+        let bytes = match chunk? {
+            Chunk::Events(bytes) => bytes,
+            Chunk::Complaint(bytes) => {
+                complaints = text::tail(&(complaints + &String::from_utf8_lossy(&bytes)), 2000).to_owned();
+                continue;
+            }
+        };
+        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
+            pending.extend_from_slice(piece);
+            if !piece.ends_with(b"\n") {
+                continue;
+            }
+            match serde_json::from_slice(&std::mem::take(&mut pending)).map_err(|error| format!("its evidence is unreadable ({error})."))? {
+                Event::Started { check } => on_check(running.insert(check)),
+                Event::Ended { report } => reports.push(*report),
+                Event::Finished => return Ok(()),
+            }
+        }
+    }
+    let when = running.map_or("before its first check".into(), |check| format!("during `{check}`"));
+    Err(format!("it ended {when}. {}", text::printable(&complaints)).trim_end().to_owned())
+}

@@ -1,0 +1,84 @@
+//! One cell as a runtime gets it, and the environment that every runtime gives it.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::model::{Gpu, Limits};
+use crate::probe::{Action, Spec};
+
+/// The only variables of the runner that reach a cell.
+const PASSED_ON: [&str; 2] = ["CI", "TZ"];
+
+pub struct Job {
+    /// The cell's id, for labels.
+    pub name: String,
+    /// Its folders and sealed files are relative to `root`, unless they are absolute.
+    pub spec: Spec,
+    /// The cell's tree of layers.
+    pub root: PathBuf,
+    /// The folder to show as `/usr/local/cuda/lib64`.
+    pub system_stray: Option<PathBuf>,
+    /// From [`super::Runtime::prepare`].
+    pub image: Option<String>,
+    pub gpu: Option<Gpu>,
+    pub limits: Limits,
+}
+
+/// Where a cell finds things, as it sees them.
+pub struct View {
+    pub root: PathBuf,
+    pub work: PathBuf,
+    pub scratch: PathBuf,
+    pub jit_cache: PathBuf,
+    pub probe: PathBuf,
+    /// `None` leaves the cell the user's own.
+    pub home: Option<PathBuf>,
+    /// Where this machine keeps its driver, if the loader needs to be told.
+    pub host_driver: Vec<PathBuf>,
+}
+
+impl Job {
+    pub fn spec_for(&self, view: &View) -> Spec {
+        let mut spec = self.spec.clone();
+        let text = |path: &Path| path.to_string_lossy().into_owned();
+        let mut env = vec![
+            ("KNOWNGOOD_CELL", text(&view.root)),
+            ("KNOWNGOOD_WORK", text(&view.work)),
+            ("CUDA_CACHE_PATH", text(&view.jit_cache)),
+            ("CUDA_CACHE_MAXSIZE", (4_u64 << 30).to_string()),
+            ("PYTHONUNBUFFERED", "1".into()),
+        ];
+        if let Some(home) = &view.home {
+            env.extend([
+                ("HOME", text(home)),
+                // torch fails for a user id that has no name.
+                ("USER", "cell".into()),
+                ("LANG", "C.UTF-8".into()),
+                // Layers are read-only, and the cell's later checks should not compile them again.
+                ("PYTHONPYCACHEPREFIX", text(&home.join(".pycache"))),
+            ]);
+            env.extend(PASSED_ON.into_iter().filter_map(|name| Some((name, std::env::var(name).ok()?))));
+        }
+        // What the matrix sets comes later, and wins.
+        spec.env.splice(0..0, env.into_iter().map(|(name, value)| (name.to_owned(), value)));
+        for folder in spec.program_path.iter_mut().chain(&mut spec.library_path) {
+            *folder = view.root.join(&folder);
+        }
+        spec.library_path.extend(view.host_driver.iter().filter(|_| self.gpu.is_some()).cloned());
+        spec.sealed = spec.sealed.into_iter().map(|(path, sha256)| (view.root.join(path), sha256)).collect();
+        for step in &mut spec.steps {
+            if let Action::Canary { readable, writable } = &mut step.action {
+                readable.iter_mut().for_each(|path| *path = view.root.join(&path));
+                readable.push(".".into());
+                writable.extend([&view.work, &view.jit_cache].into_iter().chain(&view.home).cloned());
+            }
+        }
+        Spec { probe: view.probe.clone(), scratch: view.scratch.clone(), gpu: self.gpu.is_some(), ..spec }
+    }
+
+    /// The probe keeps the checks' own limits. Past this one, the probe itself is stuck.
+    pub fn deadline(&self) -> Duration {
+        const SLACK: Duration = Duration::from_secs(120);
+        self.spec.steps.iter().map(|step| step.timeout + SLACK).sum::<Duration>() + SLACK
+    }
+}

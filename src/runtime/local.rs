@@ -1,0 +1,127 @@
+//! Cells as plain processes. They get the files and variables that a container gets, and none of its confinement.
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, stream};
+use tokio_util::io::ReaderStream;
+use tokio_util::sync::CancellationToken;
+
+use super::evidence::{self, Chunk};
+use super::job::View;
+use super::{Evidence, ImageSource, Job, OnCheck, Runtime, hardware};
+use crate::host::glibc;
+use crate::layers::Cache;
+use crate::model::{Hardware, Library, Limits, Obstacle, Version};
+use crate::probe::{Spec, Step};
+
+/// For the probe to clear up after its input closes.
+const EXIT_GRACE: Duration = Duration::from_secs(15);
+
+pub struct Local {
+    cache: Arc<Cache>,
+    working_folder: PathBuf,
+    probe: PathBuf,
+    jit_cache: PathBuf,
+    hardware: Hardware,
+    driver_folders: Vec<PathBuf>,
+    /// Cells see the user's whole environment, for `run --here`.
+    as_it_is: bool,
+}
+
+impl Local {
+    pub async fn as_it_is(cache: &Arc<Cache>, working_folder: &Path) -> Result<Self, Obstacle> {
+        let driver = hardware::driver_library();
+        let mut local = Self {
+            cache: Arc::clone(cache),
+            working_folder: working_folder.to_owned(),
+            probe: super::own_program()?,
+            jit_cache: super::jit_cache(cache, nix::unistd::geteuid().as_raw())?,
+            hardware: Hardware::default(),
+            driver_folders: hardware::driver_folders(driver.as_deref()),
+            as_it_is: true,
+        };
+        let mut evidence = Evidence::default();
+        if let Some(driver) = driver {
+            let libraries = [(Library::Driver, driver.to_string_lossy().into_owned())].into();
+            let spec = Spec { steps: vec![Step::load_check(Library::Driver.key())], libraries, ..Spec::default() };
+            let (name, root) = (String::new(), working_folder.to_owned());
+            let job = Job { name, spec, root, system_stray: None, image: None, gpu: None, limits: Limits::default() };
+            evidence = local.execute(&job, &|_| {}, &CancellationToken::new()).await;
+        }
+        local.hardware = evidence.cut_short.map_or_else(|| Ok(hardware::from_report(evidence.reports.first())), Err)?;
+        Ok(local)
+    }
+
+    /// Cells see only the variables that a container would, and `PATH`.
+    pub async fn confined(cache: &Arc<Cache>, working_folder: &Path) -> Result<Self, Obstacle> {
+        Ok(Self { as_it_is: false, ..Self::as_it_is(cache, working_folder).await? })
+    }
+
+    async fn run(&self, job: &Job, on_check: OnCheck<'_>, cancel: &CancellationToken) -> std::io::Result<Evidence> {
+        let folder = self.cache.scratch()?;
+        let [work, scratch, home, temporary] = ["work", "probe", "home", "tmp"].map(|name| folder.path().join(name));
+        [&work, &home, &temporary].into_iter().try_for_each(std::fs::create_dir)?;
+        let spec = job.spec_for(&View {
+            root: job.root.clone(),
+            work,
+            scratch,
+            jit_cache: self.jit_cache.clone(),
+            probe: self.probe.clone(),
+            home: (!self.as_it_is).then_some(home),
+            host_driver: if self.as_it_is { Vec::new() } else { self.driver_folders.clone() },
+        });
+        let mut command = tokio::process::Command::new(&self.probe);
+        if !self.as_it_is {
+            command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).env("TMPDIR", temporary);
+            command.env("CUDA_VISIBLE_DEVICES", job.gpu.as_ref().map_or("", |gpu| &gpu.uuid));
+        }
+        // In a group of its own, so that Ctrl-C reaches it through the run and not as a crash.
+        command.args(["probe", "supervise"]).current_dir(&self.working_folder).process_group(0);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let (Some(input), Some(events), Some(complaints)) = (child.stdin.take(), child.stdout.take(), child.stderr.take()) else {
+            return Err(std::io::Error::other("its pipes are missing"));
+        };
+        let output = stream::select(
+            ReaderStream::with_capacity(events, 1 << 16).map(|read| read.map(|bytes| Chunk::Events(bytes.into()))),
+            ReaderStream::new(complaints).map(|read| read.map(|bytes| Chunk::Complaint(bytes.into()))),
+        );
+        let output = output.map(|read| read.map_err(|error| error.to_string()));
+        let mut evidence = evidence::collect(job, &spec, input, output, on_check, cancel).await;
+        if tokio::time::timeout(EXIT_GRACE, child.wait()).await.is_err() {
+            child.start_kill()?;
+        }
+        if !self.as_it_is {
+            // The tree is gone after the run, and its path would publish the user's name.
+            let reports = serde_json::to_string(&evidence.reports)?;
+            let root = serde_json::to_string(&job.root)?;
+            evidence.reports = serde_json::from_str(&reports.replace(root.trim_matches('"'), "$KNOWNGOOD_CELL"))?;
+        }
+        Ok(evidence)
+    }
+}
+
+impl Runtime for Local {
+    fn name(&self) -> &'static str {
+        "local"
+    }
+
+    fn hardware(&self) -> &Hardware {
+        &self.hardware
+    }
+
+    fn host_glibc(&self) -> Option<Version> {
+        glibc::version()
+    }
+
+    fn prepare<'a>(&'a self, _: &'a ImageSource) -> BoxFuture<'a, Result<String, Obstacle>> {
+        async { Err(Obstacle::Untested("The local runtime has no images.".into())) }.boxed()
+    }
+
+    fn execute<'a>(&'a self, job: &'a Job, on_check: OnCheck<'a>, cancel: &'a CancellationToken) -> BoxFuture<'a, Evidence> {
+        self.run(job, on_check, cancel).map(|ran| ran.unwrap_or_else(|error| Obstacle::while_trying("start the probe")(error).into())).boxed()
+    }
+}

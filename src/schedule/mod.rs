@@ -1,0 +1,75 @@
+//! The one owner of a run's state: which cell is next, and which slot and GPU it gets.
+//! It must not print, or know which runtime it has.
+
+mod cell;
+mod here;
+mod placement;
+mod plan;
+mod slots;
+mod steps;
+
+use std::collections::HashMap;
+
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+
+pub use cell::{Outcome, Runner, fetch};
+pub use here::run_here;
+pub use plan::{Planned, Supplies, download_size, resolve};
+pub use steps::builtins;
+
+use crate::model::Obstacle;
+use cell::Ready;
+use slots::Slots;
+
+/// How many cells may be fetching or waiting, each with its file tree in memory, beside those that run.
+const LOOK_AHEAD: usize = 32;
+
+enum Step {
+    Prepared(usize, Result<Box<Ready>, Obstacle>),
+    Ran { index: usize, gpu: Option<usize>, next: Next },
+}
+
+enum Next {
+    Done(Box<Outcome>),
+    /// Its driver turned out not to run on the GPU.
+    Again(Box<Ready>),
+}
+
+/// Runs each cell as soon as its layers and a slot are there, and hands every cell's outcome to `finish` once.
+pub async fn run(runner: &Runner<'_>, plans: &[Planned], jobs: usize, mut finish: impl FnMut(usize, Outcome)) {
+    let mut slots = Slots::new(jobs, runner.runtime.hardware().gpus.len());
+    let mut upcoming = plans.iter().enumerate();
+    let mut waiting: HashMap<usize, Box<Ready>> = HashMap::new();
+    let mut steps = FuturesUnordered::new();
+    loop {
+        while steps.len() + waiting.len() < jobs.saturating_add(LOOK_AHEAD) {
+            let Some((index, plan)) = upcoming.next() else { break };
+            steps.push(runner.prepare(plan).map(move |ready| Step::Prepared(index, ready)).boxed_local());
+        }
+        while let Some((index, gpu)) = slots.grant() {
+            let Some(ready) = waiting.remove(&index) else { continue };
+            steps.push(runner.execute(&plans[index], ready, gpu).map(move |next| Step::Ran { index, gpu, next }).boxed_local());
+        }
+        let (index, ready) = match steps.next().await {
+            None => return,
+            Some(Step::Prepared(index, Ok(ready))) => (index, ready),
+            Some(Step::Prepared(index, Err(obstacle))) => {
+                finish(index, runner.stopped(&plans[index], &obstacle));
+                continue;
+            }
+            Some(Step::Ran { index, gpu, next }) => {
+                slots.release(gpu);
+                match next {
+                    Next::Again(ready) => (index, ready),
+                    Next::Done(outcome) => {
+                        finish(index, *outcome);
+                        continue;
+                    }
+                }
+            }
+        };
+        slots.request(index, ready.placement.gpus.clone());
+        waiting.insert(index, ready);
+    }
+}

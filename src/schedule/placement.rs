@@ -1,0 +1,121 @@
+//! Which driver and which GPUs a cell can have on this runner.
+
+use crate::layers::DriverLayer;
+use crate::model::{Cell, DriverMode, Hardware, Obstacle, Pick, StrayAction};
+use crate::rules;
+
+#[derive(Debug, PartialEq)]
+pub struct Placement {
+    /// `None` for a cell without a driver.
+    pub mode: Option<DriverMode>,
+    /// Any one of these will do. Empty if the cell gets none.
+    pub gpus: Vec<usize>,
+    /// Why it gets none on a runner that has one.
+    pub note: Option<String>,
+}
+
+/// The GPUs that answer to the cell's `gpu`.
+fn candidates(cell: &Cell, hardware: &Hardware) -> Vec<usize> {
+    (0..hardware.gpus.len()).filter(|index| cell.written("gpu").is_none_or(|wanted| hardware.gpus[*index].answers_to(wanted))).collect()
+}
+
+fn wants_gpu(cell: &Cell) -> bool {
+    let has_gpu_command = cell.workloads.iter().any(|workload| workload.command.as_ref().is_some_and(|command| command.gpu));
+    cell.has_stack() || has_gpu_command || cell.written("gpu").is_some()
+}
+
+pub fn needs_driver_layer(cell: &Cell, hardware: &Hardware) -> bool {
+    let host_serves = !hardware.gpus.is_empty()
+        && match cell.pick("driver") {
+            Pick::Implied => true,
+            Pick::Series(branch) => hardware.driver.as_ref().is_some_and(|driver| driver.starts_with(branch)),
+            _ => false,
+        };
+    cell.has_stack() && !host_serves
+}
+
+/// Whatever rules a cell out before anything is downloaded for it.
+pub fn check(cell: &Cell, hardware: &Hardware, has_images: bool) -> Result<(), Obstacle> {
+    let untested = |why: String| Err(Obstacle::Untested(why));
+    match (cell.written("os"), cell.stray().map(|stray| &stray.action)) {
+        (Some("windows"), _) => return untested("This runner is Linux, and the cell is for Windows.".into()),
+        (Some(os), _) if !has_images => return untested(format!("The local runtime cannot supply the OS {os}; that takes a container engine.")),
+        (_, Some(StrayAction::InSystem(_))) if !has_images => {
+            return untested("The local runtime does not write to /usr/local/cuda; this stray takes a container engine.".into());
+        }
+        _ => {}
+    }
+    match (&hardware.fault, cell.written("gpu")) {
+        (Some(fault), _) if wants_gpu(cell) => Err(Obstacle::Machine(fault.clone())),
+        (_, Some(wanted)) if candidates(cell, hardware).is_empty() => untested(format!("This runner has no {wanted} GPU.")),
+        _ => Ok(()),
+    }
+}
+
+pub fn place(cell: &Cell, hardware: &Hardware, layer: Option<&DriverLayer>) -> Result<Placement, Obstacle> {
+    let mut gpus = if wants_gpu(cell) { candidates(cell, hardware) } else { Vec::new() };
+    let Some(layer) = layer else {
+        return Ok(Placement { mode: (!gpus.is_empty()).then_some(DriverMode::Host), gpus, note: None });
+    };
+    let Some(host) = hardware.driver.as_ref().filter(|_| !gpus.is_empty()) else { return load_only(cell, None) };
+    let version = &layer.version;
+    if version == host {
+        return Ok(Placement { mode: Some(DriverMode::Host), gpus, note: None });
+    }
+    gpus.retain(|index| !rules::lacks_forward_compatibility(&hardware.gpus[*index]));
+    let why_not = if version < host {
+        format!("Driver {version} is older than this runner's {host}, so it cannot use the GPU.")
+    } else if layer.runs_on.as_ref().is_some_and(|branches| !branches.contains(&host.major())) {
+        format!("Driver {version} does not run over this runner's {host}, so it cannot use the GPU.")
+    } else if gpus.is_empty() {
+        format!("Driver {version} could run over this runner's {host} only on a data-centre GPU.")
+    } else {
+        return Ok(Placement { mode: Some(DriverMode::ForwardCompat), gpus, note: None });
+    };
+    load_only(cell, Some(why_not))
+}
+
+/// A cell that names a GPU is not tested by a run without it.
+pub fn load_only(cell: &Cell, note: Option<String>) -> Result<Placement, Obstacle> {
+    match cell.written("gpu") {
+        Some(_) => Err(Obstacle::Untested(note.unwrap_or("This runner's driver gives no version, so no other can be put over it.".into()))),
+        None => Ok(Placement { mode: Some(DriverMode::LoadOnly), gpus: Vec::new(), note }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::matrix::Matrix;
+    use crate::model::{Gpu, v};
+
+    fn cell(row: &str) -> Cell {
+        Matrix::parse("m", format!("include: [{{ {row} }}]").as_bytes(), &[]).unwrap().cells.remove(0)
+    }
+
+    fn runner(name: &str) -> Hardware {
+        Hardware { driver: Some(v("570.26")), gpus: vec![Gpu { name: name.into(), capability: v("9.0"), uuid: String::new() }], fault: None }
+    }
+
+    #[test]
+    fn the_host_serves_auto_and_its_own_branch() {
+        let needs = |row, hardware: &Hardware| needs_driver_layer(&cell(row), hardware);
+        let h100 = runner("NVIDIA H100 PCIe");
+        assert!(!needs("cuda: 12.9", &h100) && !needs("cuda: 12.9, driver: 570", &h100));
+        assert!(needs("cuda: 12.9, driver: 575", &h100) && needs("cuda: 12.9", &Hardware::default()));
+        assert!(!needs("python: 3.12, driver: 575", &Hardware::default()));
+    }
+
+    #[test]
+    fn only_a_newer_listed_driver_on_a_data_centre_gpu_gets_the_device() {
+        let mode = |row, gpu, version, branch| {
+            let layer = DriverLayer { version: v(version), runs_on: Some(vec![branch]) };
+            place(&cell(row), &runner(gpu), Some(&layer)).map(|placement| (placement.mode.unwrap(), placement.gpus.len())).ok()
+        };
+        assert_eq!(mode("cuda: 12", "NVIDIA H100 PCIe", "575.57", 570), Some((DriverMode::ForwardCompat, 1)));
+        assert_eq!(mode("cuda: 12", "NVIDIA H100 PCIe", "575.57", 535), Some((DriverMode::LoadOnly, 0)));
+        assert_eq!(mode("cuda: 12", "NVIDIA H100 PCIe", "550.54", 570), Some((DriverMode::LoadOnly, 0)));
+        assert_eq!(mode("cuda: 12", "NVIDIA GeForce RTX 4090", "575.57", 570), Some((DriverMode::LoadOnly, 0)));
+        assert_eq!(mode("cuda: 12, gpu: sm_90", "NVIDIA H100 PCIe", "550.54", 570), None);
+    }
+}

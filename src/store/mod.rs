@@ -1,0 +1,9 @@
+//! Keeps and compares runs. It must not render.
+
+mod folder;
+mod log;
+mod merge;
+pub mod timings;
+
+pub use folder::Folder;
+pub use log::transcript;
