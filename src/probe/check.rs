@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::native;
-use crate::model::{Fact, Fault, Library};
+use crate::model::{Fact, Fault, Library, Status};
 
 /// The argument of `knowngood probe check`, as JSON.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -41,12 +41,39 @@ impl From<Fault> for Stop {
     }
 }
 
+impl From<Status> for Stop {
+    fn from(status: Status) -> Self {
+        Fault::Call { status, variant: None }.into()
+    }
+}
+
+impl Stop {
+    /// The status of the call that failed, if that is why.
+    pub fn status(&self) -> Option<&Status> {
+        match self {
+            Self::Fault(fault) => match fault.as_ref() {
+                Fault::Call { status, .. } => Some(status),
+                _ => None,
+            },
+            Self::Skip(_) => None,
+        }
+    }
+}
+
 pub struct Check {
     pub request: Request,
     facts: File,
 }
 
 impl Check {
+    /// The name by which to open one of the cell's libraries.
+    pub fn library(&self, library: Library) -> Result<&str, Stop> {
+        self.request.libraries.get(&library).map(String::as_str).ok_or_else(|| {
+            let message = format!("{} needs {}, which the cell lacks", self.request.name, library.title());
+            Fault::Harness { message }.into()
+        })
+    }
+
     /// Writes at once, because the next call into a library may end the process.
     pub fn report(&self, fact: Fact) {
         let written = serde_json::to_vec(&fact).map_err(io::Error::from).and_then(|mut line| {

@@ -1,5 +1,15 @@
 //! Checks that call the CUDA libraries directly.
 
+mod cudnn;
+mod device;
+mod ffi;
+mod load;
+mod reference;
+mod session;
+mod tensor;
+mod tolerance;
+mod workloads;
+
 use super::check::{Check, Stop};
 use crate::model::{Fault, Library};
 
@@ -11,13 +21,26 @@ pub struct Workload {
     run: fn(&Check) -> Result<(), Stop>,
 }
 
-pub const WORKLOADS: &[Workload] = &[];
+pub const WORKLOADS: &[Workload] = &[
+    Workload { name: "memcpy", needs: &[Library::Cudart], run: workloads::memcpy::run },
+    Workload { name: "pool-backward", needs: &[Library::Cudnn], run: workloads::pool_backward::run },
+    Workload {
+        name: "batchnorm-backward",
+        needs: &[Library::Cudnn],
+        run: workloads::batchnorm_backward::run,
+    },
+];
 
 /// Runs the load check or the workload that the request names.
 pub fn run(check: &Check) -> Result<(), Stop> {
     let name = &check.request.name;
-    match WORKLOADS.iter().find(|workload| workload.name == name) {
-        Some(workload) => (workload.run)(check),
-        None => Err(Fault::Harness { message: format!("there is no check named {name}") }.into()),
+    if let Some(library) = Library::ALL.into_iter().find(|library| library.key() == name) {
+        load::library(check, library)
+    } else if let Some(part) = name.strip_prefix("cudnn-") {
+        load::cudnn_part(check, part)
+    } else if let Some(workload) = WORKLOADS.iter().find(|workload| workload.name == name) {
+        (workload.run)(check)
+    } else {
+        Err(Fault::Harness { message: format!("there is no check named {name}") }.into())
     }
 }

@@ -1,0 +1,61 @@
+//! Reads the files of `table/` as Rust. `tests/headers.rs` reads the same files as C, where `when`
+//! names the headers that have an entry.
+
+macro_rules! types {
+    (enums: $($enum:ident),+; $(integers: $($integer:ident),+;)? $(handles: $($handle:ident),+;)?) => {
+        // Never a Rust enum: a newer library may answer with a value that we do not know.
+        $(pub type $enum = c_int;)+
+        $($(pub type $integer = c_int;)+)?
+        $($(pub type $handle = *mut c_void;)+)?
+    };
+}
+
+macro_rules! structs {
+    ($name:ident $(| $alias:ident)* { $($field:ident: $type:ty),+ }) => {
+        #[repr(C)]
+        #[derive(Clone, Copy, Default)]
+        pub struct $name { $(pub $field: $type),+ }
+        $(pub type $alias = $name;)*
+    };
+}
+
+macro_rules! constants {
+    ($($(#[when = $when:literal])? $name:ident = $value:literal;)+) => {
+        $(pub const $name: c_int = $value;)+
+    };
+}
+
+macro_rules! statuses {
+    ($($(#[when = $when:literal])? $name:ident = $value:literal;)+) => {
+        pub const STATUSES: &[(c_int, &str)] = &[$(($value, stringify!($name))),+];
+    };
+}
+
+/// Makes a method of each function. One that names no return type returns the library's status,
+/// and any but 0 becomes a fault.
+macro_rules! functions {
+    ($api:ident -> $status:ty;
+     $($(#[when = $when:literal])? $name:ident($($argument:ident: $type:ty),*) $(-> $value:ty)?;)+) => {
+        #[allow(clippy::too_many_arguments)]
+        impl $api {
+            $(functions!(@method $status; $name($($argument: $type),*) $(-> $value)?);)+
+        }
+    };
+    (@method $status:ty; $name:ident($($argument:ident: $type:ty),*)) => {
+        pub unsafe fn $name(&self, $($argument: $type),*) -> Result<(), Stop> {
+            // SAFETY: the table has the header's signature, and the caller keeps the function's contract.
+            let code = unsafe {
+                self.0.symbol::<unsafe extern "C" fn($($type),*) -> $status>(stringify!($name))?($($argument),*)
+            };
+            if code == 0 { Ok(()) } else { Err(self.status(stringify!($name), code).into()) }
+        }
+    };
+    (@method $status:ty; $name:ident($($argument:ident: $type:ty),*) -> $value:ty) => {
+        pub unsafe fn $name(&self, $($argument: $type),*) -> Result<$value, Stop> {
+            // SAFETY: as above.
+            Ok(unsafe {
+                self.0.symbol::<unsafe extern "C" fn($($type),*) -> $value>(stringify!($name))?($($argument),*)
+            })
+        }
+    };
+}

@@ -1,0 +1,101 @@
+//! Opens shared libraries, and asks the system's loader how it would search.
+
+use std::error::Error;
+use std::ffi::{c_char, c_uint, c_void};
+use std::path::PathBuf;
+
+use libloading::os::unix::{Library as Handle, RTLD_LAZY};
+use nix::libc;
+
+use super::text;
+use crate::model::{Fault, Library};
+use crate::probe::check::Stop;
+
+/// A library that stays open until the process ends: CUDA's do not survive being unloaded.
+#[derive(Clone, Copy)]
+pub struct Loaded {
+    library: Library,
+    handle: &'static Handle,
+}
+
+impl Loaded {
+    pub fn open(library: Library, name: &str) -> Result<Self, Stop> {
+        let handle = open(name).map_err(|message| Fault::Load { name: name.to_owned(), message })?;
+        Ok(Self { library, handle })
+    }
+
+    /// # Safety
+    /// `T` is the symbol's type.
+    pub unsafe fn symbol<T: Copy>(&self, name: &str) -> Result<T, Stop> {
+        // SAFETY: the caller's promise; the library is never closed.
+        match unsafe { self.handle.get::<T>(name) } {
+            Ok(symbol) => Ok(*symbol),
+            Err(_) => Err(Fault::Symbol { library: self.library, symbol: name.to_owned() }.into()),
+        }
+    }
+}
+
+/// Fails in the loader's own words.
+pub fn open(name: &str) -> Result<&'static Handle, String> {
+    // SAFETY: running the library's initialisers is what a check is for, in a process of its own.
+    match unsafe { Handle::new(name) } {
+        Ok(handle) => Ok(Box::leak(Box::new(handle))),
+        Err(error) => Err(error.source().map_or_else(|| error.to_string(), ToString::to_string)),
+    }
+}
+
+/// Opens `name` as a `dlopen` inside the loaded library `opener` would.
+pub fn open_as(opener: &str, name: &str) -> Result<(), String> {
+    let mut folders = already_open(opener).map(search_path).unwrap_or_default();
+    // What both lists end in is left to the loader, which also knows its cache.
+    let mut ours = search_path(Handle::this());
+    while folders.last().is_some_and(|last| ours.pop().as_ref() == Some(last)) {
+        folders.pop();
+    }
+    let found = folders.iter().map(|folder| folder.join(name)).find(|file| file.exists());
+    open(&found.map_or_else(|| name.into(), |file| file.to_string_lossy().into_owned())).map(drop)
+}
+
+fn already_open(name: &str) -> Option<Handle> {
+    // SAFETY: with RTLD_NOLOAD nothing new is run.
+    unsafe { Handle::open(Some(name), RTLD_LAZY | libc::RTLD_NOLOAD) }.ok()
+}
+
+/// glibc's `Dl_serinfo`, which `count` entries and then their strings follow.
+#[repr(C)]
+struct SearchInfo {
+    bytes: usize,
+    count: c_uint,
+    entries: [SearchEntry; 0],
+}
+
+#[repr(C)]
+struct SearchEntry {
+    folder: *const c_char,
+    flags: c_uint,
+}
+
+/// The folders that the loader tries for this object, in order: RPATH, the library path, RUNPATH
+/// and the system's.
+fn search_path(object: Handle) -> Vec<PathBuf> {
+    let object = object.into_raw();
+    // Room for the one entry that the C declaration has.
+    let mut words = vec![0_usize; (size_of::<SearchInfo>() + size_of::<SearchEntry>()) / size_of::<usize>()];
+    // SAFETY: dlinfo(3): the first request gives the size, and the second fills a buffer of that
+    // size which starts with the first answer.
+    unsafe {
+        if libc::dlinfo(object, libc::RTLD_DI_SERINFOSIZE, words.as_mut_ptr().cast::<c_void>()) != 0 {
+            return Vec::new();
+        }
+        words.resize(words.len() + words[0].div_ceil(size_of::<usize>()), 0);
+        let info = words.as_mut_ptr().cast::<SearchInfo>();
+        if libc::dlinfo(object, libc::RTLD_DI_SERINFO, info.cast()) != 0 {
+            return Vec::new();
+        }
+        let entries = std::slice::from_raw_parts(
+            (&raw const (*info).entries).cast::<SearchEntry>(),
+            (*info).count as usize,
+        );
+        entries.iter().filter_map(|entry| text(entry.folder)).map(PathBuf::from).collect()
+    }
+}

@@ -1,0 +1,144 @@
+//! Batch normalisation in training. The shape of `scale` says what shares statistics: each channel
+//! (1×C×1×1), or each activation (1×C×H×W).
+
+use rand::Rng;
+
+use super::Exact;
+use crate::probe::native::tensor::{Element, Shape, Tensor};
+
+/// Frameworks keep 1e-5 in a float, which widens to just under the double 1e-5.
+pub const EPSILON: f64 = 1e-5_f32 as f64;
+/// The weight of a batch in the running statistics.
+pub const MOMENTUM: f64 = 0.1;
+
+/// `T` is a tensor on the host or on the device.
+pub struct Parameters<T> {
+    pub scale: T,
+    pub bias: T,
+    pub running_mean: T,
+    pub running_variance: T,
+}
+
+impl Parameters<Tensor> {
+    pub fn random(shape: Shape, rng: &mut impl Rng) -> Self {
+        let mut within = |bounds| Tensor::uniform(shape, bounds, Element::F32, rng);
+        Self {
+            scale: within([0.5, 1.5]),
+            bias: within([-1.0, 1.0]),
+            running_mean: within([-0.5, 0.5]),
+            running_variance: within([0.1, 0.5]),
+        }
+    }
+}
+
+pub struct Forward {
+    pub y: Exact,
+    pub mean: Exact,
+    pub inverse_deviation: Exact,
+    pub running_mean: Exact,
+    pub running_variance: Exact,
+}
+
+pub struct Gradients<T> {
+    pub dx: T,
+    pub dscale: T,
+    pub dbias: T,
+}
+
+pub fn forward(x: &Tensor, parameters: &Parameters<Tensor>) -> Forward {
+    let shape = parameters.scale.shape;
+    let count = x.values.len() / parameters.scale.values.len();
+    let [y, mean, inverse_deviation, running_mean, running_variance] =
+        [x.shape, shape, shape, shape, shape].map(|shape| Exact::zeros(shape, count));
+    let mut out = Forward { y, mean, inverse_deviation, running_mean, running_variance };
+    for (at, group) in groups(x, shape).iter().enumerate() {
+        let (scale, bias) = (parameters.scale.values[at], parameters.bias.values[at]);
+        for &index in &group.members {
+            let (normal, size) = group.normalise(x.values[index]);
+            out.y.set(index, scale * normal + bias, scale.abs() * size + bias.abs());
+        }
+        out.mean.set(at, group.mean, group.mean_size);
+        out.inverse_deviation.set(at, group.inverse_deviation, group.inverse_deviation * group.condition);
+        let blend = |running: &mut Exact, old: &Tensor, new: f64, size: f64| {
+            let kept = (1.0 - MOMENTUM) * old.values[at];
+            running.set(at, kept + MOMENTUM * new, kept.abs() + MOMENTUM * size);
+        };
+        blend(&mut out.running_mean, &parameters.running_mean, group.mean, group.mean_size);
+        let unbiased = count as f64 / (count - 1) as f64;
+        let (variance, size) = (group.variance * unbiased, group.mean_square * unbiased);
+        blend(&mut out.running_variance, &parameters.running_variance, variance, size);
+    }
+    out
+}
+
+pub fn backward(x: &Tensor, scale: &Tensor, dy: &Tensor) -> Gradients<Exact> {
+    let count = x.values.len() / scale.values.len();
+    // dx rests on two sums in a row: the statistics, then dscale.
+    let [mut dx, mut dscale, mut dbias] =
+        [x.shape, scale.shape, scale.shape].map(|shape| Exact::zeros(shape, 2 * count));
+    for (at, group) in groups(x, scale.shape).iter().enumerate() {
+        let (mut along, mut along_size) = (0.0, 0.0);
+        for &index in &group.members {
+            let (normal, size) = group.normalise(x.values[index]);
+            along += dy.values[index] * normal;
+            along_size += dy.values[index].abs() * size;
+            dbias.add(at, dy.values[index]);
+        }
+        dscale.set(at, along, along_size);
+        let gain = scale.values[at] * group.inverse_deviation;
+        for &index in &group.members {
+            let (normal, size) = group.normalise(x.values[index]);
+            let value = dy.values[index] - (dbias.tensor.values[at] + normal * along) / count as f64;
+            let size = dy.values[index].abs() * group.condition
+                + (dbias.magnitudes[at] + size * along_size) / count as f64;
+            dx.set(index, gain * value, gain.abs() * size);
+        }
+    }
+    Gradients { dx, dscale, dbias }
+}
+
+/// The elements that share statistics.
+struct Group {
+    members: Vec<usize>,
+    mean: f64,
+    mean_size: f64,
+    mean_square: f64,
+    variance: f64,
+    inverse_deviation: f64,
+    /// How much rounding grows in a variance that is taken as E[x²] − E[x]², as kernels may.
+    condition: f64,
+}
+
+impl Group {
+    /// The normalised value and its magnitude.
+    fn normalise(&self, value: f64) -> (f64, f64) {
+        let size = value.abs() + self.mean_size;
+        let normal = (value - self.mean) * self.inverse_deviation;
+        (normal, (size * self.inverse_deviation).max(normal.abs() * self.condition))
+    }
+}
+
+fn groups(x: &Tensor, parameters: Shape) -> Vec<Group> {
+    let count: usize = parameters.iter().product();
+    let run = x.values.len() / x.shape[0] / count;
+    let mut members = vec![Vec::new(); count];
+    (0..x.values.len()).for_each(|index| members[index / run % count].push(index));
+    let group = |members: Vec<usize>| {
+        let average = |of: &dyn Fn(f64) -> f64| {
+            members.iter().map(|&index| of(x.values[index])).sum::<f64>() / members.len() as f64
+        };
+        let mean = average(&|value| value);
+        let variance = average(&|value| (value - mean) * (value - mean));
+        let mean_square = average(&|value| value * value);
+        Group {
+            mean,
+            mean_size: average(&f64::abs),
+            mean_square,
+            variance,
+            inverse_deviation: 1.0 / (variance + EPSILON).sqrt(),
+            condition: (mean_square + EPSILON) / (variance + EPSILON),
+            members,
+        }
+    };
+    members.into_iter().map(group).collect()
+}

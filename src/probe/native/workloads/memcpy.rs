@@ -1,0 +1,83 @@
+//! `memcpy`: copies through the cell's own CUDA runtime, which cuDNN alone never calls.
+
+use std::ffi::c_void;
+
+use crate::probe::check::{Check, Stop};
+use crate::probe::native::ffi::cudart::*;
+use crate::probe::native::ffi::{Cudart, answer};
+use crate::probe::native::reference::Exact;
+use crate::probe::native::session::{Need, on_gpu};
+use crate::probe::native::tensor::{Element, Format, POISON, Shape, Tensor};
+use crate::probe::native::tolerance::Arithmetic;
+
+/// Over 64 KiB, below which a copy takes another path, and a multiple of no page or vector size.
+const SHAPE: Shape = [1, 1, 1, 20_011];
+
+pub fn run(check: &Check) -> Result<(), Stop> {
+    let cudart = Cudart::open(check)?;
+    on_gpu(check, |session| {
+        for (name, hops) in [("round trip", 0), ("device to device", 1)] {
+            session.variant(name, Need::Required, |rng| {
+                let sent = Tensor::signed(SHAPE, Element::F32, rng);
+                let mut memory = Memory::holding(cudart, &sent.encode(Format::BASELINE))?;
+                for _ in 0..hops {
+                    let copy = Memory::poisoned(cudart, memory.bytes)?;
+                    memory.copy_to(&copy)?;
+                    memory = copy;
+                }
+                let received = Tensor::decode(&memory.read()?, SHAPE, Format::BASELINE);
+                session.compare("copy", &received, &Exact::copy_of(&sent), Arithmetic::Copy)
+            })?;
+        }
+        Ok(())
+    })
+}
+
+/// Device memory from the runtime.
+struct Memory {
+    cudart: Cudart,
+    address: *mut c_void,
+    bytes: usize,
+}
+
+impl Memory {
+    fn poisoned(cudart: Cudart, bytes: usize) -> Result<Self, Stop> {
+        // SAFETY: writes one pointer.
+        let address = answer(|address| unsafe { cudart.cudaMalloc(address, bytes) })?;
+        let memory = Self { cudart, address, bytes };
+        // SAFETY: the whole allocation.
+        unsafe { cudart.cudaMemset(address, POISON.into(), bytes) }?;
+        Ok(memory)
+    }
+
+    fn holding(cudart: Cudart, data: &[u8]) -> Result<Self, Stop> {
+        let memory = Self::poisoned(cudart, data.len())?;
+        // SAFETY: both sides have this length.
+        unsafe {
+            cudart.cudaMemcpy(memory.address, data.as_ptr().cast(), data.len(), cudaMemcpyHostToDevice)
+        }?;
+        Ok(memory)
+    }
+
+    fn copy_to(&self, other: &Self) -> Result<(), Stop> {
+        let bytes = self.bytes.min(other.bytes);
+        // SAFETY: within both allocations.
+        unsafe { self.cudart.cudaMemcpy(other.address, self.address, bytes, cudaMemcpyDeviceToDevice) }
+    }
+
+    fn read(&self) -> Result<Vec<u8>, Stop> {
+        let mut data = vec![POISON; self.bytes];
+        // SAFETY: both sides have this length.
+        unsafe {
+            self.cudart.cudaMemcpy(data.as_mut_ptr().cast(), self.address, self.bytes, cudaMemcpyDeviceToHost)
+        }?;
+        Ok(data)
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        // SAFETY: ours, and freed once.
+        let _ = unsafe { self.cudart.cudaFree(self.address) };
+    }
+}
