@@ -22,3 +22,54 @@ pub struct Timing {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub throttled: Vec<String>,
 }
+
+impl Timing {
+    /// `None` unless there are samples and each is a positive time.
+    pub fn from_samples(name: String, samples_us: Vec<f64>) -> Option<Self> {
+        if !samples_us.iter().all(|&sample| sample.is_finite() && sample > 0.0) {
+            return None;
+        }
+        let median_us = median(&samples_us)?;
+        let mut sorted = samples_us.clone();
+        sorted.sort_by(f64::total_cmp);
+        // How many samples lie under the true median is binomial, whatever their distribution.
+        let count = sorted.len() as f64;
+        let outside = ((count - 1.0) / 2.0 - 0.98 * count.sqrt()).floor().max(0.0) as usize;
+        let interval_us = [sorted[outside], sorted[sorted.len() - 1 - outside]];
+        let (gb_per_s, tflop_per_s, sm_clock_mhz, throttled) = Default::default();
+        Some(Self {
+            name,
+            median_us,
+            interval_us,
+            samples_us,
+            gb_per_s,
+            tflop_per_s,
+            sm_clock_mhz,
+            throttled,
+        })
+    }
+}
+
+pub fn median(values: &[f64]) -> Option<f64> {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    Some((sorted.get(sorted.len() / 2)? + sorted[(sorted.len() - 1) / 2]) / 2.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_interval_of_25_samples_runs_from_the_8th_to_the_18th() {
+        let timing = Timing::from_samples(String::new(), (1..=25).rev().map(f64::from).collect()).unwrap();
+        assert_eq!((timing.median_us, timing.interval_us), (13.0, [8.0, 18.0]));
+    }
+
+    #[test]
+    fn what_is_no_time_makes_no_timing() {
+        for samples in [vec![], vec![1.0, 0.0], vec![f64::NAN], vec![f64::INFINITY]] {
+            assert_eq!(Timing::from_samples(String::new(), samples), None);
+        }
+    }
+}

@@ -8,26 +8,10 @@ use cudarc::driver::sys::CUdeviceptr;
 use cudarc::driver::{DriverError, result as cuda};
 
 use super::ffi::driver::*;
-use super::ffi::{Driver, answer};
+use super::ffi::{Driver, answer, cudarc_binding};
 use super::tensor::{Format, POISON, Shape, Tensor};
 use crate::model::{Fault, Gpu, Version};
 use crate::probe::check::{Check, Stop};
-
-/// What we call through cudarc, which panics where a symbol is missing.
-const CUDARC_SYMBOLS: [&str; 12] = [
-    "cuMemAlloc_v2",
-    "cuMemFree_v2",
-    "cuMemGetInfo_v2",
-    "cuMemsetD8_v2",
-    "cuMemcpyHtoD_v2",
-    "cuMemcpyDtoH_v2",
-    "cuMemcpyDtoD_v2",
-    "cuEventCreate",
-    "cuEventRecord",
-    "cuEventElapsedTime",
-    "cuEventDestroy_v2",
-    "cuLaunchKernel",
-];
 
 /// Starts the driver and counts its devices. None is a fault.
 pub fn count(driver: Driver) -> Result<c_int, Stop> {
@@ -67,7 +51,7 @@ pub struct Device {
 impl Device {
     pub fn open(check: &Check) -> Result<Self, Stop> {
         let driver = Driver::open(check)?;
-        CUDARC_SYMBOLS.into_iter().try_for_each(|symbol| driver.require(symbol))?;
+        cudarc_binding::bind(check, driver)?;
         count(driver)?;
         let gpu = describe(driver, 0)?;
         // SAFETY: each call writes one value, or takes what the call before it gave.
@@ -165,7 +149,7 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        // SAFETY: ours, and freed once. A failure here repeats one that was already reported.
+        // SAFETY: ours, and freed once; the driver first waits for kernels that use it.
         let _ = unsafe { cuda::free_sync(self.address) };
     }
 }

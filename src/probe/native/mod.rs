@@ -1,5 +1,7 @@
 //! Checks that call the CUDA libraries directly.
 
+mod bench;
+mod clocks;
 mod cudnn;
 mod device;
 mod ffi;
@@ -11,6 +13,7 @@ mod tolerance;
 mod workloads;
 
 use super::check::{Check, Stop};
+use crate::model::Library::{Cublas, Cudart, Cudnn, Nvrtc};
 use crate::model::{Fault, Library};
 
 /// A built-in GPU workload.
@@ -22,13 +25,14 @@ pub struct Workload {
 }
 
 pub const WORKLOADS: &[Workload] = &[
-    Workload { name: "memcpy", needs: &[Library::Cudart], run: workloads::memcpy::run },
-    Workload { name: "pool-backward", needs: &[Library::Cudnn], run: workloads::pool_backward::run },
-    Workload {
-        name: "batchnorm-backward",
-        needs: &[Library::Cudnn],
-        run: workloads::batchnorm_backward::run,
-    },
+    Workload { name: "memcpy", needs: &[Cudart], run: workloads::memcpy::run },
+    Workload { name: "pool-backward", needs: &[Cudnn], run: workloads::pool_backward::run },
+    Workload { name: "batchnorm-backward", needs: &[Cudnn], run: workloads::batchnorm_backward::run },
+    Workload { name: "conv-backward", needs: &[Cudnn], run: workloads::conv_backward::run },
+    Workload { name: "softmax-backward", needs: &[Cudnn], run: workloads::softmax_backward::run },
+    Workload { name: "gemm", needs: &[Cublas], run: workloads::gemm::run },
+    Workload { name: "jit-kernel", needs: &[Nvrtc], run: workloads::jit_kernel::run },
+    Workload { name: "train-step", needs: &[Cudnn], run: workloads::train_step::run },
 ];
 
 /// Runs the load check or the workload that the request names.

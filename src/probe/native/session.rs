@@ -46,11 +46,7 @@ pub fn on_gpu(check: &Check, work: impl FnOnce(&Session) -> Result<(), Stop>) ->
     let device = Device::open(check)?;
     let session = Session { check, device, any_variant_passed: Cell::new(false), closest: Cell::new(None) };
     work(&session).map_err(|stop| session.blame_others_if_full(stop))?;
-    if session.any_variant_passed.get() {
-        Ok(())
-    } else {
-        Err(Stop::Skip("every variant was skipped".into()))
-    }
+    if session.any_variant_passed() { Ok(()) } else { Err(Stop::Skip("every variant was skipped".into())) }
 }
 
 impl Session<'_> {
@@ -82,6 +78,10 @@ impl Session<'_> {
         };
         self.check.report(Fact::Variant { name: name.to_owned(), skipped });
         Ok(())
+    }
+
+    pub fn any_variant_passed(&self) -> bool {
+        self.any_variant_passed.get()
     }
 
     pub fn rng(&self, name: &str) -> SmallRng {
@@ -160,16 +160,19 @@ pub fn declined(stop: &Stop) -> Option<String> {
     HARMLESS.contains(&detail).then(|| format!("{} gave {}", status.function, status.name))
 }
 
-fn may_lack_memory(status: &Status) -> bool {
+pub fn is_out_of_memory(status: &Status) -> bool {
     match status.library {
         Library::Driver => status.code == CUDA_ERROR_OUT_OF_MEMORY,
         Library::Cudart => status.code == cudaErrorMemoryAllocation,
+        Library::Cublas | Library::Cudnn => status.name.contains("ALLOC"),
         Library::Nvrtc => false,
-        // On a full card these two fail to load their own kernels, and say so vaguely.
-        Library::Cublas | Library::Cudnn => {
-            ["ALLOC", "NOT_INITIALIZED", "INTERNAL_ERROR"].iter().any(|word| status.name.contains(word))
-        }
     }
+}
+
+/// On a full card cuBLAS and cuDNN fail to load their own kernels, and say so vaguely.
+fn may_lack_memory(status: &Status) -> bool {
+    is_out_of_memory(status)
+        || ["_STATUS_NOT_INITIALIZED", "_STATUS_INTERNAL_ERROR"].iter().any(|end| status.name.ends_with(end))
 }
 
 pub fn in_variant(mut stop: Stop, name: &str) -> Stop {

@@ -1,7 +1,9 @@
 //! cuDNN's operations behind safe types. Describing one needs no GPU; running it takes a [`Handle`].
 
 pub mod batchnorm;
+pub mod conv;
 pub mod pool;
+pub mod softmax;
 
 use std::ffi::{c_int, c_void};
 

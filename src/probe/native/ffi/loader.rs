@@ -56,9 +56,15 @@ pub fn open_as(opener: &str, name: &str) -> Result<(), String> {
     open(&found.map_or_else(|| name.into(), |file| file.to_string_lossy().into_owned())).map(drop)
 }
 
-fn already_open(name: &str) -> Option<Handle> {
+/// Whether `name` leads to a file that is not yet loaded. Nothing is mapped to find out.
+pub fn would_load_a_new_file(name: &str) -> bool {
+    // The loader has words for a name that it cannot find, and none for a file that it left alone.
+    matches!(already_open(name), Err(libloading::Error::DlOpenUnknown))
+}
+
+fn already_open(name: &str) -> Result<Handle, libloading::Error> {
     // SAFETY: with RTLD_NOLOAD nothing new is run.
-    unsafe { Handle::open(Some(name), RTLD_LAZY | libc::RTLD_NOLOAD) }.ok()
+    unsafe { Handle::open(Some(name), RTLD_LAZY | libc::RTLD_NOLOAD) }
 }
 
 /// glibc's `Dl_serinfo`, which `count` entries and then their strings follow.

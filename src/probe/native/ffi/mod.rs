@@ -5,6 +5,7 @@
 
 #[macro_use]
 mod declare;
+pub mod cudarc_binding;
 pub mod loader;
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_ulonglong, c_void};
@@ -78,11 +79,6 @@ impl Driver {
         Ok(Version::from_cuda(number.unsigned_abs()))
     }
 
-    pub fn require(&self, symbol: &str) -> Result<(), Stop> {
-        // SAFETY: any symbol is an address, and this one is not used.
-        unsafe { self.0.symbol::<*const c_void>(symbol) }.map(drop)
-    }
-
     fn status_name(&self, code: c_int) -> Option<String> {
         if code == driver::CUDA_ERROR_STUB_LIBRARY {
             // A stub answers the request for a name with this status too.
@@ -154,7 +150,7 @@ fn listed(statuses: &[(c_int, &str)], code: c_int) -> Option<String> {
 
 /// # Safety
 /// `string` is null or a C string.
-pub unsafe fn text(string: *const c_char) -> Option<String> {
+unsafe fn text(string: *const c_char) -> Option<String> {
     // SAFETY: the caller's promise.
     (!string.is_null()).then(|| unsafe { CStr::from_ptr(string) }.to_string_lossy().into_owned())
 }

@@ -2,7 +2,10 @@
 //! knows a library, a layout or an element type.
 
 pub mod batchnorm;
+pub mod conv;
+pub mod matrix;
 pub mod pool;
+pub mod softmax;
 
 use super::tensor::{Shape, Tensor};
 

@@ -4,6 +4,7 @@ use rand::Rng;
 use rand::rngs::SmallRng;
 
 use crate::probe::check::{Check, Stop};
+use crate::probe::native::bench::{Work, bench, dimensions};
 use crate::probe::native::cudnn::batchnorm::{BatchNorm, Entry};
 use crate::probe::native::cudnn::{Case, Handle, run_cases};
 use crate::probe::native::ffi::Cudnn;
@@ -90,6 +91,23 @@ fn activations(shape: Shape, element: Element, rng: &mut SmallRng) -> Tensor {
     })
 }
 
-fn benches(_: &Handle) -> Result<(), Stop> {
+/// The widest activation of ResNet-50, at a batch of 32, in the mode that PyTorch takes for each layout.
+fn benches(handle: &Handle) -> Result<(), Stop> {
+    let (shape, device) = ([32, 256, 56, 56], handle.device);
+    for (format, mode) in
+        [(Format::BASELINE, CUDNN_BATCHNORM_SPATIAL), (Format::MIXED, CUDNN_BATCHNORM_SPATIAL_PERSISTENT)]
+    {
+        let name = format!("batchnorm-backward {} {format}", dimensions(&shape));
+        let mut rng = handle.session.rng(&name);
+        bench(handle.session, name, |bench| {
+            let op = BatchNorm::new(handle.cudnn, mode, Entry::Ex, shape, format)?;
+            let (x, dy) = (bench.input(shape, format)?, bench.input(shape, format)?);
+            let parameters = op.upload(device, &Parameters::random(op.scale.shape, &mut rng))?;
+            let (saved, gradients) = (op.poisoned_saved(handle)?, op.poisoned_gradients(device)?);
+            op.forward(handle, &x, &parameters, &op.x.poisoned(device)?, &saved)?;
+            let launch = || op.backward(handle, [&x, &parameters.scale, &dy], &saved, &gradients);
+            bench.time(Work::Bytes(3 * op.x.bytes()), launch)
+        })?;
+    }
     Ok(())
 }

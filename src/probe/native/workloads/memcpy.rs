@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 
 use crate::probe::check::{Check, Stop};
+use crate::probe::native::bench::{Work, bench};
 use crate::probe::native::ffi::cudart::*;
 use crate::probe::native::ffi::{Cudart, answer};
 use crate::probe::native::reference::Exact;
@@ -12,6 +13,8 @@ use crate::probe::native::tolerance::Arithmetic;
 
 /// Over 64 KiB, below which a copy takes another path, and a multiple of no page or vector size.
 const SHAPE: Shape = [1, 1, 1, 20_011];
+/// Larger than any GPU's cache.
+const TIMED_BYTES: usize = 256 << 20;
 
 pub fn run(check: &Check) -> Result<(), Stop> {
     let cudart = Cudart::open(check)?;
@@ -29,7 +32,10 @@ pub fn run(check: &Check) -> Result<(), Stop> {
                 session.compare("copy", &received, &Exact::copy_of(&sent), Arithmetic::Copy)
             })?;
         }
-        Ok(())
+        bench(session, format!("copy {} MiB", TIMED_BYTES >> 20), |bench| {
+            let (from, to) = (Memory::poisoned(cudart, TIMED_BYTES)?, Memory::poisoned(cudart, TIMED_BYTES)?);
+            bench.time(Work::Bytes(2 * TIMED_BYTES), || from.copy_to(&to))
+        })
     })
 }
 

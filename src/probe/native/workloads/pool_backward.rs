@@ -4,6 +4,7 @@ use rand::rngs::SmallRng;
 use rand::seq::SliceRandom;
 
 use crate::probe::check::{Check, Stop};
+use crate::probe::native::bench::{Work, bench, dimensions};
 use crate::probe::native::cudnn::pool::Pool;
 use crate::probe::native::cudnn::{Case, Handle, run_cases};
 use crate::probe::native::ffi::Cudnn;
@@ -82,6 +83,19 @@ fn without_ties(rng: &mut SmallRng) -> Tensor {
     })
 }
 
-fn benches(_: &Handle) -> Result<(), Stop> {
+/// ResNet-50's first pooling, at a batch of 32.
+fn benches(handle: &Handle) -> Result<(), Stop> {
+    let shape = [32, 64, 112, 112];
+    for format in [Format::BASELINE, Format::MIXED] {
+        bench(handle.session, format!("max-pool-backward {} {format}", dimensions(&shape)), |bench| {
+            let op = Pool::new(handle.cudnn, CUDNN_POOLING_MAX, OVERLAPPING, shape, format)?;
+            let (x, dy) = (bench.input(shape, format)?, bench.input(op.y.shape, format)?);
+            let (y, dx) = (op.y.poisoned(handle.device)?, op.x.poisoned(handle.device)?);
+            op.forward(handle, &x, &y)?;
+            bench.time(Work::Bytes(2 * (op.x.bytes() + op.y.bytes())), || {
+                op.backward(handle, [&x, &y, &dy], &dx)
+            })
+        })?;
+    }
     Ok(())
 }

@@ -1,0 +1,160 @@
+//! Times kernels with criterion, on the GPU's own clock.
+
+use std::time::Duration;
+
+use criterion::{Criterion, SamplingMode};
+use cudarc::driver::result::event;
+use cudarc::driver::sys::{CUevent, CUevent_flags};
+
+use super::clocks::Clocks;
+use super::device::{Device, DeviceTensor};
+use super::session::{Session, declined, in_variant, is_out_of_memory};
+use super::tensor::{Format, Shape, Tensor};
+use crate::model::{Fact, Fault, Timing};
+use crate::probe::check::Stop;
+
+const WARM_UP: Duration = Duration::from_millis(120);
+const MEASUREMENT: Duration = Duration::from_millis(450);
+const SAMPLES: usize = 25;
+
+/// What one call has to do, whichever way a kernel does it.
+#[derive(Clone, Copy)]
+pub enum Work {
+    Bytes(usize),
+    Flops(usize),
+}
+
+pub struct Bench<'a> {
+    session: &'a Session<'a>,
+    name: String,
+}
+
+/// Runs a bench, if the cell wants timings. One that the library declines, or that does not fit
+/// the card, leaves a note.
+pub fn bench(
+    session: &Session,
+    name: String,
+    body: impl FnOnce(&Bench) -> Result<(), Stop>,
+) -> Result<(), Stop> {
+    if !session.check.request.benches {
+        return Ok(());
+    }
+    let bench = Bench { session, name };
+    let Err(stop) = body(&bench) else { return Ok(()) };
+    let too_large = stop.status().filter(|status| is_out_of_memory(status));
+    match declined(&stop).or(too_large.map(|status| format!("{} gave {}", status.function, status.name))) {
+        Some(reason) => {
+            session.check.report(Fact::Note { text: format!("{} was not timed: {reason}", bench.name) })
+        }
+        None => return Err(in_variant(stop, &bench.name)),
+    }
+    Ok(())
+}
+
+/// `32x64x56x56`.
+pub fn dimensions(sizes: &[usize]) -> String {
+    sizes.iter().map(usize::to_string).collect::<Vec<_>>().join("x")
+}
+
+impl Bench<'_> {
+    /// Random numbers, since zeros draw less power and run faster. They repeat with a prime period.
+    pub fn input(&self, shape: Shape, format: Format) -> Result<DeviceTensor, Stop> {
+        let tile = Tensor::signed([1, 1, 1, 16_381], format.element, &mut self.session.rng(&self.name));
+        self.session.device.tiled(&tile.encode(format), shape, format)
+    }
+
+    /// Reports the time of `launch`, which queues one call on the default stream.
+    pub fn time(&self, work: Work, launch: impl Fn() -> Result<(), Stop>) -> Result<(), Stop> {
+        let device = &self.session.device;
+        // The first call may load or compile its kernel.
+        launch()?;
+        device.synchronize()?;
+        let (start, end) = (Event::new(device)?, Event::new(device)?);
+        let mut clocks = Clocks::of(&device.gpu);
+        let batches = self.sample(|calls| {
+            start.record()?;
+            (0..calls).try_for_each(|_| launch())?;
+            end.record()?;
+            // Now, while the queue is still being worked off.
+            clocks.read();
+            device.synchronize()?;
+            end.since(&start)
+        })?;
+        let Some(mut timing) = Timing::from_samples(self.name.clone(), batches) else {
+            return Err(Fault::Harness { message: format!("CUDA events gave {} no time", self.name) }.into());
+        };
+        match work {
+            Work::Bytes(bytes) => timing.gb_per_s = Some(bytes as f64 / timing.median_us / 1e3),
+            Work::Flops(flops) => timing.tflop_per_s = Some(flops as f64 / timing.median_us / 1e6),
+        }
+        (timing.sm_clock_mhz, timing.throttled) = clocks.over_last(SAMPLES);
+        self.session.check.report(Fact::Timing { timing });
+        Ok(())
+    }
+
+    /// Microseconds a call, for each sample. criterion warms up and sizes the batches, but returns
+    /// nothing and cannot be stopped, so the samples and any failure are kept here.
+    fn sample(&self, mut batch: impl FnMut(u64) -> Result<Duration, Stop>) -> Result<Vec<f64>, Stop> {
+        let mut criterion = Criterion::default()
+            .output_directory(&self.session.check.request.scratch.join("criterion"))
+            .without_plots()
+            .warm_up_time(WARM_UP)
+            .measurement_time(MEASUREMENT)
+            .sample_size(SAMPLES)
+            .nresamples(1001);
+        let (mut samples, mut failure) = (Vec::new(), None);
+        criterion.benchmark_group(&self.name).sampling_mode(SamplingMode::Flat).bench_function(
+            "call",
+            |bencher| {
+                bencher.iter_custom(|calls| {
+                    if failure.is_none() {
+                        match batch(calls) {
+                            Ok(time) => {
+                                samples.push(time.as_secs_f64() * 1e6 / calls as f64);
+                                return time;
+                            }
+                            Err(stop) => failure = Some(stop),
+                        }
+                    }
+                    // The warm-up doubles its batches until wall time has passed.
+                    std::thread::sleep(WARM_UP / 8);
+                    WARM_UP
+                });
+            },
+        );
+        failure.map_or_else(|| Ok(samples.split_off(samples.len().saturating_sub(SAMPLES))), Err)
+    }
+}
+
+struct Event<'a> {
+    device: &'a Device,
+    raw: CUevent,
+}
+
+impl<'a> Event<'a> {
+    fn new(device: &'a Device) -> Result<Self, Stop> {
+        Ok(Self {
+            device,
+            raw: device.checked("cuEventCreate", event::create(CUevent_flags::CU_EVENT_DEFAULT))?,
+        })
+    }
+
+    fn record(&self) -> Result<(), Stop> {
+        // SAFETY: a live event, and the default stream.
+        self.device.checked("cuEventRecord", unsafe { event::record(self.raw, std::ptr::null_mut()) })
+    }
+
+    fn since(&self, start: &Self) -> Result<Duration, Stop> {
+        // SAFETY: live events of one stream.
+        let milliseconds =
+            self.device.checked("cuEventElapsedTime", unsafe { event::elapsed(start.raw, self.raw) })?;
+        Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
+    }
+}
+
+impl Drop for Event<'_> {
+    fn drop(&mut self) {
+        // SAFETY: ours, and destroyed once.
+        let _ = unsafe { event::destroy(self.raw) };
+    }
+}

@@ -1,0 +1,96 @@
+//! Makes cudarc call the driver that the cell asked for.
+//!
+//! cudarc opens `libcuda.so` before `libcuda.so.1`, and that name can lead to a toolkit's stub or
+//! to another driver. The loader prefers a loaded object whose soname matches, so in that case we
+//! load an empty library with the soname `libcuda.so` that depends on the right driver.
+
+use std::ffi::c_void;
+
+use object::elf;
+
+use super::{Driver, loader};
+use crate::model::{Fault, Library};
+use crate::probe::check::{Check, Stop};
+
+const UNVERSIONED: &str = "libcuda.so";
+
+/// What we call through cudarc, which panics where a symbol is missing.
+const SYMBOLS: [&str; 12] = [
+    "cuMemAlloc_v2",
+    "cuMemFree_v2",
+    "cuMemGetInfo_v2",
+    "cuMemsetD8_v2",
+    "cuMemcpyHtoD_v2",
+    "cuMemcpyDtoH_v2",
+    "cuMemcpyDtoD_v2",
+    "cuEventCreate",
+    "cuEventRecord",
+    "cuEventElapsedTime",
+    "cuEventDestroy_v2",
+    "cuLaunchKernel",
+];
+
+pub fn bind(check: &Check, driver: Driver) -> Result<(), Stop> {
+    let unbound =
+        |why| Fault::Harness { message: format!("cannot point cudarc at the cell's driver: {why}") };
+    if loader::would_load_a_new_file(UNVERSIONED) {
+        let alias = check.request.scratch.join("driver-alias");
+        std::fs::write(&alias, empty_library(UNVERSIONED, check.library(Library::Driver)?))
+            .map_err(|error| error.to_string())
+            .and_then(|()| loader::open(&alias.to_string_lossy()))
+            .map_err(unbound)?;
+    }
+    for symbol in SYMBOLS {
+        // SAFETY: the addresses are only compared. `culib` finds the driver that is already open.
+        let same = unsafe {
+            let ours = driver.0.symbol::<*const c_void>(symbol)?;
+            cudarc::driver::sys::culib().get::<*const c_void>(symbol).is_ok_and(|theirs| *theirs == ours)
+        };
+        if !same {
+            return Err(unbound(format!("it takes {symbol} from another file")).into());
+        }
+    }
+    Ok(())
+}
+
+/// A 64-bit ELF library with no code, which therefore loads from a `noexec` folder too.
+fn empty_library(soname: &str, needed: &str) -> Vec<u8> {
+    const HEADER: u64 = 64;
+    const SEGMENT: u64 = 56;
+    const SYMBOL: u64 = 24;
+    const DYNAMIC: u64 = HEADER + 3 * SEGMENT;
+    const SYMBOL_TABLE: u64 = DYNAMIC + 7 * 16;
+    const STRINGS: u64 = SYMBOL_TABLE + SYMBOL;
+    let strings = format!("\0{soname}\0{needed}\0");
+    let machine = if cfg!(target_arch = "aarch64") { elf::EM_AARCH64 } else { elf::EM_X86_64 };
+
+    let mut file = b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0".to_vec();
+    // Type and machine, version; entry, segments, sections; flags, then sizes and counts.
+    file.extend([elf::ET_DYN, machine, 1, 0].map(u16::to_le_bytes).concat());
+    file.extend([0, HEADER, 0].map(u64::to_le_bytes).concat());
+    file.extend([0, 0, HEADER as u16, SEGMENT as u16, 3, 0, 0, 0].map(u16::to_le_bytes).concat());
+    for (kind, start, end, alignment) in [
+        (elf::PT_LOAD, 0, STRINGS + strings.len() as u64, 0x10000),
+        (elf::PT_DYNAMIC, DYNAMIC, SYMBOL_TABLE, 8),
+        (elf::PT_GNU_STACK, 0, 0, 8),
+    ] {
+        file.extend([kind, elf::PF_R | elf::PF_W].map(u32::to_le_bytes).concat());
+        file.extend(
+            [start, start, start, end - start, end - start, alignment].map(u64::to_le_bytes).concat(),
+        );
+    }
+    for (tag, value) in [
+        (elf::DT_SONAME, 1),
+        (elf::DT_NEEDED, soname.len() as u64 + 2),
+        (elf::DT_STRTAB, STRINGS),
+        (elf::DT_STRSZ, strings.len() as u64),
+        (elf::DT_SYMTAB, SYMBOL_TABLE),
+        (elf::DT_SYMENT, SYMBOL),
+        (elf::DT_NULL, 0),
+    ] {
+        file.extend([tag.into(), value].map(u64::to_le_bytes).concat());
+    }
+    file.extend([0; SYMBOL as usize]);
+    file.extend(strings.bytes());
+    file
+}
