@@ -2,6 +2,7 @@
 
 mod model;
 mod probe;
+mod store;
 
 use std::process::ExitCode;
 

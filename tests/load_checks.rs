@@ -146,3 +146,13 @@ fn a_part_with_no_version_check_is_searched_for_as_cudnn_would() {
     fs::remove_file(stray.path().join("libcudnn_heuristic.so.9")).unwrap();
     assert_eq!(run().fault("load")["name"], "libcudnn_heuristic.so.9");
 }
+
+#[test]
+fn cudnn_8_9_needs_the_cublas_that_it_was_built_for() {
+    let probe = |built_for| {
+        let stack = with_cudnn(&standin::cudnn("8.9.7", built_for));
+        Probe::new("cudnn-ops_infer").on(&stack).library("cudnn", "libcudnn.so.8").without_gpu()
+    };
+    probe("13.0").run().passed();
+    assert_eq!(probe("77.0").run().fault("load")["name"], "libcublasLt.so.77");
+}

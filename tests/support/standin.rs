@@ -47,13 +47,14 @@ pub fn driver(release: &str, cuda: &str) -> PathBuf {
     })
 }
 
-/// `libcudart.so.13`, `libcublas.so.13` and `libnvrtc.so.13` for a release such as 13.0.96.
+/// `libcudart.so.13`, `libcublas.so.13`, `libcublasLt.so.13` and `libnvrtc.so.13` for a release such as 13.0.96.
 pub fn cuda(release: &str) -> PathBuf {
     built(&format!("cuda-{release}"), |folder| {
         let major = numbers(release)[0].to_string();
         for name in ["cudart", "cublas", "nvrtc"] {
             library(folder, name, &major, release, &[&format!("{name}.c")], &[cuda_number(release)]);
         }
+        library(folder, "cublasLt", &major, release, &["cublas.c"], &[cuda_number(release)]);
     })
 }
 

@@ -35,9 +35,7 @@ pub fn library(check: &Check, library: Library) -> Result<(), Stop> {
         Library::Cudnn => {
             let cudnn = Cudnn::open(check)?;
             report(cudnn.version()?);
-            // SAFETY: takes nothing and returns a number.
-            let version = Version::from_cuda(unsafe { cudnn.cudnnGetCudartVersion() }? as u32);
-            check.report(Fact::BuiltWith { library: Library::Cudart, version });
+            check.report(Fact::BuiltWith { library: Library::Cudart, version: cudnn.built_for()? });
             Ok(())
         }
     }
@@ -98,7 +96,17 @@ pub fn cudnn_part(check: &Check, part: &str) -> Result<(), Stop> {
         _ => return open_part(part, &version),
     };
     // SAFETY: takes nothing.
-    unsafe { version_check(&cudnn) }
+    unsafe { version_check(&cudnn) }?;
+    if part == "ops_infer" && version.minor() >= 9 { open_cublas_for(cudnn) } else { Ok(()) }
+}
+
+/// cuDNN 8.9 passes its version checks without cuBLAS, and then aborts in `cudnnCreate`.
+fn open_cublas_for(cudnn: Cudnn) -> Result<(), Stop> {
+    let major = cudnn.built_for()?.major();
+    [format!("libcublasLt.so.{major}"), format!("libcublas.so.{major}")].into_iter().try_for_each(|name| {
+        loader::open_as("libcudnn_ops_infer.so.8", &name)
+            .map_err(|message| Fault::Load { name, message }.into())
+    })
 }
 
 /// The graph library opens the parts that have no version check once there is work for them,

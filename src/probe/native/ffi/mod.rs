@@ -130,6 +130,12 @@ impl Cudnn {
         Ok(Version::from_cudnn(unsafe { self.cudnnGetVersion() }? as u32))
     }
 
+    /// The CUDA release that it was compiled against.
+    pub fn built_for(&self) -> Result<Version, Stop> {
+        // SAFETY: takes nothing and returns a number.
+        Ok(Version::from_cuda(unsafe { self.cudnnGetCudartVersion() }? as u32))
+    }
+
     /// Not `cudnnGetErrorString`, which lives in a sub-library that may be the broken one.
     fn status_name(&self, code: c_int) -> Option<String> {
         let category = || listed(cudnn::STATUSES, code / 1000 * 1000).map(|name| format!("{name} ({code})"));

@@ -6,6 +6,8 @@ pub mod conv;
 pub mod matrix;
 pub mod pool;
 pub mod softmax;
+#[cfg(test)]
+mod tests;
 
 use super::tensor::{Shape, Tensor};
 

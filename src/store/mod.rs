@@ -1,0 +1,3 @@
+//! Keeps and compares runs. It must not render.
+
+pub mod timings;
