@@ -32,7 +32,9 @@ def pool(kind: str, window: Json, x: Array) -> list[Array]:
     padding = [(each, each) for each in (0, 0, *window["padding"])]
     if kind == "Max":
         return [lax.reduce_window(x, -jnp.inf, lax.max, size, stride, padding)]
-    sums, counts = (lax.reduce_window(of, 0.0, lax.add, size, stride, padding) for of in (x, jnp.ones_like(x)))
+    sums, counts = (
+        lax.reduce_window(of, 0.0, lax.add, size, stride, padding) for of in (x, jnp.ones_like(x))
+    )
     return [sums / (np.prod(size) if kind == "AverageWithPadding" else counts)]
 
 
@@ -81,11 +83,10 @@ def check(claim: Json) -> None:
 
 
 def main() -> None:
-    jax.config.update("jax_platforms", "cpu")
-    jax.config.update("jax_enable_x64", True)
     claims = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
-    for claim in claims:
-        check(claim)
+    with jax.enable_x64(True):
+        for claim in claims:
+            check(claim)
     print(f"{len(claims)} claims hold")
 
 

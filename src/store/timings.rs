@@ -12,8 +12,10 @@ pub const HISTORY: usize = 10;
 
 /// The spread between runs that is assumed, unless the known runs clearly show a wider one.
 const USUAL_SPREAD: f64 = 0.03;
-/// A difference is real beyond this many standard errors.
-const SIGNIFICANT: f64 = 2.65;
+/// The standard errors beyond which a difference is real. Together they raise under 1% of false
+/// alarms, most of which are spent on slowdowns, since missing one of those costs more.
+const SLOWER: f64 = 2.48;
+const FASTER: f64 = -3.3;
 /// `Same` rules out a change of this factor or more.
 const MATTERS: f64 = 1.15;
 /// Half of a 95% interval, in standard errors.
@@ -46,10 +48,10 @@ pub fn compare(new: &[&Timing], earlier: &[&Timing]) -> Option<Comparison> {
     let (throttled, was_throttled) =
         (new.throttled && !earlier.throttled, earlier.throttled && !new.throttled);
     let change = match difference / error {
-        SIGNIFICANT.. if throttled => Change::CannotTell,
-        SIGNIFICANT.. => Change::Slower,
-        score if score <= -SIGNIFICANT && was_throttled => Change::CannotTell,
-        score if score <= -SIGNIFICANT => Change::Faster,
+        SLOWER.. if throttled => Change::CannotTell,
+        SLOWER.. => Change::Slower,
+        ..=FASTER if was_throttled => Change::CannotTell,
+        ..=FASTER => Change::Faster,
         _ if difference.abs() + INTERVAL * error < MATTERS.ln() => Change::Same,
         _ => Change::CannotTell,
     };

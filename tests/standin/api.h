@@ -10,7 +10,7 @@
 #include <nvml.h>
 #include <nvrtc.h>
 #if CUDNN_MAJOR < 8
-enum { CUDNN_DATA_BFLOAT16 = 9 };
+#define CUDNN_DATA_BFLOAT16 9
 #endif
 #else
 typedef int CUresult, CUdevice, CUdevice_attribute, cudaError_t, nvrtcResult, nvmlReturn_t, nvmlClockType_t;
