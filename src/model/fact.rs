@@ -30,6 +30,10 @@ pub enum Fact {
     RanOnGpu {
         name: String,
     },
+    /// A framework did the work on the CPU.
+    RanOnCpu,
+    /// A framework's own version.
+    Framework { version: String },
     /// A variant of a workload matched the reference, or was skipped for the reason given.
     Variant {
         name: String,
@@ -60,6 +64,13 @@ pub enum Fault {
         name: String,
         message: String,
     },
+    /// The image's own loader would refuse a library that loaded on the runner's C library.
+    Abi { name: String, message: String },
+    /// A framework raised this while it was imported.
+    Import { message: String },
+    /// A framework raised this later.
+    Exception { message: String },
+    CpuOnlyBuild,
     /// A loaded library lacks a function that its version should have.
     Symbol {
         library: Library,

@@ -30,7 +30,7 @@ pub use obstacle::Obstacle;
 pub use progress::{Observer, Progress};
 pub use selector::{Expectation, Selector};
 pub use stock::{Stock, StockFile};
-pub use timing::Timing;
+pub use timing::{Timing, median};
 pub use verdict::{Cause, CheckStatus, Verdict};
 pub use version::Version;
 #[cfg(test)]

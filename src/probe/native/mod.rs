@@ -1,6 +1,19 @@
 //! Checks that call the CUDA libraries directly.
 
+mod bench;
+mod clocks;
+mod cudnn;
+mod device;
+mod ffi;
+mod load;
+pub(super) mod reference;
+mod session;
+pub(super) mod tensor;
+pub(super) mod tolerance;
+mod workloads;
+
 use super::check::{Check, Stop};
+use crate::model::Library::{Cublas, Cudart, Cudnn, Nvrtc};
 use crate::model::{Fault, Library};
 
 /// A built-in GPU workload.
@@ -11,13 +24,27 @@ pub struct Workload {
     run: fn(&Check) -> Result<(), Stop>,
 }
 
-pub const WORKLOADS: &[Workload] = &[];
+pub const WORKLOADS: &[Workload] = &[
+    Workload { name: "memcpy", needs: &[Cudart], run: workloads::memcpy::run },
+    Workload { name: "pool-backward", needs: &[Cudnn], run: workloads::pool_backward::run },
+    Workload { name: "batchnorm-backward", needs: &[Cudnn], run: workloads::batchnorm_backward::run },
+    Workload { name: "conv-backward", needs: &[Cudnn], run: workloads::conv_backward::run },
+    Workload { name: "softmax-backward", needs: &[Cudnn], run: workloads::softmax_backward::run },
+    Workload { name: "gemm", needs: &[Cublas], run: workloads::gemm::run },
+    Workload { name: "jit-kernel", needs: &[Nvrtc], run: workloads::jit_kernel::run },
+    Workload { name: "train-step", needs: &[Cudnn], run: workloads::train_step::run },
+];
 
 /// Runs the load check or the workload that the request names.
 pub fn run(check: &Check) -> Result<(), Stop> {
     let name = &check.request.name;
-    match WORKLOADS.iter().find(|workload| workload.name == name) {
-        Some(workload) => (workload.run)(check),
-        None => Err(Fault::Harness { message: format!("there is no check named {name}") }.into()),
+    if let Some(library) = Library::ALL.into_iter().find(|library| library.key() == name) {
+        load::library(check, library)
+    } else if let Some(part) = name.strip_prefix("cudnn-") {
+        load::cudnn_part(check, part)
+    } else if let Some(workload) = WORKLOADS.iter().find(|workload| workload.name == name) {
+        (workload.run)(check)
+    } else {
+        Err(Fault::Harness { message: format!("there is no check named {name}") }.into())
     }
 }
