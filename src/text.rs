@@ -3,9 +3,11 @@
 /// Decodes UTF-8 or UTF-16, with or without a byte order mark, and makes every line end in `\n`.
 pub fn decode(bytes: &[u8]) -> Result<String, String> {
     let text = match bytes {
-        [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => return Err("it is saved as UTF-32; save it as UTF-8".into()),
-        [0xFF, 0xFE, ..] | [1.., 0, ..] => utf16(bytes, u16::from_le_bytes)?,
-        [0xFE, 0xFF, ..] | [0, 1.., ..] => utf16(bytes, u16::from_be_bytes)?,
+        [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => {
+            return Err("it is saved as UTF-32; save it as UTF-8".into());
+        }
+        [0xFF, 0xFE, ..] | [1..=255, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
+        [0xFE, 0xFF, ..] | [0, 1..=255, ..] => utf16(bytes, u16::from_be_bytes)?,
         _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
             let valid = &bytes[..error.utf8_error().valid_up_to()];
             let line = valid.iter().filter(|byte| **byte == b'\n').count() + 1;
@@ -25,7 +27,8 @@ fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, String> {
 /// The end of a message about an unknown word: the nearest of `known`, or else all of them.
 pub fn suggestion<S: AsRef<str>>(unknown: &str, known: &[S]) -> String {
     let unknown = unknown.to_lowercase();
-    let distances = known.iter().map(|word| (strsim::damerau_levenshtein(&unknown, word.as_ref()), word.as_ref()));
+    let distances =
+        known.iter().map(|word| (strsim::damerau_levenshtein(&unknown, word.as_ref()), word.as_ref()));
     let shared_start = |word: &str| word.bytes().zip(unknown.bytes()).take_while(|(a, b)| a == b).count();
     match distances.min_by_key(|(distance, word)| (*distance, usize::MAX - shared_start(word))) {
         Some((distance, word)) if distance <= 2.max(word.len() / 3) && distance < word.len() => {

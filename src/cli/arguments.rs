@@ -19,7 +19,9 @@ pub struct Arguments {
 #[derive(Subcommand)]
 pub enum Command {
     /// Run the cells of a matrix, and write results.json and index.html
-    #[command(after_help = "Exit codes: 0 as expected; 1 an unexpected cell; 2 bad input; 3 an error cell, or nothing ran; 130 interrupted.")]
+    #[command(
+        after_help = "Exit codes: 0 as expected; 1 an unexpected cell; 2 bad input; 3 an error cell, or nothing ran; 130 interrupted."
+    )]
     Run(Run),
     /// List the cells and what vendors' tables predict for them, without a network
     Plan(Plan),

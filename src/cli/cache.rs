@@ -14,12 +14,14 @@ use crate::text;
 
 pub fn cache(action: Option<CacheAction>) -> Result<Exit, Failure> {
     let cache = open_cache()?;
-    let in_cache = |error| Failure::machine(format!("cannot change the cache {}: {error}", cache.root().display()));
+    let in_cache =
+        |error| Failure::machine(format!("cannot change the cache {}: {error}", cache.root().display()));
     match action.unwrap_or(CacheAction::List { format: Format::Table }) {
         CacheAction::List { format } => list(&cache, format)?,
         CacheAction::Dir => print(cache.root().display())?,
         CacheAction::Prune { unused_for, all } => {
-            let (layers, bytes) = cache.prune(if all { Duration::ZERO } else { unused_for }).map_err(in_cache)?;
+            let (layers, bytes) =
+                cache.prune(if all { Duration::ZERO } else { unused_for }).map_err(in_cache)?;
             print(format!("Removed {} ({}).", text::count(layers, "layer"), DecimalBytes(bytes)))?;
         }
         CacheAction::Verify => {
@@ -30,7 +32,10 @@ pub fn cache(action: Option<CacheAction>) -> Result<Exit, Failure> {
                     continue;
                 };
                 cache.remove(&layer.digest).map_err(in_cache)?;
-                print(text::printable(&format!("Removed {}, whose {file} was damaged. The next run fetches it again.", layer.manifest.label)))?;
+                print(text::printable(&format!(
+                    "Removed {}, whose {file} was damaged. The next run fetches it again.",
+                    layer.manifest.label
+                )))?;
             }
             print(format!("{} verified.", text::count(whole, "layer")))?;
         }
@@ -43,12 +48,20 @@ fn list(cache: &Cache, format: Format) -> Result<(), Failure> {
     let bytes: u64 = layers.iter().map(|layer| layer.size()).sum();
     if format == Format::Json {
         let rows: Vec<_> = layers.iter().map(|layer| json!({ "name": layer.manifest.label, "sha256": layer.digest, "bytes": layer.size() })).collect();
-        return print_json(&json!({ "folder": cache.root().to_string_lossy(), "bytes": bytes, "layers": rows }));
+        return print_json(
+            &json!({ "folder": cache.root().to_string_lossy(), "bytes": bytes, "layers": rows }),
+        );
     }
     let mut table = table::new(["layer", "size", "last used"]);
     for layer in &layers {
         let used = format!("{} ago", HumanDuration(cache.unused_for(&layer.digest)));
         table.add_row([text::printable(&layer.manifest.label), DecimalBytes(layer.size()).to_string(), used]);
     }
-    print(format!("{}\n\n{} ({}) in {}", table.trim_fmt(), text::count(layers.len(), "layer"), DecimalBytes(bytes), cache.root().display()))
+    print(format!(
+        "{}\n\n{} ({}) in {}",
+        table.trim_fmt(),
+        text::count(layers.len(), "layer"),
+        DecimalBytes(bytes),
+        cache.root().display()
+    ))
 }

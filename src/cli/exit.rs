@@ -20,8 +20,17 @@ pub struct Failure {
 
 impl Exit {
     /// With a sentence that says why, unless all is well.
-    pub fn of_run(results: &[CellResult], interrupted: bool, require_gpu: bool) -> (Self, Option<&'static str>) {
-        let used_gpu = |result: &CellResult| result.workloads.iter().any(|check: &CheckResult| check.device.is_some() && check.device == result.gpu);
+    pub fn of_run(
+        results: &[CellResult],
+        interrupted: bool,
+        require_gpu: bool,
+    ) -> (Self, Option<&'static str>) {
+        let used_gpu = |result: &CellResult| {
+            result
+                .workloads
+                .iter()
+                .any(|check: &CheckResult| check.device.is_some() && check.device == result.gpu)
+        };
         if interrupted {
             (Self::Interrupted, Some("The run was interrupted."))
         } else if results.iter().any(|result| result.unexpected) {

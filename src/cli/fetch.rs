@@ -19,15 +19,28 @@ pub async fn fetch(arguments: Fetch) -> Result<Exit, Failure> {
     let work = async {
         let workspace = chosen.resolve(&arguments.sources, arguments.update, &observer).await?;
         let shared = Default::default();
-        let fetched = workspace.plans.iter().map(|plan| schedule::fetch(plan, &workspace.fetcher, workspace.runtime.as_ref(), &shared));
-        let outcomes: Vec<_> = futures::stream::iter(fetched).buffered(CELLS_AT_ONCE).map(|outcome| outcome.map(drop)).collect().await;
-        let faults = outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).filter(|obstacle| obstacle.verdict() == Verdict::Error);
+        let fetched = workspace
+            .plans
+            .iter()
+            .map(|plan| schedule::fetch(plan, &workspace.fetcher, workspace.runtime.as_ref(), &shared));
+        let outcomes: Vec<_> = futures::stream::iter(fetched)
+            .buffered(CELLS_AT_ONCE)
+            .map(|outcome| outcome.map(drop))
+            .collect()
+            .await;
+        let faults = outcomes
+            .iter()
+            .filter_map(|outcome| outcome.as_ref().err())
+            .filter(|obstacle| obstacle.verdict() == Verdict::Error);
         let messages: IndexSet<String> = faults.map(ToString::to_string).collect();
         if !messages.is_empty() {
             return Err(Failure { exit: Exit::Inconclusive, messages: messages.into_iter().collect() });
         }
         let ready = outcomes.iter().filter(|outcome| outcome.is_ok()).count();
-        super::print(format!("{ready} of {} can run here, and their layers are in the cache.", text::count(outcomes.len(), "cell")))?;
+        super::print(format!(
+            "{ready} of {} can run here, and their layers are in the cache.",
+            text::count(outcomes.len(), "cell")
+        ))?;
         Ok(Exit::Success)
     };
     cancel.run_until_cancelled(work).await.unwrap_or(Ok(Exit::Interrupted))

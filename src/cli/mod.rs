@@ -25,11 +25,17 @@ pub fn main() -> ExitCode {
         Command::Plan(arguments) => on_runtime(plan::plan(arguments)),
         Command::Fetch(arguments) => on_runtime(fetch::fetch(arguments)),
         Command::Cache { action } => cache::cache(action),
-        Command::Probe(command) => run_probe(command).map(|()| Exit::Success).map_err(|error| Failure::machine(format!("probe: {error}"))),
+        Command::Probe(command) => run_probe(command)
+            .map(|()| Exit::Success)
+            .map_err(|error| Failure::machine(format!("probe: {error}"))),
     };
     let exit = outcome.unwrap_or_else(|failure| {
         for message in &failure.messages {
-            live::say(&format!("{} {}", console::style("error:").for_stderr().red().bold(), crate::text::printable(message)));
+            live::say(&format!(
+                "{} {}",
+                console::style("error:").for_stderr().red().bold(),
+                crate::text::printable(message)
+            ));
         }
         failure.exit
     });
@@ -56,7 +62,9 @@ fn run_probe(command: ProbeCommand) -> std::io::Result<()> {
 fn print(text: impl std::fmt::Display) -> Result<(), Failure> {
     let mut output = std::io::BufWriter::new(std::io::stdout().lock());
     match writeln!(output, "{text}").and_then(|()| output.flush()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(Failure::machine(format!("cannot write the output: {error}"))),
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(Failure::machine(format!("cannot write the output: {error}")))
+        }
         _ => Ok(()),
     }
 }

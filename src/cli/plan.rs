@@ -45,7 +45,9 @@ pub async fn plan(arguments: Plan) -> Result<Exit, Failure> {
         false => None,
     };
     let listing = match &workspace {
-        None => Listing { cells: chosen.cells.iter().map(|cell| row(cell, None)).collect(), download_bytes: None },
+        None => {
+            Listing { cells: chosen.cells.iter().map(|cell| row(cell, None)).collect(), download_bytes: None }
+        }
         Some(workspace) => Listing {
             cells: workspace.plans.iter().map(|plan| row(&plan.cell, Some(plan))).collect(),
             download_bytes: Some(schedule::download_size(&workspace.plans, &workspace.fetcher).1),
@@ -55,7 +57,8 @@ pub async fn plan(arguments: Plan) -> Result<Exit, Failure> {
         Format::Json => super::print_json(&listing)?,
         Format::Table => super::print(as_table(&listing))?,
     }
-    let has_error = listing.cells.iter().flat_map(|row| &row.builds).any(|builds| builds.verdict == Some(Verdict::Error));
+    let has_error =
+        listing.cells.iter().flat_map(|row| &row.builds).any(|builds| builds.verdict == Some(Verdict::Error));
     Ok(if has_error { Exit::Inconclusive } else { Exit::Success })
 }
 
@@ -75,16 +78,30 @@ fn row<'a>(cell: &'a Cell, plan: Option<&'a Planned>) -> Row<'a> {
 }
 
 fn as_table(listing: &Listing) -> String {
-    let mut table = table::new(["cell", "workloads", "predicted"].into_iter().chain(listing.download_bytes.map(|_| "builds")));
+    let mut table = table::new(
+        ["cell", "workloads", "predicted"].into_iter().chain(listing.download_bytes.map(|_| "builds")),
+    );
     // An id is for copying, so it is never wrapped.
     table.column_mut(0).map(|column| column.set_constraint(comfy_table::ColumnConstraint::ContentWidth));
     for row in &listing.cells {
         let builds = row.builds.as_ref().map(|builds| match builds.verdict.zip(builds.summary.as_ref()) {
             Some((verdict, why)) => text::printable(&format!("{verdict}: {why}")),
-            None => builds.resolved.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(", "),
+            None => builds
+                .resolved
+                .iter()
+                .map(|(key, value)| format!("{key}={value}"))
+                .collect::<Vec<_>>()
+                .join(", "),
         });
-        table.add_row([row.id.to_owned(), row.workloads.len().to_string(), table::prediction(row.prediction.as_ref())].into_iter().chain(builds));
+        table.add_row(
+            [row.id.to_owned(), row.workloads.len().to_string(), table::prediction(row.prediction.as_ref())]
+                .into_iter()
+                .chain(builds),
+        );
     }
-    let download = listing.download_bytes.map(|bytes| format!("; {} to download", DecimalBytes(bytes))).unwrap_or_default();
+    let download = listing
+        .download_bytes
+        .map(|bytes| format!("; {} to download", DecimalBytes(bytes)))
+        .unwrap_or_default();
     format!("{}\n\n{}{download}.", table.trim_fmt(), text::count(listing.cells.len(), "cell"))
 }

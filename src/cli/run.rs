@@ -33,18 +33,33 @@ pub async fn run(arguments: Run) -> Result<Exit, Failure> {
         if arguments.sources.runtime == Choice::Docker {
             return Err(Failure::input("--here uses no container; leave out --runtime".into()));
         }
-        let mut recorder = Recorder::open(arguments.out.as_deref().unwrap_or(Path::new("reports/here")), "This machine", &observer)?;
+        let mut recorder = Recorder::open(
+            arguments.out.as_deref().unwrap_or(Path::new("reports/here")),
+            "This machine",
+            &observer,
+        )?;
         let runtime = Local::as_it_is(&open_cache()?, Path::new(".")).await?;
         observer(Progress::Message(&runtime.hardware().summary()));
-        schedule::run_here(&runtime, &arguments.command, benches, &observer, &cancel, |index, outcome| recorder.record(index, outcome)).await;
+        schedule::run_here(&runtime, &arguments.command, benches, &observer, &cancel, |index, outcome| {
+            recorder.record(index, outcome)
+        })
+        .await;
         let ids: Vec<String> = recorder.results.iter().map(|(_, result)| result.id.clone()).collect();
-        return recorder.close(&arguments, &ids.iter().map(String::as_str).collect::<Vec<_>>(), true, &cancel);
+        return recorder.close(
+            &arguments,
+            &ids.iter().map(String::as_str).collect::<Vec<_>>(),
+            true,
+            &cancel,
+        );
     }
 
     let chosen = Chosen::read(&arguments.selection, &observer)?;
     let settings = &chosen.matrix.settings;
-    let mut recorder = Recorder::open(arguments.out.as_deref().unwrap_or(Path::new("reports")), &settings.name, &observer)?;
-    let Some(workspace) = cancel.run_until_cancelled(chosen.resolve(&arguments.sources, false, &observer)).await else {
+    let mut recorder =
+        Recorder::open(arguments.out.as_deref().unwrap_or(Path::new("reports")), &settings.name, &observer)?;
+    let Some(workspace) =
+        cancel.run_until_cancelled(chosen.resolve(&arguments.sources, false, &observer)).await
+    else {
         return Ok(Exit::Interrupted);
     };
     let workspace = workspace?;
@@ -62,8 +77,11 @@ pub async fn run(arguments: Run) -> Result<Exit, Failure> {
     observer(Progress::Planned { cells: workspace.plans.len() });
     schedule::run(&runner, &workspace.plans, jobs, |index, outcome| recorder.record(index, outcome)).await;
 
-    let ran: Vec<_> = recorder.results.iter().map(|(index, result)| (&workspace.plans[*index].cell, result)).collect();
-    judge::idle_expectations(&settings.expectations, &ran).iter().for_each(|warning| observer(Progress::Warning(warning)));
+    let ran: Vec<_> =
+        recorder.results.iter().map(|(index, result)| (&workspace.plans[*index].cell, result)).collect();
+    judge::idle_expectations(&settings.expectations, &ran)
+        .iter()
+        .for_each(|warning| observer(Progress::Warning(warning)));
     let ids: Vec<&str> = chosen.matrix.cells.iter().map(|cell| cell.id.as_str()).collect();
     recorder.close(&arguments, &ids, arguments.selection.only.is_empty(), &cancel)
 }
@@ -71,7 +89,9 @@ pub async fn run(arguments: Run) -> Result<Exit, Failure> {
 /// The first Ctrl-C or SIGTERM stops the cells and keeps their results; a second one does not wait.
 pub fn cancel_on_signals() -> CancellationToken {
     let cancel = CancellationToken::new();
-    for mut signals in [SignalKind::interrupt(), SignalKind::terminate()].into_iter().filter_map(|kind| signal(kind).ok()) {
+    for mut signals in
+        [SignalKind::interrupt(), SignalKind::terminate()].into_iter().filter_map(|kind| signal(kind).ok())
+    {
         let cancel = cancel.clone();
         tokio::spawn(async move {
             signals.recv().await;
@@ -86,7 +106,13 @@ pub fn cancel_on_signals() -> CancellationToken {
 impl Recorder {
     fn open(path: &Path, name: &str, observer: &Observer) -> Result<Self, Failure> {
         let folder = Folder::open(path, name).map_err(Failure::input)?;
-        Ok(Self { folder, path: path.to_owned(), observer: Arc::clone(observer), results: Vec::new(), lost: None })
+        Ok(Self {
+            folder,
+            path: path.to_owned(),
+            observer: Arc::clone(observer),
+            results: Vec::new(),
+            lost: None,
+        })
     }
 
     fn record(&mut self, index: usize, Outcome { mut result, reports }: Outcome) {
@@ -98,10 +124,18 @@ impl Recorder {
         self.results.push((index, result));
     }
 
-    fn close(mut self, arguments: &Run, ids: &[&str], is_whole: bool, cancel: &CancellationToken) -> Result<Exit, Failure> {
+    fn close(
+        mut self,
+        arguments: &Run,
+        ids: &[&str],
+        is_whole: bool,
+        cancel: &CancellationToken,
+    ) -> Result<Exit, Failure> {
         self.results.sort_by_key(|(index, _)| *index);
         let fresh: Vec<CellResult> = self.results.into_iter().map(|(_, result)| result).collect();
-        let unwritten = |error: &dyn std::error::Error| Failure::machine(format!("cannot write to {}: {}", self.path.display(), text::chain(error)));
+        let unwritten = |error: &dyn std::error::Error| {
+            Failure::machine(format!("cannot write to {}: {}", self.path.display(), text::chain(error)))
+        };
         let stored = self.folder.store(ids, is_whole);
         if arguments.format == Format::Table {
             super::print(format!("\n{}", table::closing(&fresh)))?;
@@ -110,10 +144,15 @@ impl Recorder {
         if arguments.format == Format::Json {
             super::print_json(&stored)?;
         }
-        let page = publish::render(&stored, |result| self.folder.read_log(result)).map_err(|error| unwritten(&error))?;
+        let page = publish::render(&stored, |result| self.folder.read_log(result))
+            .map_err(|error| unwritten(&error))?;
         files::replace(&self.path.join("index.html"), page).map_err(|error| unwritten(&error))?;
         let (exit, why) = Exit::of_run(&fresh, cancel.is_cancelled(), arguments.require_gpu);
-        live::say(&format!("{}The page is {}", why.map(|why| format!("{why} ")).unwrap_or_default(), self.path.join("index.html").display()));
+        live::say(&format!(
+            "{}The page is {}",
+            why.map(|why| format!("{why} ")).unwrap_or_default(),
+            self.path.join("index.html").display()
+        ));
         self.lost.filter(|_| exit == Exit::Success).map_or(Ok(exit), |error| Err(unwritten(&error)))
     }
 }

@@ -10,8 +10,13 @@ use crate::text;
 
 pub fn new<S: AsRef<str>>(headings: impl IntoIterator<Item = S>) -> Table {
     let mut table = Table::new();
-    table.load_preset(presets::NOTHING).set_style(TableComponent::HeaderLines, '─').set_style(TableComponent::MiddleHeaderIntersections, '─');
-    table.set_content_arrangement(ContentArrangement::Dynamic).set_header(headings.into_iter().map(|heading| Cell::new(heading.as_ref())));
+    table
+        .load_preset(presets::NOTHING)
+        .set_style(TableComponent::HeaderLines, '─')
+        .set_style(TableComponent::MiddleHeaderIntersections, '─');
+    table
+        .set_content_arrangement(ContentArrangement::Dynamic)
+        .set_header(headings.into_iter().map(|heading| Cell::new(heading.as_ref())));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 1)));
     table
 }
@@ -42,21 +47,38 @@ pub fn closing(results: &[CellResult]) -> String {
     let mut table = new(titles.chain(["verdict", "detail"]).chain(predicts.then_some("predicted")));
     for result in results {
         let values = labels.keys.iter().map(|key| labels.get(result, key).unwrap_or("-").to_owned());
-        let verdict = verdict_colour(result.verdict).apply_to(format!("{} {}", result.verdict.symbol(), result.verdict)).to_string();
-        let cause = result.cause.map(|cause| format!("{cause}{}", if result.unexpected { "" } else { " (known)" }));
+        let verdict = verdict_colour(result.verdict)
+            .apply_to(format!("{} {}", result.verdict.symbol(), result.verdict))
+            .to_string();
+        let cause =
+            result.cause.map(|cause| format!("{cause}{}", if result.unexpected { "" } else { " (known)" }));
         let mode = result.driver_mode.map(|mode| mode.to_string());
         let detail = cause.into_iter().chain(result.gpu.clone()).chain(mode).collect::<Vec<_>>().join(", ");
-        table.add_row(values.chain([verdict, detail]).chain(predicts.then(|| prediction(result.prediction.as_ref()))));
+        table.add_row(
+            values.chain([verdict, detail]).chain(predicts.then(|| prediction(result.prediction.as_ref()))),
+        );
     }
-    let totals = Verdict::ALL.iter().map(|verdict| (results.iter().filter(|result| result.verdict == *verdict).count(), verdict));
-    let totals: Vec<String> = totals.filter(|(count, _)| *count > 0).map(|(count, verdict)| format!("{count} {verdict}")).collect();
-    format!("{}\n{}\n{}: {}.", table.trim_fmt(), explanations(results), text::count(results.len(), "cell"), totals.join(", "))
+    let totals = Verdict::ALL
+        .iter()
+        .map(|verdict| (results.iter().filter(|result| result.verdict == *verdict).count(), verdict));
+    let totals: Vec<String> =
+        totals.filter(|(count, _)| *count > 0).map(|(count, verdict)| format!("{count} {verdict}")).collect();
+    format!(
+        "{}\n{}\n{}: {}.",
+        table.trim_fmt(),
+        explanations(results),
+        text::count(results.len(), "cell"),
+        totals.join(", ")
+    )
 }
 
 /// Cells with one explanation are told together.
 fn explanations(results: &[CellResult]) -> String {
     let mut groups: IndexMap<(Verdict, &str), Vec<&CellResult>> = IndexMap::new();
-    for result in results.iter().filter(|result| result.unexpected || matches!(result.verdict, Verdict::Error | Verdict::Untested)) {
+    for result in results
+        .iter()
+        .filter(|result| result.unexpected || matches!(result.verdict, Verdict::Error | Verdict::Untested))
+    {
         groups.entry((result.verdict, &result.summary)).or_default().push(result);
     }
     let explain = |((verdict, summary), cells): (&(Verdict, &str), &Vec<&CellResult>)| {
@@ -67,7 +89,12 @@ fn explanations(results: &[CellResult]) -> String {
             (Verdict::Fails, Some(finding)) => format!("\n  Fix: {}", finding.fix),
             _ => String::new(),
         };
-        format!("\n{} {}{others}\n  {}\n", verdict_colour(*verdict).apply_to(verdict), first.id, text::printable(&format!("{summary}{advice}")))
+        format!(
+            "\n{} {}{others}\n  {}\n",
+            verdict_colour(*verdict).apply_to(verdict),
+            first.id,
+            text::printable(&format!("{summary}{advice}"))
+        )
     };
     groups.iter().map(explain).collect()
 }

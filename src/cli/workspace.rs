@@ -33,8 +33,12 @@ pub struct Workspace {
 }
 
 pub fn open_cache() -> Result<Arc<Cache>, Failure> {
-    let root = Cache::default_root().ok_or_else(|| Failure::machine("there is no home folder for the cache; set KNOWNGOOD_CACHE".into()))?;
-    let cache = Cache::open(&root).map_err(|error| format!("cannot use the cache {}: {error}; set KNOWNGOOD_CACHE to a writable folder", root.display()));
+    let root = Cache::default_root().ok_or_else(|| {
+        Failure::machine("there is no home folder for the cache; set KNOWNGOOD_CACHE".into())
+    })?;
+    let cache = Cache::open(&root).map_err(|error| {
+        format!("cannot use the cache {}: {error}; set KNOWNGOOD_CACHE to a writable folder", root.display())
+    });
     cache.map(Arc::new).map_err(Failure::machine)
 }
 
@@ -44,12 +48,16 @@ impl Chosen {
         let name = file.as_ref().map_or("standard input".into(), |file| file.display().to_string());
         let mut bytes = Vec::new();
         let read = match &file {
-            Some(file) => std::fs::File::open(file).and_then(|file| file.take(LARGEST_FILE).read_to_end(&mut bytes)),
+            Some(file) => {
+                std::fs::File::open(file).and_then(|file| file.take(LARGEST_FILE).read_to_end(&mut bytes))
+            }
             None => std::io::stdin().take(LARGEST_FILE).read_to_end(&mut bytes),
         };
         let length = read.map_err(|error| Failure::input(format!("{name}: {error}; name a matrix file with -f, or test this machine with `knowngood run --here`")))?;
         if length as u64 == LARGEST_FILE {
-            return Err(Failure::input(format!("{name}: a matrix file must be under 16 MiB; is this the right file?")));
+            return Err(Failure::input(format!(
+                "{name}: a matrix file must be under 16 MiB; is this the right file?"
+            )));
         }
         let matrix = Matrix::parse(&name, &bytes, &schedule::builtins())?;
         matrix.warnings.iter().for_each(|warning| observer(Progress::Warning(warning)));
@@ -62,7 +70,12 @@ impl Chosen {
     }
 
     /// Picks the runtime, resolves the cells for it, saves the lock and says how much there is to download.
-    pub async fn resolve(&self, sources: &Sources, update: bool, observer: &Observer) -> Result<Workspace, Failure> {
+    pub async fn resolve(
+        &self,
+        sources: &Sources,
+        update: bool,
+        observer: &Observer,
+    ) -> Result<Workspace, Failure> {
         let mode = match (sources.locked, update) {
             (true, _) => LockMode::Frozen,
             (_, true) => LockMode::Update,
@@ -76,8 +89,17 @@ impl Chosen {
         observer(Progress::Message(&hardware.summary()));
 
         let fetcher = Fetcher::new(cache, lock, sources.offline, Arc::clone(observer));
-        let resolver = Resolver { fetcher: &fetcher, settings: &self.matrix.settings, file: self.file.as_deref().unwrap_or(Path::new("-")) };
-        let plans = schedule::resolve(&resolver, self.cells.clone(), &Supplies { hardware, host_glibc: runtime.host_glibc() }).await?;
+        let resolver = Resolver {
+            fetcher: &fetcher,
+            settings: &self.matrix.settings,
+            file: self.file.as_deref().unwrap_or(Path::new("-")),
+        };
+        let plans = schedule::resolve(
+            &resolver,
+            self.cells.clone(),
+            &Supplies { hardware, host_glibc: runtime.host_glibc() },
+        )
+        .await?;
         if let Err(fault) = fetcher.lock.save() {
             observer(Progress::Warning(&format!("{fault}; the next run will resolve these layers again")));
         }
@@ -85,7 +107,11 @@ impl Chosen {
         observer(Progress::Message(&match schedule::download_size(&plans, &fetcher) {
             (0, _) => format!("{cells}; nothing to download."),
             (packages, 0) => format!("{cells}; {} to download.", text::count(packages, "package")),
-            (packages, bytes) => format!("{cells}; {} to download in {}.", DecimalBytes(bytes), text::count(packages, "package")),
+            (packages, bytes) => format!(
+                "{cells}; {} to download in {}.",
+                DecimalBytes(bytes),
+                text::count(packages, "package")
+            ),
         }));
         Ok(Workspace { runtime, fetcher, plans })
     }

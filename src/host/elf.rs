@@ -17,7 +17,9 @@ pub fn soname(path: &Path) -> Option<String> {
     let sections = header.sections(endian, &file).ok()?;
     let (entries, names) = sections.dynamic(endian, &file).ok()??;
     let names = sections.strings(endian, &file, names).ok()?;
-    let name = entries.iter().find(|entry| entry.tag32(endian) == Some(DT_SONAME))?.string(endian, names).ok()?;
+    let name = names
+        .get(entries.iter().find(|entry| entry.tag32(endian) == Some(DT_SONAME))?.val32(endian)?)
+        .ok()?;
     String::from_utf8(name.to_vec()).ok()
 }
 

@@ -19,7 +19,15 @@ pub fn version() -> Option<Version> {
 pub fn libraries() -> io::Result<Vec<(&'static str, PathBuf)>> {
     let libc = mapped("libc.so").or_else(|_| mapped("libc-2."))?;
     let folder = libc.parent().unwrap_or(Path::new("/"));
-    let names = ["libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1", "libutil.so.1", "libresolv.so.2"];
+    let names = [
+        "libc.so.6",
+        "libm.so.6",
+        "libdl.so.2",
+        "libpthread.so.0",
+        "librt.so.1",
+        "libutil.so.1",
+        "libresolv.so.2",
+    ];
     Ok(names.into_iter().map(|name| (name, folder.join(name))).filter(|(_, path)| path.exists()).collect())
 }
 

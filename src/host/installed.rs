@@ -18,7 +18,8 @@ pub type Copies = BTreeMap<Library, PathBuf>;
 /// In the loader's order, and then where NVIDIA's installers put them.
 pub fn on_machine() -> Copies {
     let on_path = library_path().into_iter().flat_map(|folder| files_in(&folder));
-    let usual = ["/usr/local/cuda/lib64", "/usr/local/nvidia/lib64"].into_iter().flat_map(|f| files_in(Path::new(f)));
+    let usual =
+        ["/usr/local/cuda/lib64", "/usr/local/nvidia/lib64"].into_iter().flat_map(|f| files_in(Path::new(f)));
     first_copies(on_path.chain(in_loader_cache()).chain(usual))
 }
 
@@ -37,7 +38,8 @@ pub fn library_path() -> Vec<PathBuf> {
 /// The parts of cuDNN that lie beside its front library.
 pub fn cudnn_parts_beside(front: &Path) -> Vec<String> {
     let major = |path: &Path| name_of(path)?.suffix.map(|suffix| suffix.major());
-    let siblings = files_in(front.parent().unwrap_or(front)).into_iter().filter(|file| major(file) == major(front));
+    let siblings =
+        files_in(front.parent().unwrap_or(front)).into_iter().filter(|file| major(file) == major(front));
     siblings.filter_map(|file| Some(name_of(&file)?.cudnn_part()?.to_owned())).collect()
 }
 
@@ -47,13 +49,22 @@ pub fn recorded_cudnn(python: &Python, front: &Path) -> Stock {
     for site in python.search_path.iter().filter(|site| front.starts_with(site)) {
         for folder in files_in(site) {
             let name = folder.file_name().unwrap_or_default().to_string_lossy();
-            let Some((_, version)) = name.strip_prefix("nvidia_cudnn").and_then(|rest| rest.split_once('-')) else { continue };
+            let Some((_, version)) = name.strip_prefix("nvidia_cudnn").and_then(|rest| rest.split_once('-'))
+            else {
+                continue;
+            };
             let record = fs::read_to_string(folder.join("RECORD")).unwrap_or_default();
             files.extend(record.lines().filter_map(|line| {
                 let (path, rest) = line.split_once(",sha256=")?;
                 let sha256 = hex::encode(URL_SAFE_NO_PAD.decode(rest.split(',').next()?).ok()?);
                 let path = site.join(path).to_string_lossy().into_owned();
-                Some(StockFile { key: LibraryName::of(&path)?.key, path, sha256, release: Version::leading(version), axis: "cudnn" })
+                Some(StockFile {
+                    key: LibraryName::of(&path)?.key,
+                    path,
+                    sha256,
+                    release: Version::leading(version),
+                    axis: "cudnn",
+                })
             }));
         }
     }
@@ -73,7 +84,9 @@ fn kernel_driver_in(banner: &str) -> Option<Version> {
 /// Whether this process is offered an NVIDIA device, whether or not the driver can use it.
 pub fn has_device_node() -> bool {
     let is_gpu = |name: &str| name.strip_prefix("nvidia").is_some_and(|number| number.parse::<u32>().is_ok());
-    files_in(Path::new("/dev")).iter().any(|node| node.file_name().and_then(|name| name.to_str()).is_some_and(is_gpu))
+    files_in(Path::new("/dev"))
+        .iter()
+        .any(|node| node.file_name().and_then(|name| name.to_str()).is_some_and(is_gpu))
 }
 
 fn name_of(path: &Path) -> Option<LibraryName> {
@@ -81,15 +94,21 @@ fn name_of(path: &Path) -> Option<LibraryName> {
 }
 
 fn files_in(folder: &Path) -> Vec<PathBuf> {
-    let mut files: Vec<PathBuf> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let mut files: Vec<PathBuf> =
+        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     // Of two majors in one folder, the newer comes first.
-    files.sort_by_cached_key(|file| (std::cmp::Reverse(name_of(file).and_then(|name| name.suffix)), file.clone()));
+    files.sort_by_cached_key(|file| {
+        (std::cmp::Reverse(name_of(file).and_then(|name| name.suffix)), file.clone())
+    });
     files
 }
 
 fn in_loader_cache() -> Vec<PathBuf> {
-    let listing = ["/sbin/ldconfig", "ldconfig"].into_iter().find_map(|tool| Command::new(tool).arg("-p").output().ok());
-    let listing = listing.map(|listing| String::from_utf8_lossy(&listing.stdout).into_owned()).unwrap_or_default();
+    let listing = ["/sbin/ldconfig", "ldconfig"]
+        .into_iter()
+        .find_map(|tool| Command::new(tool).arg("-p").output().ok());
+    let listing =
+        listing.map(|listing| String::from_utf8_lossy(&listing.stdout).into_owned()).unwrap_or_default();
     listing.lines().filter_map(|line| line.split_once(" => ")).map(|(_, path)| PathBuf::from(path)).collect()
 }
 
@@ -98,9 +117,14 @@ fn first_copies(files: impl Iterator<Item = PathBuf>) -> Copies {
     let mut copies = Copies::new();
     for file in files {
         let Some(name) = name_of(&file) else { continue };
-        let Some(library) = Library::ALL.into_iter().find(|library| library.key() == name.key) else { continue };
+        let Some(library) = Library::ALL.into_iter().find(|library| library.key() == name.key) else {
+            continue;
+        };
         let is_stub = file.parent().is_some_and(|folder| folder.ends_with("stubs"));
-        if !is_stub && !copies.contains_key(&library) && elf::soname(&file).is_some_and(|soname| file.ends_with(soname)) {
+        if !is_stub
+            && !copies.contains_key(&library)
+            && elf::soname(&file).is_some_and(|soname| file.ends_with(soname))
+        {
             copies.insert(library, file);
         }
     }

@@ -17,9 +17,14 @@ pub fn enable(command: &mut Command, folder: &Path) {
 
 /// The paths in the traces of `folder`, as the loader opened them.
 pub fn mapped_paths(folder: &Path) -> IndexSet<String> {
-    let mut traces: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let mut traces: Vec<_> =
+        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     traces.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
-    traces.iter().filter_map(|path| File::open(path).ok()).flat_map(|file| parse(BufReader::new(file))).collect()
+    traces
+        .iter()
+        .filter_map(|path| File::open(path).ok())
+        .flat_map(|file| parse(BufReader::new(file)))
+        .collect()
 }
 
 fn parse(trace: impl BufRead) -> Vec<String> {
@@ -36,7 +41,8 @@ fn parse(trace: impl BufRead) -> Vec<String> {
             paths.push(path.to_owned());
         } else if message.ends_with("generating link map") {
             // A library whose symbols do not resolve is mapped but never initialised.
-            let name = message.strip_prefix("file=").and_then(|rest| rest.rsplit_once(" [")).map(|(name, _)| name);
+            let name =
+                message.strip_prefix("file=").and_then(|rest| rest.rsplit_once(" [")).map(|(name, _)| name);
             paths.extend(match name {
                 Some(path) if path.contains('/') => Some(path.to_owned()),
                 _ => last_tried.remove(process),

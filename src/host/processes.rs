@@ -31,5 +31,7 @@ fn parent_of(process: i32) -> Option<i32> {
 /// Whether the process has a CUDA context. Only creating one maps this device; listing GPUs does not.
 pub fn holds_gpu_context(process: Pid) -> bool {
     let maps = fs::read(format!("/proc/{process}/maps")).unwrap_or_default();
-    String::from_utf8_lossy(&maps).lines().any(|line| line.trim_end_matches(" (deleted)").ends_with("/dev/nvidia-uvm"))
+    String::from_utf8_lossy(&maps)
+        .lines()
+        .any(|line| line.trim_end_matches(" (deleted)").ends_with("/dev/nvidia-uvm"))
 }

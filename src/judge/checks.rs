@@ -3,15 +3,22 @@
 use indexmap::IndexMap;
 
 use super::Observed;
-use crate::model::{CheckKind, CheckReport, CheckResult, CheckStatus, Ending, Fact, Fault, Library, VariantResult};
+use crate::model::{
+    CheckKind, CheckReport, CheckResult, CheckStatus, Ending, Fact, Fault, Library, VariantResult,
+};
 
 /// The exit code by which a command says that it was skipped, as in Automake and Meson.
 const SKIPPED: i32 = 77;
 
 pub fn result(observed: &Observed, report: &CheckReport) -> CheckResult {
     let (status, reason) = status(observed, report);
-    let built_with = Library::ALL.into_iter().filter_map(|library| Some((library.key().to_owned(), report.built_with(library)?.clone())));
-    let timings = report.facts.iter().filter_map(|fact| if let Fact::Timing { timing } = fact { Some(timing.clone()) } else { None });
+    let built_with = Library::ALL
+        .into_iter()
+        .filter_map(|library| Some((library.key().to_owned(), report.built_with(library)?.clone())));
+    let timings = report
+        .facts
+        .iter()
+        .filter_map(|fact| if let Fact::Timing { timing } = fact { Some(timing.clone()) } else { None });
     // A time means nothing unless a GPU gave the right answer.
     let is_timed = status == CheckStatus::Passed && observed.gpu.is_some();
     CheckResult {
@@ -48,14 +55,21 @@ fn status(observed: &Observed, report: &CheckReport) -> (CheckStatus, Option<Str
     let failed = |reason: String| (CheckStatus::Failed, Some(reason));
     let is_command = matches!(report.kind, CheckKind::Command { .. });
     let silence = if report.output.trim().is_empty() { " and no output" } else { "" };
-    let closed = report.facts.iter().find_map(|fact| if let Fact::Closed { skipped } = fact { Some(skipped) } else { None });
+    let closed = report
+        .facts
+        .iter()
+        .find_map(|fact| if let Fact::Closed { skipped } = fact { Some(skipped) } else { None });
     match (&report.ending, report.faults().next()) {
         (Ending::Skipped(reason), _) => (CheckStatus::Skipped, Some(reason.clone())),
-        (Ending::TimedOut, _) => (CheckStatus::TimedOut, Some(format!("it was still running after {:.0} s", report.seconds))),
+        (Ending::TimedOut, _) => {
+            (CheckStatus::TimedOut, Some(format!("it was still running after {:.0} s", report.seconds)))
+        }
         (Ending::Killed(signal), _) => (CheckStatus::Crashed, Some(format!("it was killed by {signal}"))),
         (Ending::NotStarted(why), _) => failed(format!("it could not start: {why}")),
         (Ending::Exited(_), Some(fault)) => failed(describe(fault)),
-        (Ending::Exited(SKIPPED), None) if is_command => (CheckStatus::Skipped, Some(format!("it exited with {SKIPPED}"))),
+        (Ending::Exited(SKIPPED), None) if is_command => {
+            (CheckStatus::Skipped, Some(format!("it exited with {SKIPPED}")))
+        }
         (Ending::Exited(0), None) => match (&report.missing_output, closed) {
             (Some(expected), _) => failed(format!("it exited with 0 and never printed `{expected}`")),
             _ if fell_back(observed, report) => failed("it did not use the GPU that it was given".into()),
@@ -69,7 +83,9 @@ fn status(observed: &Observed, report: &CheckReport) -> (CheckStatus, Option<Str
 
 pub fn describe(fault: &Fault) -> String {
     match fault {
-        Fault::Load { name, message } | Fault::Abi { name, message } if message.contains(name.as_str()) => message.clone(),
+        Fault::Load { name, message } | Fault::Abi { name, message } if message.contains(name.as_str()) => {
+            message.clone()
+        }
         Fault::Load { name, message } | Fault::Abi { name, message } => format!("{name}: {message}"),
         Fault::Symbol { library, symbol } => format!("{} lacks {symbol}", library.title()),
         Fault::Call { status, variant } => {
@@ -81,9 +97,13 @@ pub fn describe(fault: &Fault) -> String {
             m.output, m.index, m.variant, m.got, m.expected, m.tolerance, m.wrong_elements, m.elements
         ),
         Fault::CpuOnlyBuild => "it was built without CUDA".into(),
-        Fault::Import { message } | Fault::Exception { message } | Fault::Harness { message } => {
-            message.lines().find(|line| !line.trim().is_empty()).unwrap_or_default().chars().take(400).collect()
-        }
+        Fault::Import { message } | Fault::Exception { message } | Fault::Harness { message } => message
+            .lines()
+            .find(|line| !line.trim().is_empty())
+            .unwrap_or_default()
+            .chars()
+            .take(400)
+            .collect(),
     }
 }
 
@@ -93,8 +113,12 @@ fn variants(report: &CheckReport) -> Vec<VariantResult> {
         let (name, status, reason) = match fact {
             Fact::Variant { name, skipped: None } => (name, CheckStatus::Passed, None),
             Fact::Variant { name, skipped } => (name, CheckStatus::Skipped, skipped.clone()),
-            Fact::Fault { fault: fault @ Fault::Call { variant: Some(name), .. } } => (name, CheckStatus::Failed, Some(describe(fault))),
-            Fact::Fault { fault: fault @ Fault::WrongResult { mismatch } } => (&mismatch.variant, CheckStatus::Failed, Some(describe(fault))),
+            Fact::Fault { fault: fault @ Fault::Call { variant: Some(name), .. } } => {
+                (name, CheckStatus::Failed, Some(describe(fault)))
+            }
+            Fact::Fault { fault: fault @ Fault::WrongResult { mismatch } } => {
+                (&mismatch.variant, CheckStatus::Failed, Some(describe(fault)))
+            }
             _ => continue,
         };
         variants.insert(name, VariantResult { name: name.clone(), status, reason });

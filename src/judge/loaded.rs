@@ -24,12 +24,17 @@ fn describe(observed: &Observed, file: &MappedFile) -> Loaded {
     let stock = observed.stock;
     let reports = || observed.reports.iter().filter(|report| report.mapped.contains(file));
     // The driver answers with the CUDA that it supports, which is not its version.
-    let library = Library::ALL.into_iter().find(|library| library.key() == file.key && *library != Library::Driver);
-    let answer: Option<&Version> = library.and_then(|library| reports().find_map(|report| report.version_of(library)));
+    let library =
+        Library::ALL.into_iter().find(|library| library.key() == file.key && *library != Library::Driver);
+    let answer: Option<&Version> =
+        library.and_then(|library| reports().find_map(|report| report.version_of(library)));
     let version = answer.or(stock.release_of(file)).cloned();
     let asked = is_asked(stock, file);
     let verified = match file.key.strip_prefix("cudnn_") {
-        Some(part) => stock.packaged_release(file).is_some() || reports().any(|report| passed_version_check(report, part)),
+        Some(part) => {
+            stock.packaged_release(file).is_some()
+                || reports().any(|report| passed_version_check(report, part))
+        }
         None => version.is_some() || asked == Some(true),
     };
     Loaded { version, path: file.path.clone(), sha256: file.sha256.clone(), asked, verified }
@@ -38,5 +43,9 @@ fn describe(observed: &Observed, file: &MappedFile) -> Loaded {
 fn passed_version_check(report: &CheckReport, part: &str) -> bool {
     let has_one = matches!(part.split('_').next(), Some("graph" | "ops" | "cnn" | "adv"));
     let is_closed = report.facts.contains(&crate::model::Fact::Closed { skipped: None });
-    has_one && report.name == format!("cudnn-{part}") && report.ending == Ending::Exited(0) && is_closed && report.faults().next().is_none()
+    has_one
+        && report.name == format!("cudnn-{part}")
+        && report.ending == Ending::Exited(0)
+        && is_closed
+        && report.faults().next().is_none()
 }

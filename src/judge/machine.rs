@@ -1,7 +1,9 @@
 //! Faults of the machine or the harness, which say nothing about a stack.
 
 use super::{Observed, checks};
-use crate::model::{CheckKind, CheckReport, CheckResult, CheckStatus, DriverMode, Ending, Fact, Fault, Gpu, Library, Status};
+use crate::model::{
+    CheckKind, CheckReport, CheckResult, CheckStatus, DriverMode, Ending, Fact, Fault, Gpu, Library, Status,
+};
 use crate::text;
 
 /// 803 and 804, in the driver's and the runtime's names and words.
@@ -15,7 +17,13 @@ const DRIVER_REFUSALS: [&str; 6] = [
 ];
 /// The ends of the names of statuses for a GPU that is gone, taken or broken.
 const LOST_DEVICE: [&str; 8] = [
-    "NO_DEVICE", "NoDevice", "DEVICE_UNAVAILABLE", "DevicesUnavailable", "SYSTEM_NOT_READY", "SystemNotReady", "ECC_UNCORRECTABLE",
+    "NO_DEVICE",
+    "NoDevice",
+    "DEVICE_UNAVAILABLE",
+    "DevicesUnavailable",
+    "SYSTEM_NOT_READY",
+    "SystemNotReady",
+    "ECC_UNCORRECTABLE",
     "ECCUncorrectable",
 ];
 const FULL_DISK: [&str; 2] = ["No space left on device", "Disk quota exceeded"];
@@ -25,7 +33,9 @@ pub fn is_driver_refusal(text: &str) -> bool {
 }
 
 fn statuses(report: &CheckReport) -> impl Iterator<Item = &Status> {
-    report.faults().filter_map(|fault| if let Fault::Call { status, .. } = fault { Some(status) } else { None })
+    report
+        .faults()
+        .filter_map(|fault| if let Fault::Call { status, .. } = fault { Some(status) } else { None })
 }
 
 /// Whether the kernel's driver or the GPU turned away the user-mode driver of the cell's layer.
@@ -38,34 +48,47 @@ pub fn fault(observed: &Observed, report: &CheckReport, check: &CheckResult) -> 
     if !check.status.is_failure() {
         // Without the loader's trace, nothing shows that the right file was tested.
         let key = name.replacen("cudnn-", "cudnn_", 1);
-        let is_untraced = report.kind == CheckKind::Load && check.status == CheckStatus::Passed && report.mapped.iter().all(|file| file.key != key);
-        return is_untraced.then(|| format!("`{name}` passed, but the loader's trace does not show which file it loaded."));
+        let is_untraced = report.kind == CheckKind::Load
+            && check.status == CheckStatus::Passed
+            && report.mapped.iter().all(|file| file.key != key);
+        return is_untraced
+            .then(|| format!("`{name}` passed, but the loader's trace does not show which file it loaded."));
     }
     let reason = check.reason.as_deref().unwrap_or_default();
     let is_supplied = matches!(observed.driver_mode, Some(DriverMode::ForwardCompat | DriverMode::LoadOnly));
     let ending = text::tail(&report.output, 2000);
     let is_lost = |status: &&Status| {
-        (status.function == "cuInit" && !is_driver_refusal(&status.name)) || LOST_DEVICE.iter().any(|sign| status.name.ends_with(sign))
+        (status.function == "cuInit" && !is_driver_refusal(&status.name))
+            || LOST_DEVICE.iter().any(|sign| status.name.ends_with(sign))
     };
     if let Some(limit) = &report.limit_hit {
-        Some(format!("`{name}` ran into the cell's limit on {limit}. Raise `limits.{limit}`, or lower --jobs."))
+        Some(format!(
+            "`{name}` ran into the cell's limit on {limit}. Raise `limits.{limit}`, or lower --jobs."
+        ))
     } else if let Ending::NotStarted(why) = &report.ending {
-        Some(format!("`{name}` could not start: {why}. A cell has only its image, its layers and the matrix's folder."))
+        Some(format!(
+            "`{name}` could not start: {why}. A cell has only its image, its layers and the matrix's folder."
+        ))
     } else if let Some(line) = ending.lines().last().filter(|line| shell_could_not_start(report, line)) {
         Some(format!("`{name}` could not start: {}", text::printable(line)))
     } else if let Some(fault) = report.faults().find(|fault| matches!(fault, Fault::Harness { .. })) {
         Some(format!("`{name}` could not be judged: {}.", checks::describe(fault)))
     } else if let Some(sign) = FULL_DISK.iter().find(|sign| ending.contains(*sign)) {
         Some(format!("`{name}` ran out of disk space ({sign})."))
-    } else if is_supplied && (is_driver_refusal(ending) || refused_supplied_driver(std::slice::from_ref(report)).is_some()) {
+    } else if is_supplied
+        && (is_driver_refusal(ending) || refused_supplied_driver(std::slice::from_ref(report)).is_some())
+    {
         Some(format!("This machine refused the user-mode driver that the cell was given: {reason}."))
     } else {
-        statuses(report).find(is_lost).map(|status| format!("The cell's GPU is missing or unusable: {} returned {}.", status.function, status.name))
+        statuses(report).find(is_lost).map(|status| {
+            format!("The cell's GPU is missing or unusable: {} returned {}.", status.function, status.name)
+        })
     }
 }
 
 fn shell_could_not_start(report: &CheckReport, last_line: &str) -> bool {
-    let complaints = [": not found", ": command not found", ": Permission denied", ": No such file or directory"];
+    let complaints =
+        [": not found", ": command not found", ": Permission denied", ": No such file or directory"];
     matches!(report.ending, Ending::Exited(126 | 127))
         && complaints.iter().any(|complaint| last_line.ends_with(complaint))
         && !last_line.contains("shared libraries")
@@ -83,6 +106,10 @@ pub fn canary_fault(reports: &[CheckReport], gpu: Option<&Gpu>) -> Option<String
         }
     }
     let driver = reports.iter().filter(|report| report.name == Library::Driver.key());
-    let visible: Vec<&Gpu> = driver.flat_map(|report| &report.facts).filter_map(|fact| if let Fact::Visible { gpu } = fact { Some(gpu) } else { None }).collect();
-    gpu.filter(|gpu| visible != [*gpu]).map(|gpu| format!("it was given one {} and sees {}", gpu.name, text::count(visible.len(), "GPU")))
+    let visible: Vec<&Gpu> = driver
+        .flat_map(|report| &report.facts)
+        .filter_map(|fact| if let Fact::Visible { gpu } = fact { Some(gpu) } else { None })
+        .collect();
+    gpu.filter(|gpu| visible != [*gpu])
+        .map(|gpu| format!("it was given one {} and sees {}", gpu.name, text::count(visible.len(), "GPU")))
 }

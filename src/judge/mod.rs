@@ -12,7 +12,8 @@ pub use expectations::{apply_expectations, idle_expectations};
 pub use machine::{canary_fault, refused_supplied_driver};
 
 use crate::model::{
-    Cause, CellResult, CheckKind, CheckReport, CheckResult, CheckStatus, DriverMode, Ending, Fact, Finding, Gpu, Obstacle, Stock, Verdict,
+    Cause, CellResult, CheckKind, CheckReport, CheckResult, CheckStatus, DriverMode, Ending, Fact, Finding,
+    Gpu, Obstacle, Stock, Verdict,
 };
 use crate::rules::{Framework, FrameworkBuild};
 use crate::text;
@@ -37,7 +38,11 @@ pub fn judge(observed: &Observed, result: &mut CellResult) {
     let mut findings = Vec::new();
     // What the files show comes first, since it explains the symptoms and names them best.
     for report in reports() {
-        for finding in files::findings(observed, report).into_iter().chain(framework::findings(observed, report, &result.loaded)) {
+        for finding in files::findings(observed, report).into_iter().chain(framework::findings(
+            observed,
+            report,
+            &result.loaded,
+        )) {
             add(&mut findings, finding);
         }
     }
@@ -45,7 +50,10 @@ pub fn judge(observed: &Observed, result: &mut CellResult) {
     for report in reports() {
         let mut check = checks::result(observed, report);
         let fault = machine::fault(observed, report, &check);
-        let explained = findings.iter().filter(|finding: &&Finding| finding.checks.contains(&report.name)).min_by_key(|finding| finding.cause);
+        let explained = findings
+            .iter()
+            .filter(|finding: &&Finding| finding.checks.contains(&report.name))
+            .min_by_key(|finding| finding.cause);
         if check.status.is_failure() && fault.is_none() {
             let mixed = explained.is_some_and(|finding| finding.cause == Cause::CudnnSublibraryMismatch);
             for mut finding in symptoms::findings(observed, report, &check, &result.loaded) {
@@ -65,13 +73,16 @@ pub fn judge(observed: &Observed, result: &mut CellResult) {
     let notes = notes(observed, result);
     result.notes.extend(notes);
     (result.verdict, result.summary) = verdict(observed, result, machine_fault);
-    result.cause = result.findings.first().map(|finding| finding.cause).filter(|_| result.verdict == Verdict::Fails);
+    result.cause =
+        result.findings.first().map(|finding| finding.cause).filter(|_| result.verdict == Verdict::Fails);
 }
 
 /// One fault shows in many checks, and is told once.
 fn add(findings: &mut Vec<Finding>, finding: Finding) {
     let is_per_check = matches!(finding.cause, Cause::Undetermined | Cause::WrongResult | Cause::CpuFallback);
-    let is_same = |earlier: &&mut Finding| earlier.cause == finding.cause && (!is_per_check || earlier.checks == finding.checks);
+    let is_same = |earlier: &&mut Finding| {
+        earlier.cause == finding.cause && (!is_per_check || earlier.checks == finding.checks)
+    };
     let Some(earlier) = findings.iter_mut().find(is_same) else { return findings.push(finding) };
     for (list, more) in [(&mut earlier.checks, finding.checks), (&mut earlier.evidence, finding.evidence)] {
         let new: Vec<String> = more.into_iter().filter(|item| !list.contains(item)).collect();
@@ -80,56 +91,100 @@ fn add(findings: &mut Vec<Finding>, finding: Finding) {
 }
 
 fn notes(observed: &Observed, result: &CellResult) -> Vec<String> {
-    let facts = observed.reports.iter().filter(|report| report.kind != CheckKind::WarmUp).flat_map(|report| &report.facts);
-    let mut notes: Vec<String> = facts.filter_map(|fact| if let Fact::Note { text } = fact { Some(sentence(text)) } else { None }).collect();
+    let facts = observed
+        .reports
+        .iter()
+        .filter(|report| report.kind != CheckKind::WarmUp)
+        .flat_map(|report| &report.facts);
+    let mut notes: Vec<String> = facts
+        .filter_map(|fact| if let Fact::Note { text } = fact { Some(sentence(text)) } else { None })
+        .collect();
     let warm_ups = || observed.reports.iter().filter(|report| report.kind == CheckKind::WarmUp);
     if warm_ups().next().is_some() {
         let seconds: f64 = warm_ups().map(|report| report.seconds).sum();
-        let outcome = if warm_ups().any(|report| report.compiled_ptx) { "the driver compiled PTX for it" } else { "the driver's cache did not grow" };
+        let outcome = if warm_ups().any(|report| report.compiled_ptx) {
+            "the driver compiled PTX for it"
+        } else {
+            "the driver's cache did not grow"
+        };
         notes.push(format!("This GPU is newer than the libraries. A warm-up of {seconds:.0} s came first, in which {outcome}."));
     }
     let unverified = result.loaded.iter().filter(|(key, file)| key.starts_with("cudnn_") && !file.verified);
     let unverified: Vec<&str> = unverified.map(|(key, _)| key.as_str()).collect();
     if !unverified.is_empty() {
-        notes.push(format!("Unverified: {}. No version check and no known package shows their release.", unverified.join(", ")));
+        notes.push(format!(
+            "Unverified: {}. No version check and no known package shows their release.",
+            unverified.join(", ")
+        ));
     }
     if let Some(framework) = observed.framework {
         let title = &framework.title;
-        notes.extend(result.unused.iter().map(|axis| format!("Not used: {title} mapped nothing of `{axis}` here, so this proves nothing about that pair.")));
+        notes.extend(result.unused.iter().map(|axis| {
+            format!(
+                "Not used: {title} mapped nothing of `{axis}` here, so this proves nothing about that pair."
+            )
+        }));
     }
     notes
 }
 
 fn verdict(observed: &Observed, result: &CellResult, machine_fault: Option<String>) -> (Verdict, String) {
     let all = || result.checks.iter().chain(&result.workloads);
-    let never_warm = observed.reports.iter().any(|report| report.kind == CheckKind::WarmUp && report.ending == Ending::TimedOut);
+    let never_warm = observed
+        .reports
+        .iter()
+        .any(|report| report.kind == CheckKind::WarmUp && report.ending == Ending::TimedOut);
     if let Some(obstacle) = observed.cut_short {
         return (obstacle.verdict(), obstacle.to_string());
     } else if never_warm && result.findings.is_empty() {
-        let why = "The warm-up ran out of time. Run again, since compiled PTX is kept, or raise `limits.warm_up`.";
+        let why =
+            "The warm-up ran out of time. Run again, since compiled PTX is kept, or raise `limits.warm_up`.";
         return (Verdict::Untested, why.into());
     } else if all().all(|check| check.status == CheckStatus::Skipped) {
         let reason = all().find_map(|check| check.reason.as_ref());
-        return (Verdict::Untested, reason.map_or("The cell has nothing to run.".into(), |why| format!("Every check was skipped: {why}.")));
+        return (
+            Verdict::Untested,
+            reason.map_or("The cell has nothing to run.".into(), |why| {
+                format!("Every check was skipped: {why}.")
+            }),
+        );
     } else if let Some(fault) = machine_fault {
         return (Verdict::Error, fault);
     } else if let Some(finding) = result.findings.first() {
-        let stack_is_sound = !result.checks.is_empty() && result.findings.iter().all(|finding| is_of_commands(observed, finding));
+        let stack_is_sound = !result.checks.is_empty()
+            && result.findings.iter().all(|finding| is_of_commands(observed, finding));
         return match finding.cause == Cause::Undetermined && stack_is_sound {
             true => (Verdict::Fails, format!("The stack's checks passed; {}", finding.summary)),
             false => (Verdict::Fails, finding.summary.clone()),
         };
     }
-    let needs_gpu = |check: &&CheckResult| observed.reports.iter().any(|report| report.name == check.name && report.kind.is_gpu_workload());
+    let needs_gpu = |check: &&CheckResult| {
+        observed.reports.iter().any(|report| report.name == check.name && report.kind.is_gpu_workload())
+    };
     let gpu_workloads: Vec<&CheckResult> = result.workloads.iter().filter(needs_gpu).collect();
     let passed = text::count(all().filter(|check| check.status == CheckStatus::Passed).count(), "check");
     let Some(gpu) = observed.gpu else {
         return (Verdict::Loads, format!("{passed} passed, with no GPU."));
     };
-    match gpu_workloads.iter().find(|check| check.status != CheckStatus::Passed || check.device.as_ref() != Some(&gpu.name)) {
-        Some(check) => (Verdict::Loads, format!("{passed} passed, but `{}` did not run on the GPU: {}.", check.name, check.reason.as_deref().unwrap_or("it named no device"))),
-        None if gpu_workloads.is_empty() => (Verdict::Loads, format!("{passed} passed, and none of them is a GPU workload.")),
-        None => (Verdict::Works, format!("{} passed on {}.", text::count(gpu_workloads.len(), "GPU workload"), gpu.name)),
+    match gpu_workloads
+        .iter()
+        .find(|check| check.status != CheckStatus::Passed || check.device.as_ref() != Some(&gpu.name))
+    {
+        Some(check) => (
+            Verdict::Loads,
+            format!(
+                "{passed} passed, but `{}` did not run on the GPU: {}.",
+                check.name,
+                check.reason.as_deref().unwrap_or("it named no device")
+            ),
+        ),
+        None if gpu_workloads.is_empty() => {
+            (Verdict::Loads, format!("{passed} passed, and none of them is a GPU workload."))
+        }
+        None => (
+            Verdict::Works,
+            format!("{} passed on {}.", text::count(gpu_workloads.len(), "GPU workload"), gpu.name),
+        ),
     }
 }
 

@@ -76,7 +76,10 @@ impl Cache {
 
     /// A folder that goes away when dropped, on the file system of the layers so that it can link to them.
     pub fn scratch(&self) -> io::Result<TempDir> {
-        tempfile::Builder::new().prefix("knowngood-").permissions(Permissions::from_mode(0o700)).tempdir_in(self.root.join("staging"))
+        tempfile::Builder::new()
+            .prefix("knowngood-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in(self.root.join("staging"))
     }
 
     /// Removes what killed runs left behind.
@@ -98,7 +101,8 @@ impl Cache {
     }
 
     fn read(&self, digest: &str) -> Option<Layer> {
-        let manifest = serde_json::from_slice(&fs::read(self.folder(digest).join("manifest.json")).ok()?).ok()?;
+        let manifest =
+            serde_json::from_slice(&fs::read(self.folder(digest).join("manifest.json")).ok()?).ok()?;
         Some(Layer { digest: digest.to_owned(), root: self.folder(digest).join("files"), manifest })
     }
 
@@ -118,7 +122,12 @@ impl Cache {
     }
 
     /// Has `fill` write a layer's files, then seals and publishes them. The caller holds the claim.
-    pub fn add(&self, digest: &str, mut manifest: Manifest, fill: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<Layer> {
+    pub fn add(
+        &self,
+        digest: &str,
+        mut manifest: Manifest,
+        fill: impl FnOnce(&Path) -> io::Result<()>,
+    ) -> io::Result<Layer> {
         let scratch = self.scratch()?;
         let draft = scratch.path().join("layer");
         fs::create_dir_all(draft.join("files"))?;
@@ -134,7 +143,9 @@ impl Cache {
 
     fn digests(&self) -> impl Iterator<Item = String> {
         let entries = fs::read_dir(self.root.join("layers")).into_iter().flatten().flatten();
-        entries.filter_map(|entry| entry.file_name().into_string().ok()).filter(|name| digest::is_sha256(name))
+        entries
+            .filter_map(|entry| entry.file_name().into_string().ok())
+            .filter(|name| digest::is_sha256(name))
     }
 
     pub fn layers(&self) -> Vec<Layer> {
@@ -155,7 +166,9 @@ impl Cache {
 
     /// Removes the layers that no run has used for `age`, and returns how many and their size.
     pub fn prune(&self, age: Duration) -> io::Result<(usize, u64)> {
-        self.in_use.try_lock().map_err(|_| io::Error::other("another run is using it; try again when that has ended"))?;
+        self.in_use
+            .try_lock()
+            .map_err(|_| io::Error::other("another run is using it; try again when that has ended"))?;
         let (mut layers, mut bytes) = (0, 0);
         for digest in self.digests().filter(|digest| self.unused_for(digest) >= age).collect::<Vec<_>>() {
             bytes += self.read(&digest).map_or(0, |layer| layer.size());
@@ -177,9 +190,14 @@ impl Layer {
             let Ok(metadata) = fs::symlink_metadata(path) else { return false };
             let is_sealed = metadata.modified().is_ok_and(|time| time == digest::seal_time());
             metadata.len() == record.size
-                && ((is_sealed && !thorough) || digest::of_file(path).is_ok_and(|sha256| sha256 == record.sha256))
+                && ((is_sealed && !thorough)
+                    || digest::of_file(path).is_ok_and(|sha256| sha256 == record.sha256))
         };
-        self.manifest.files.iter().find(|(path, record)| !is_whole(&self.root.join(path), record)).map(|(path, _)| path.as_str())
+        self.manifest
+            .files
+            .iter()
+            .find(|(path, record)| !is_whole(&self.root.join(path), record))
+            .map(|(path, _)| path.as_str())
     }
 }
 
@@ -189,7 +207,9 @@ fn seal(root: &Path, manifest: &mut Manifest) -> io::Result<()> {
         let entry = entry?;
         let path = entry.path();
         let name = path.strip_prefix(root).ok().and_then(Path::to_str);
-        let name = name.ok_or_else(|| io::Error::other(format!("the name {} is not UTF-8", path.display())))?.to_owned();
+        let name = name
+            .ok_or_else(|| io::Error::other(format!("the name {} is not UTF-8", path.display())))?
+            .to_owned();
         if entry.file_type().is_symlink() {
             manifest.links.insert(name, fs::read_link(path)?.to_string_lossy().into_owned());
         } else if entry.file_type().is_file() {

@@ -21,7 +21,11 @@ pub enum Request {
     Driver(Series),
     Python(Series),
     /// `described` stands for `requirements` in the lock, since those may hold paths of this machine.
-    Wheels { requirements: Vec<String>, described: Vec<String>, target: Target },
+    Wheels {
+        requirements: Vec<String>,
+        described: Vec<String>,
+        target: Target,
+    },
     BaseImage(Version),
     /// uv, and the Python that it needs.
     Tools,
@@ -42,7 +46,13 @@ impl fmt::Display for Request {
             Self::Driver(series) => write!(formatter, "driver {}", text(series)),
             Self::Python(series) => write!(formatter, "python {}", text(series)),
             Self::Wheels { described, target, .. } => {
-                write!(formatter, "{} for python {} on glibc {}", described.join(" "), target.python, target.glibc)
+                write!(
+                    formatter,
+                    "{} for python {} on glibc {}",
+                    described.join(" "),
+                    target.python,
+                    target.glibc
+                )
             }
             Self::BaseImage(glibc) => write!(formatter, "os glibc-{glibc}"),
             Self::Tools => formatter.write_str("tools"),
@@ -63,24 +73,32 @@ pub async fn look_up(fetcher: &Fetcher, request: &Request) -> Result<Pin, Obstac
     match request {
         Request::Cuda(series) => cuda(fetcher, series).await?.ok_or_else(|| none("CUDA", series, "")),
         Request::Cudnn(series, flavour) => cudnn(fetcher, series, flavour.as_ref()).await?.ok_or_else(|| {
-            none("cuDNN", series, &flavour.as_ref().map(|cuda| format!(" for CUDA {cuda}")).unwrap_or_default())
+            none(
+                "cuDNN",
+                series,
+                &flavour.as_ref().map(|cuda| format!(" for CUDA {cuda}")).unwrap_or_default(),
+            )
         }),
-        Request::Driver(series) => {
-            newest(fetcher.conda().await?.builds("cuda-compat-impl")?, series).ok_or_else(|| none("the user-mode driver", series, ""))
-        }
+        Request::Driver(series) => newest(fetcher.conda().await?.builds("cuda-compat-impl")?, series)
+            .ok_or_else(|| none("the user-mode driver", series, "")),
         Request::Python(series) => {
             let spec = series.as_ref().map_or("python".into(), |series| format!("python {series}.*"));
             let packages = fetcher.conda().await?.solve(&[spec])?;
             Ok(Pin { version: version_of(&packages, "python"), packages, ..Pin::default() })
         }
-        Request::Wheels { requirements, target, .. } => {
-            Ok(Pin { packages: fetcher.uv().await?.resolve(requirements, target, true).await?, ..Pin::default() })
-        }
+        Request::Wheels { requirements, target, .. } => Ok(Pin {
+            packages: fetcher.uv().await?.resolve(requirements, target, true).await?,
+            ..Pin::default()
+        }),
         Request::BaseImage(glibc) => {
             let (conda, base) = (fetcher.conda().await?, rules::base_image());
-            let missing = |what: &str| Obstacle::Machine(format!("The conda mirror lacks a part of the base image: {what}"));
-            let mut pin = newest(conda.builds(&base.sysroot)?, &Some(glibc.clone())).ok_or_else(|| missing(&base.sysroot))?;
-            pin.packages.extend(conda.solve(&base.packages).map_err(|obstacle| missing(&obstacle.to_string()))?);
+            let missing = |what: &str| {
+                Obstacle::Machine(format!("The conda mirror lacks a part of the base image: {what}"))
+            };
+            let mut pin = newest(conda.builds(&base.sysroot)?, &Some(glibc.clone()))
+                .ok_or_else(|| missing(&base.sysroot))?;
+            pin.packages
+                .extend(conda.solve(&base.packages).map_err(|obstacle| missing(&obstacle.to_string()))?);
             Ok(pin)
         }
         Request::Tools => {
@@ -91,17 +109,26 @@ pub async fn look_up(fetcher: &Fetcher, request: &Request) -> Result<Pin, Obstac
 }
 
 fn version_of(packages: &[Package], name: &str) -> Option<Version> {
-    Version::leading(&packages.iter().find(|package| package.name == name)?.version).map(|version| version.truncated(3))
+    Version::leading(&packages.iter().find(|package| package.name == name)?.version)
+        .map(|version| version.truncated(3))
 }
 
 fn newest(builds: Vec<Build>, series: &Series) -> Option<Pin> {
-    let matching = builds.into_iter().filter(|build| series.as_ref().is_none_or(|series| build.version.starts_with(series)));
-    let build = matching.max_by_key(|build| (build.version.clone(), build.build_number, build.package.file.clone()))?;
+    let matching = builds
+        .into_iter()
+        .filter(|build| series.as_ref().is_none_or(|series| build.version.starts_with(series)));
+    let build = matching
+        .max_by_key(|build| (build.version.clone(), build.build_number, build.package.file.clone()))?;
     Some(Pin { version: Some(build.version.truncated(3)), packages: vec![build.package], ..Pin::default() })
 }
 
 /// `None` if the index has no such release.
-async fn wheels(fetcher: &Fetcher, name: &str, series: &Series, with_dependencies: bool) -> Result<Option<Vec<Package>>, Obstacle> {
+async fn wheels(
+    fetcher: &Fetcher,
+    name: &str,
+    series: &Series,
+    with_dependencies: bool,
+) -> Result<Option<Vec<Package>>, Obstacle> {
     let requirement = series.as_ref().map_or(name.into(), |series| format!("{name}=={series}.*"));
     match fetcher.uv().await?.resolve(&[requirement], &Target::any(), with_dependencies).await {
         Err(Obstacle::Unavailable(_)) => Ok(None),
@@ -124,7 +151,11 @@ async fn cuda(fetcher: &Fetcher, series: &Series) -> Result<Option<Pin>, Obstacl
 }
 
 /// The newest release in either index; of two packages of it, the smaller.
-async fn cudnn(fetcher: &Fetcher, series: &Series, flavour: Option<&Version>) -> Result<Option<Pin>, Obstacle> {
+async fn cudnn(
+    fetcher: &Fetcher,
+    series: &Series,
+    flavour: Option<&Version>,
+) -> Result<Option<Pin>, Obstacle> {
     let conda = fetcher.conda().await?;
     let mut builds: Vec<(Version, Build)> = Vec::new();
     for build in conda.builds("cudnn")?.into_iter().chain(conda.builds("libcudnn")?) {
@@ -139,7 +170,9 @@ async fn cudnn(fetcher: &Fetcher, series: &Series, flavour: Option<&Version>) ->
         candidates.extend(newest(own, series).map(|pin| Pin { for_cuda: Some(cuda), ..pin }));
     }
     let majors = flavour.map_or(CUDNN_WHEEL_MAJORS.into(), |cuda| vec![cuda.major()]);
-    let has_wheels = |major: &u32| *major >= CUDNN_WHEEL_MAJORS[0] && series.as_ref().is_none_or(|series| series.major() >= 8);
+    let has_wheels = |major: &u32| {
+        *major >= CUDNN_WHEEL_MAJORS[0] && series.as_ref().is_none_or(|series| series.major() >= 8)
+    };
     for major in majors.into_iter().filter(has_wheels) {
         let name = format!("nvidia-cudnn-cu{major}");
         candidates.extend(wheels(fetcher, &name, series, false).await?.map(|packages| Pin {
@@ -151,7 +184,9 @@ async fn cudnn(fetcher: &Fetcher, series: &Series, flavour: Option<&Version>) ->
     }
     candidates.retain(|pin| flavour.is_none_or(|flavour| pin.for_cuda.as_ref() == Some(flavour)));
     let size = |pin: &Pin| pin.packages.iter().filter_map(|package| package.size).sum::<u64>();
-    Ok(candidates.into_iter().max_by_key(|pin| (pin.version.clone(), pin.for_cuda.clone(), std::cmp::Reverse(size(pin)))))
+    Ok(candidates
+        .into_iter()
+        .max_by_key(|pin| (pin.version.clone(), pin.for_cuda.clone(), std::cmp::Reverse(size(pin)))))
 }
 
 /// The CUDA that a conda package was built for: the lower bound in `cuda-version >=12,<13` or `cudatoolkit 10.2.*`.

@@ -58,7 +58,8 @@ impl Fetcher {
 
     /// Returns when all of the recipe's layers are in the cache.
     pub async fn provide(&self, recipe: &Recipe) -> Result<(Blueprint, Option<RootFs>), Obstacle> {
-        let (none, any_python, python_series) = (Supply::default(), Target::any().python, recipe.python_series());
+        let (none, any_python, python_series) =
+            (Supply::default(), Target::any().python, recipe.python_series());
         let base = match &recipe.image {
             Some(Image::Base(supply)) => supply,
             _ => &none,
@@ -75,11 +76,20 @@ impl Fetcher {
         )?;
         let all = [&base, &driver, &cuda, &cudnn, &stray, &python, &wheels];
         let layer_digests = all.into_iter().flatten().map(|layer| layer.digest.clone()).collect();
-        let (cache, action) = (Arc::clone(&self.cache), recipe.stray.as_ref().map(|(action, _)| action.clone()));
+        let (cache, action) =
+            (Arc::clone(&self.cache), recipe.stray.as_ref().map(|(action, _)| action.clone()));
         let blueprint = blocking(move || {
             let mut blueprint = Blueprint { layer_digests, ..Blueprint::default() };
-            blueprint.add_libraries(&cache, [&driver, &cuda, &cudnn], action.as_ref().map(|action| (action, &stray))).map_err(Obstacle::Machine)?;
-            blueprint.add_python(&python, &wheels, &python_series).map_err(Obstacle::while_trying("install a wheel"))?;
+            blueprint
+                .add_libraries(
+                    &cache,
+                    [&driver, &cuda, &cudnn],
+                    action.as_ref().map(|action| (action, &stray)),
+                )
+                .map_err(Obstacle::Machine)?;
+            blueprint
+                .add_python(&python, &wheels, &python_series)
+                .map_err(Obstacle::while_trying("install a wheel"))?;
             Ok(blueprint)
         });
         Ok((blueprint.await?, RootFs::of(base)))
@@ -99,12 +109,19 @@ impl Blueprint {
         self.tree.write(root)
     }
 
-    fn add_libraries(&mut self, cache: &Cache, [driver, cuda, cudnn]: [&Layers; 3], stray: Option<(&StrayAction, &Layers)>) -> Result<(), String> {
+    fn add_libraries(
+        &mut self,
+        cache: &Cache,
+        [driver, cuda, cudnn]: [&Layers; 3],
+        stray: Option<(&StrayAction, &Layers)>,
+    ) -> Result<(), String> {
         let is_driver = |key: &str| key == "driver" || key.starts_with("nvidia-");
         let mut driver_folder = self.ask("driver", "driver", driver, cache, is_driver)?;
-        let mut folder = self.ask("cuda", "lib", cuda, cache, |key| !is_driver(key) && !LibraryName::is_cudnn(key))?;
+        let mut folder =
+            self.ask("cuda", "lib", cuda, cache, |key| !is_driver(key) && !LibraryName::is_cudnn(key))?;
         let cudnn_folder = self.ask("cudnn", "lib", cudnn, cache, LibraryName::is_cudnn)?;
-        let parts = cudnn_folder.0.keys().filter_map(|name| Some(LibraryName::of(name)?.cudnn_part()?.to_owned()));
+        let parts =
+            cudnn_folder.0.keys().filter_map(|name| Some(LibraryName::of(name)?.cudnn_part()?.to_owned()));
         self.cudnn_parts = parts.collect::<BTreeSet<_>>().into_iter().collect();
         folder.0.extend(cudnn_folder.0);
         if !driver.is_empty() {
@@ -122,8 +139,12 @@ impl Blueprint {
                     self.has_system_stray = true;
                     source.add_to(&mut self.tree, SYSTEM_STRAY_FOLDER);
                 }
-                StrayAction::Over(_, patterns) => overwrite([&mut folder, &mut driver_folder], patterns, Some(&source))?,
-                StrayAction::Remove(patterns) => overwrite([&mut folder, &mut driver_folder], patterns, None)?,
+                StrayAction::Over(_, patterns) => {
+                    overwrite([&mut folder, &mut driver_folder], patterns, Some(&source))?
+                }
+                StrayAction::Remove(patterns) => {
+                    overwrite([&mut folder, &mut driver_folder], patterns, None)?
+                }
             }
             self.stock.files.extend(stock_files("stray", "stray", &source));
         }
@@ -133,7 +154,14 @@ impl Blueprint {
     }
 
     /// Gathers what an axis asks for, and records it as asked.
-    fn ask(&mut self, axis: &'static str, place: &str, layers: &Layers, cache: &Cache, wanted: impl Fn(&str) -> bool) -> Result<LibraryFolder, String> {
+    fn ask(
+        &mut self,
+        axis: &'static str,
+        place: &str,
+        layers: &Layers,
+        cache: &Cache,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<LibraryFolder, String> {
         let mut folder = LibraryFolder::gather(layers, wanted)?;
         identify(&mut folder, cache);
         let main = match axis {
@@ -141,9 +169,15 @@ impl Blueprint {
             "cuda" => Library::Cudart,
             _ => Library::Cudnn,
         };
-        self.libraries.extend(Library::ALL.into_iter().filter_map(|library| Some((library, folder.soname_of(library.key())?))));
+        self.libraries.extend(
+            Library::ALL.into_iter().filter_map(|library| Some((library, folder.soname_of(library.key())?))),
+        );
         if let Some(layer) = layers.first().filter(|_| !self.libraries.contains_key(&main)) {
-            return Err(format!("The `{axis}` layer {} does not hold {}; point it at that library's folder.", layer.manifest.label, main.title()));
+            return Err(format!(
+                "The `{axis}` layer {} does not hold {}; point it at that library's folder.",
+                layer.manifest.label,
+                main.title()
+            ));
         }
         self.stock.files.extend(stock_files(axis, place, &folder));
         Ok(folder)
@@ -153,7 +187,9 @@ impl Blueprint {
         if !folder.0.is_empty() {
             folder.add_to(&mut self.tree, place);
             self.library_path.push(place);
-            self.sealed.extend(folder.real_files().map(|(name, file)| (format!("{place}/{name}"), file.sha256.clone())));
+            self.sealed.extend(
+                folder.real_files().map(|(name, file)| (format!("{place}/{name}"), file.sha256.clone())),
+            );
         }
     }
 
@@ -174,13 +210,17 @@ fn stock_files(axis: &'static str, place: &str, folder: &LibraryFolder) -> Vec<S
 
 /// A part of cuDNN in a user's folder says nothing of its release, unless a cached package has the same file.
 fn identify(folder: &mut LibraryFolder, cache: &Cache) {
-    let is_unknown_cudnn = |name: &str, release: &Option<Version>| release.is_none() && name.starts_with("libcudnn");
+    let is_unknown_cudnn =
+        |name: &str, release: &Option<Version>| release.is_none() && name.starts_with("libcudnn");
     if !folder.0.iter().any(|(name, file)| is_unknown_cudnn(name, &file.release)) {
         return;
     }
-    let packages: Vec<Layer> = cache.layers().into_iter().filter(|layer| layer.manifest.cudnn_release.is_some()).collect();
+    let packages: Vec<Layer> =
+        cache.layers().into_iter().filter(|layer| layer.manifest.cudnn_release.is_some()).collect();
     for (_, file) in folder.0.iter_mut().filter(|(name, file)| is_unknown_cudnn(name, &file.release)) {
-        let holders = packages.iter().filter(|layer| layer.manifest.files.values().any(|own| own.sha256 == file.sha256));
+        let holders = packages
+            .iter()
+            .filter(|layer| layer.manifest.files.values().any(|own| own.sha256 == file.sha256));
         let mut releases = holders.filter_map(|layer| layer.manifest.cudnn_release.clone());
         // A file that two releases share identifies neither.
         file.release = releases.next().filter(|first| releases.all(|other| other == *first));
@@ -191,31 +231,48 @@ fn describe_driver(folder: &LibraryFolder) -> Result<DriverLayer, String> {
     let named = folder.real_files().find_map(|(name, file)| {
         Some((LibraryName::of(name).filter(|name| name.key == "driver")?.release()?.clone(), file))
     });
-    let (version, file) = named.ok_or("The `driver` layer does not say its version; keep NVIDIA's file name, such as libcuda.so.575.57.08.")?;
+    let (version, file) = named.ok_or(
+        "The `driver` layer does not say its version; keep NVIDIA's file name, such as libcuda.so.575.57.08.",
+    )?;
     Ok(DriverLayer { version, runs_on: elf::forward_compatible_branches(&file.source) })
 }
 
 /// Replaces or removes whole libraries, under all of their names. A pattern that changes nothing is refused:
 /// the cell would seem to have survived a mess that was never made.
-fn overwrite(mut folders: [&mut LibraryFolder; 2], patterns: &[String], source: Option<&LibraryFolder>) -> Result<(), String> {
+fn overwrite(
+    mut folders: [&mut LibraryFolder; 2],
+    patterns: &[String],
+    source: Option<&LibraryFolder>,
+) -> Result<(), String> {
     let own_names: Vec<String> = folders.iter().flat_map(|folder| folder.0.keys().cloned()).collect();
     for pattern in patterns {
         let glob = globset::Glob::new(pattern).map_err(|error| error.to_string())?.compile_matcher();
         let names = own_names.iter().chain(source.iter().flat_map(|source| source.0.keys()));
         let in_both = |wanted: &&str| {
-            own_names.iter().any(|name| stem(name) == *wanted) && source.is_none_or(|source| source.0.keys().any(|name| stem(name) == *wanted))
+            own_names.iter().any(|name| stem(name) == *wanted)
+                && source.is_none_or(|source| source.0.keys().any(|name| stem(name) == *wanted))
         };
-        let stems: BTreeSet<&str> = names.filter(|name| glob.is_match(name)).map(|name| stem(name)).filter(in_both).collect();
+        let stems: BTreeSet<&str> =
+            names.filter(|name| glob.is_match(name)).map(|name| stem(name)).filter(in_both).collect();
         if stems.is_empty() {
-            return Err(format!("The stray's pattern {pattern} matches no library that the cell{} has.", if source.is_some() { " and the stray each" } else { "" }));
+            return Err(format!(
+                "The stray's pattern {pattern} matches no library that the cell{} has.",
+                if source.is_some() { " and the stray each" } else { "" }
+            ));
         }
         for folder in &mut folders {
-            let removed: Vec<String> = folder.0.extract_if(.., |name, _| stems.contains(stem(name))).map(|(name, _)| name).collect();
+            let removed: Vec<String> =
+                folder.0.extract_if(.., |name, _| stems.contains(stem(name))).map(|(name, _)| name).collect();
             for (name, file) in source.iter().flat_map(|source| source.real_files()) {
                 let replaced: Vec<&String> = removed.iter().filter(|old| stem(old) == stem(name)).collect();
                 // A name that spells out the old release would misname the new file.
-                let aliases = replaced.iter().copied().filter(|old| LibraryName::of(old).is_none_or(|old| old.release().is_none()));
-                folder.0.extend(aliases.chain(replaced.first().map(|_| name)).map(|name| (name.clone(), file.clone())));
+                let aliases = replaced
+                    .iter()
+                    .copied()
+                    .filter(|old| LibraryName::of(old).is_none_or(|old| old.release().is_none()));
+                folder.0.extend(
+                    aliases.chain(replaced.first().map(|_| name)).map(|name| (name.clone(), file.clone())),
+                );
             }
         }
     }

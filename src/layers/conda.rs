@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use rattler_conda_types::{Channel, GenericVirtualPackage, MatchSpec, PackageName, ParseStrictness, RepoDataRecord};
+use rattler_conda_types::{
+    Channel, GenericVirtualPackage, MatchSpec, PackageName, ParseStrictness, RepoDataRecord,
+};
 use rattler_repodata_gateway::fetch::{FetchRepoDataOptions, fetch_repo_data};
 use rattler_repodata_gateway::sparse::{PackageFormatSelection, SparseRepoData};
 use rattler_solve::{SolveError, SolverImpl, SolverTask, resolvo};
@@ -36,10 +38,15 @@ impl Index {
         for name in ["linux-64", "noarch"] {
             let address = channel.join(&format!("{name}/")).map_err(Obstacle::while_trying(TASK))?;
             let options = FetchRepoDataOptions::default();
-            let list = fetch_repo_data(address, network.client()?.into(), cache.join("repodata"), options, None).await;
+            let list =
+                fetch_repo_data(address, network.client()?.into(), cache.join("repodata"), options, None)
+                    .await;
             let list = list.map_err(Obstacle::while_trying(TASK))?;
             let channel = Channel::from_url(channel.clone());
-            let read = move || SparseRepoData::from_file(channel, name, &list.repo_data_json_path, None).map_err(Obstacle::while_trying(TASK));
+            let read = move || {
+                SparseRepoData::from_file(channel, name, &list.repo_data_json_path, None)
+                    .map_err(Obstacle::while_trying(TASK))
+            };
             subfolders.push(blocking(read).await?);
         }
         Ok(Self { subfolders })
@@ -49,13 +56,23 @@ impl Index {
     pub fn builds(&self, name: &str) -> Result<Vec<Build>, Obstacle> {
         let mut builds = Vec::new();
         for subfolder in &self.subfolders {
-            let records = subfolder.load_records(&PackageName::new_unchecked(name), PackageFormatSelection::PreferConda);
-            for record in records.map_err(Obstacle::while_trying(format!("read conda-forge's entry for {name}")))? {
-                let (Ok(package), Ok(version)) = (package_of(&record), record.package_record.version.as_str().parse()) else {
+            let records = subfolder
+                .load_records(&PackageName::new_unchecked(name), PackageFormatSelection::PreferConda);
+            for record in
+                records.map_err(Obstacle::while_trying(format!("read conda-forge's entry for {name}")))?
+            {
+                let (Ok(package), Ok(version)) =
+                    (package_of(&record), record.package_record.version.as_str().parse())
+                else {
                     continue;
                 };
                 let record = record.package_record;
-                builds.push(Build { package, version, build_number: record.build_number, depends: record.depends });
+                builds.push(Build {
+                    package,
+                    version,
+                    build_number: record.build_number,
+                    depends: record.depends,
+                });
             }
         }
         Ok(builds)
@@ -65,21 +82,40 @@ impl Index {
     pub fn solve(&self, specs: &[String]) -> Result<Vec<Package>, Obstacle> {
         let task = format!("solve {}", specs.join(", "));
         let parsed = specs.iter().map(|spec| MatchSpec::from_str(spec, ParseStrictness::Lenient));
-        let parsed: Vec<MatchSpec> = parsed.collect::<Result<_, _>>().map_err(Obstacle::while_trying(&task))?;
-        let names = specs.iter().filter_map(|spec| spec.split([' ', '=']).next()).map(PackageName::new_unchecked);
-        let records = SparseRepoData::load_records_recursive(&self.subfolders, names, None, PackageFormatSelection::PreferConda);
+        let parsed: Vec<MatchSpec> =
+            parsed.collect::<Result<_, _>>().map_err(Obstacle::while_trying(&task))?;
+        let names =
+            specs.iter().filter_map(|spec| spec.split([' ', '=']).next()).map(PackageName::new_unchecked);
+        let records = SparseRepoData::load_records_recursive(
+            &self.subfolders,
+            names,
+            None,
+            PackageFormatSelection::PreferConda,
+        );
         let records = records.map_err(Obstacle::while_trying(&task))?;
-        let system = [("__glibc", GLIBC), ("__linux", "3.10"), ("__unix", "0")].into_iter().filter_map(|(name, version)| {
-            Some(GenericVirtualPackage { name: PackageName::new_unchecked(name), version: version.parse().ok()?, build_string: "0".into() })
-        });
-        let problem = SolverTask { specs: parsed, virtual_packages: system.collect(), ..SolverTask::from_iter(&records) };
+        let system = [("__glibc", GLIBC), ("__linux", "3.10"), ("__unix", "0")].into_iter().filter_map(
+            |(name, version)| {
+                Some(GenericVirtualPackage {
+                    name: PackageName::new_unchecked(name),
+                    version: version.parse().ok()?,
+                    build_string: "0".parse().ok()?,
+                })
+            },
+        );
+        let problem = SolverTask {
+            specs: parsed,
+            virtual_packages: system.collect(),
+            ..SolverTask::from_iter(&records)
+        };
         match resolvo::Solver.solve(problem) {
             Ok(solution) => {
                 let mut packages = solution.records.iter().map(package_of).collect::<Result<Vec<_>, _>>()?;
                 packages.sort_by(|a, b| a.name.cmp(&b.name));
                 Ok(packages)
             }
-            Err(SolveError::Unsolvable(_)) => Err(Obstacle::Unavailable(format!("conda-forge has no installable {}.", specs.join(", ")))),
+            Err(SolveError::Unsolvable(_)) => {
+                Err(Obstacle::Unavailable(format!("conda-forge has no installable {}.", specs.join(", "))))
+            }
             Err(error) => Err(Obstacle::while_trying(task)(error)),
         }
     }
@@ -87,7 +123,9 @@ impl Index {
 
 fn package_of(record: &RepoDataRecord) -> Result<Package, Obstacle> {
     let (file, record) = (record.identifier.to_string(), &record.package_record);
-    let sha256 = record.sha256.ok_or_else(|| Obstacle::Machine(format!("The conda mirror gives no sha256 for {file}, so it cannot be verified.")))?;
+    let sha256 = record.sha256.ok_or_else(|| {
+        Obstacle::Machine(format!("The conda mirror gives no sha256 for {file}, so it cannot be verified."))
+    })?;
     Ok(Package {
         source: Source::Conda,
         name: record.name.as_normalized().to_owned(),

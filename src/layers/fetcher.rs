@@ -88,7 +88,8 @@ impl Fetcher {
                 Obstacle::Unavailable(why) => Obstacle::Machine(why),
                 other => other,
             })?;
-            let layers = try_join_all(pin.packages.iter().map(|package| self.download(package, None))).await?;
+            let layers =
+                try_join_all(pin.packages.iter().map(|package| self.download(package, None))).await?;
             let mut tree = Tree::default();
             layers.iter().for_each(|layer| tree.add_conda_package("", layer));
             let prefix = self.cache.scratch().map_err(Obstacle::while_trying("install uv"))?;
@@ -126,8 +127,14 @@ impl Fetcher {
         self.once(&path.to_string_lossy(), add).await
     }
 
-    async fn once(&self, key: &str, make: impl Future<Output = Result<Layer, Obstacle>>) -> Result<Arc<Layer>, Obstacle> {
-        let slot = Arc::clone(self.layers.lock().unwrap_or_else(PoisonError::into_inner).entry(key.to_owned()).or_default());
+    async fn once(
+        &self,
+        key: &str,
+        make: impl Future<Output = Result<Layer, Obstacle>>,
+    ) -> Result<Arc<Layer>, Obstacle> {
+        let slot = Arc::clone(
+            self.layers.lock().unwrap_or_else(PoisonError::into_inner).entry(key.to_owned()).or_default(),
+        );
         slot.get_or_init(|| async { make.await.map(Arc::new) }).await.clone()
     }
 
@@ -140,7 +147,9 @@ impl Fetcher {
         match (&package.address, package.source, python) {
             (Some(address), ..) => Ok(address.clone()),
             (None, Source::Pypi, Some(python)) => Box::pin(self.uv()).await?.locate(package, python).await,
-            _ => mirrors::conda_channel()?.join(&package.file).map_err(Obstacle::while_trying(format!("find {}", package.file))),
+            _ => mirrors::conda_channel()?
+                .join(&package.file)
+                .map_err(Obstacle::while_trying(format!("find {}", package.file))),
         }
     }
 
@@ -149,7 +158,8 @@ impl Fetcher {
         let task = format!("unpack {file}");
         let _turn = self.downloads.acquire().await.map_err(Obstacle::while_trying(&task))?;
         let (cache, digest) = (Arc::clone(&self.cache), package.sha256.clone());
-        let _claim = blocking(move || cache.claim(&digest).map_err(Obstacle::while_trying("lock the cache"))).await?;
+        let _claim =
+            blocking(move || cache.claim(&digest).map_err(Obstacle::while_trying("lock the cache"))).await?;
         if let Some(layer) = self.cached(&package.sha256).await? {
             return Ok(layer);
         }
@@ -157,8 +167,17 @@ impl Fetcher {
         let archive = scratch.path().join("download");
         self.network.download(package, address, &archive, &self.observer).await?;
         (self.observer)(Progress::Unpacking { file });
-        let manifest = Manifest { label: file.to_owned(), cudnn_release: package.cudnn_release(), ..Manifest::default() };
+        let manifest = Manifest {
+            label: file.to_owned(),
+            cudnn_release: package.cudnn_release(),
+            ..Manifest::default()
+        };
         let (cache, digest) = (Arc::clone(&self.cache), package.sha256.clone());
-        blocking(move || cache.add(&digest, manifest, |folder| unpack::archive(&archive, folder)).map_err(Obstacle::while_trying(task))).await
+        blocking(move || {
+            cache
+                .add(&digest, manifest, |folder| unpack::archive(&archive, folder))
+                .map_err(Obstacle::while_trying(task))
+        })
+        .await
     }
 }

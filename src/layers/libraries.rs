@@ -24,7 +24,9 @@ pub struct LibraryFolder(pub BTreeMap<String, LibraryFile>);
 /// Stubs only serve the linker, and would hide the real library.
 pub fn is_shared_library(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
-    let is_named_so = name.split_once(".so").is_some_and(|(_, suffix)| suffix.bytes().all(|b| b == b'.' || b.is_ascii_digit()));
+    let is_named_so = name
+        .split_once(".so")
+        .is_some_and(|(_, suffix)| suffix.bytes().all(|b| b == b'.' || b.is_ascii_digit()));
     name.starts_with("lib") && is_named_so && !path.split('/').any(|folder| folder == "stubs")
 }
 
@@ -39,7 +41,9 @@ impl LibraryFolder {
         let mut folder = Self::default();
         for layer in layers {
             let paths = layer.manifest.files.keys().chain(layer.manifest.links.keys());
-            for path in paths.filter(|path| is_shared_library(path) && LibraryName::of(path).is_none_or(|name| wanted(&name.key))) {
+            for path in paths.filter(|path| {
+                is_shared_library(path) && LibraryName::of(path).is_none_or(|name| wanted(&name.key))
+            }) {
                 let Some(real) = follow_links(layer, path) else { continue };
                 let file = LibraryFile {
                     sha256: layer.manifest.files[&real].sha256.clone(),
@@ -48,14 +52,18 @@ impl LibraryFolder {
                 };
                 let name = path.rsplit('/').next().unwrap_or(path);
                 if folder.0.get(name).is_some_and(|other| other.sha256 != file.sha256) {
-                    return Err(format!("{} holds two different files named {name}; point at one library folder.", layer.manifest.label));
+                    return Err(format!(
+                        "{} holds two different files named {name}; point at one library folder.",
+                        layer.manifest.label
+                    ));
                 }
                 folder.0.insert(name.to_owned(), file);
             }
         }
         // Wheels lack the unversioned names that Paddle opens, and a bare build may lack its soname.
         for (name, file) in folder.0.clone().into_iter().rev() {
-            let soname = elf::soname(&file.source).filter(|soname| stem(soname) == stem(&name) && !soname.contains('/'));
+            let soname = elf::soname(&file.source)
+                .filter(|soname| stem(soname) == stem(&name) && !soname.contains('/'));
             for alias in soname.into_iter().chain([format!("{}.so", stem(&name))]) {
                 folder.0.entry(alias).or_insert_with(|| file.clone());
             }
@@ -65,14 +73,22 @@ impl LibraryFolder {
 
     /// The name by which programs ask for the library with this key.
     pub fn soname_of(&self, key: &str) -> Option<String> {
-        let (name, file) = self.0.iter().find(|(name, _)| LibraryName::of(name).is_some_and(|name| name.key == key))?;
+        let (name, file) =
+            self.0.iter().find(|(name, _)| LibraryName::of(name).is_some_and(|name| name.key == key))?;
         Some(elf::soname(&file.source).filter(|soname| self.0.contains_key(soname)).unwrap_or(name.clone()))
     }
 
     /// For each name, the fullest name of the same library: that one is the file, as in a real install.
     fn real_name<'a>(&'a self, name: &'a str) -> &'a str {
-        let is_same = |(other, file): &(&String, &LibraryFile)| stem(other) == stem(name) && file.sha256 == self.0[name].sha256;
-        self.0.iter().filter(is_same).map(|(other, _)| other.as_str()).max_by_key(|other| other.len()).unwrap_or(name)
+        let is_same = |(other, file): &(&String, &LibraryFile)| {
+            stem(other) == stem(name) && file.sha256 == self.0[name].sha256
+        };
+        self.0
+            .iter()
+            .filter(is_same)
+            .map(|(other, _)| other.as_str())
+            .max_by_key(|other| other.len())
+            .unwrap_or(name)
     }
 
     /// The files, without the links to them.

@@ -12,7 +12,8 @@ use crate::model::{Obstacle, Version};
 use crate::{digest, files, text};
 
 const FORMAT: u32 = 1;
-const HEADER: &str = "# Written by knowngood. Commit it; `knowngood fetch --update` resolves everything again.\n";
+const HEADER: &str =
+    "# Written by knowngood. Commit it; `knowngood fetch --update` resolves everything again.\n";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -57,7 +58,8 @@ pub struct Lock {
 impl Lock {
     pub fn beside(matrix: Option<&Path>, mode: LockMode) -> Result<Self, String> {
         let path = matrix.map(|matrix| matrix.with_extension("lock"));
-        let stored = path.as_ref().map(|path| read(path).map_err(|fault| format!("{}: {fault}", path.display())));
+        let stored =
+            path.as_ref().map(|path| read(path).map_err(|fault| format!("{}: {fault}", path.display())));
         Ok(Self { stored: stored.transpose()?.unwrap_or_default(), path, mode, added: Mutex::default() })
     }
 
@@ -79,7 +81,9 @@ impl Lock {
     pub fn save(&self) -> Result<(), String> {
         let added = self.added.lock().unwrap_or_else(PoisonError::into_inner).clone();
         match self.path.as_ref().filter(|_| !added.is_empty()) {
-            Some(path) => extend(path, added).map_err(|error| format!("cannot write {}: {error}", path.display())),
+            Some(path) => {
+                extend(path, added).map_err(|error| format!("cannot write {}: {error}", path.display()))
+            }
             None => Ok(()),
         }
     }
@@ -102,18 +106,26 @@ fn read(path: &Path) -> Result<BTreeMap<String, Pin>, String> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(BTreeMap::new()),
         bytes => text::decode(&bytes.map_err(|error| error.to_string())?)?,
     };
-    let damaged = |fault: &dyn std::fmt::Display| format!("{fault}; restore the file, or delete it to resolve the matrix again");
+    let damaged = |fault: &dyn std::fmt::Display| {
+        format!("{fault}; restore the file, or delete it to resolve the matrix again")
+    };
     if let Some(line) = text.lines().position(|line| line.starts_with("<<<<<<<")) {
         return Err(damaged(&format!("line {} starts a merge conflict", line + 1)));
     }
     let Header { format } = serde_yaml::from_str(&text).map_err(|error| damaged(&error))?;
     if format != FORMAT {
-        return Err(format!("it has format {format}, and this knowngood reads format {FORMAT}; upgrade knowngood"));
+        return Err(format!(
+            "it has format {format}, and this knowngood reads format {FORMAT}; upgrade knowngood"
+        ));
     }
     let Stored { layers, .. } = serde_yaml::from_str(&text).map_err(|error| damaged(&error))?;
     // The digest becomes a folder's name, and the file a part of an address.
     let is_sound = |package: &Package| {
-        digest::is_sha256(&package.sha256) && package.source != Source::Url && !package.file.contains("..") && !package.file.contains(':') && !package.file.starts_with(['/', '\\'])
+        digest::is_sha256(&package.sha256)
+            && package.source != Source::Url
+            && !package.file.contains("..")
+            && !package.file.contains(':')
+            && !package.file.starts_with(['/', '\\'])
     };
     match layers.iter().find(|(_, pin)| !pin.packages.iter().all(is_sound)) {
         Some((request, _)) => Err(damaged(&format!("the entry `{request}` has a bad file name or sha256"))),

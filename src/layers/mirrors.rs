@@ -20,20 +20,27 @@ fn variable(name: &str) -> Option<String> {
 fn settings_files(variable_name: &str, in_home: &[&str], system: &[&str]) -> Vec<String> {
     let home = dirs::home_dir().unwrap_or_default();
     let paths = variable(variable_name).map(PathBuf::from).into_iter();
-    let paths = paths.chain(in_home.iter().map(|name| home.join(name))).chain(system.iter().map(PathBuf::from));
+    let paths =
+        paths.chain(in_home.iter().map(|name| home.join(name))).chain(system.iter().map(PathBuf::from));
     paths.filter_map(|path| text::decode(&fs::read(path).ok()?).ok()).collect()
 }
 
 /// The address of conda-forge, ending in a slash.
 pub fn conda_channel() -> Result<Url, Obstacle> {
     let in_condarc = || {
-        let files = settings_files("CONDARC", &[".mambarc", ".condarc", ".conda/.condarc", ".config/conda/.condarc"], &["/etc/conda/.condarc"]);
+        let files = settings_files(
+            "CONDARC",
+            &[".mambarc", ".condarc", ".conda/.condarc", ".config/conda/.condarc"],
+            &["/etc/conda/.condarc"],
+        );
         files.iter().find_map(|file| channel_in_condarc(file))
     };
     let address = variable("KNOWNGOOD_CONDA_CHANNEL")
         .or_else(|| variable("CONDA_CHANNEL_ALIAS").map(|alias| under(&alias)))
         .or_else(in_condarc)
-        .unwrap_or_else(|| under(ChannelConfig::default_with_root_dir(PathBuf::new()).channel_alias.as_str()));
+        .unwrap_or_else(|| {
+            under(ChannelConfig::default_with_root_dir(PathBuf::new()).channel_alias.as_str())
+        });
     Url::parse(&format!("{}/", address.trim_end_matches('/'))).map_err(|error| {
         Obstacle::Input(format!("The conda mirror is no address ({error}); check KNOWNGOOD_CONDA_CHANNEL, CONDA_CHANNEL_ALIAS and .condarc."))
     })
@@ -45,10 +52,14 @@ fn under(alias: &str) -> String {
 
 fn channel_in_condarc(text: &str) -> Option<String> {
     let settings: Value = serde_yaml::from_str(text).ok()?;
-    let is_mirror = |channel: &&str| channel.contains("://") && channel.trim_end_matches('/').ends_with(CHANNEL);
-    let listed = settings["channels"].as_sequence().into_iter().flatten().filter_map(Value::as_str).find(is_mirror);
+    let is_mirror =
+        |channel: &&str| channel.contains("://") && channel.trim_end_matches('/').ends_with(CHANNEL);
+    let listed =
+        settings["channels"].as_sequence().into_iter().flatten().filter_map(Value::as_str).find(is_mirror);
     let direct = settings["mirrored_channels"][CHANNEL][0].as_str().or(listed).map(str::to_owned);
-    direct.or_else(|| settings["custom_channels"][CHANNEL].as_str().or(settings["channel_alias"].as_str()).map(under))
+    direct.or_else(|| {
+        settings["custom_channels"][CHANNEL].as_str().or(settings["channel_alias"].as_str()).map(under)
+    })
 }
 
 fn pip_files() -> Vec<String> {
@@ -61,26 +72,48 @@ fn uv_files() -> Vec<String> {
 
 /// uv's variables for pip's indexes, which uv does not read. uv's own settings win.
 pub fn pip_indexes_for_uv() -> Vec<(&'static str, String)> {
-    let has_own = ["UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_INDEX"].into_iter().any(|name| variable(name).is_some())
-        || uv_files().iter().any(|file| file.contains("://"));
-    let settings = [("UV_DEFAULT_INDEX", "PIP_INDEX_URL", "index-url"), ("UV_INDEX", "PIP_EXTRA_INDEX_URL", "extra-index-url")];
-    let translate = |(uv, pip, key)| Some((uv, variable(pip).or_else(|| pip_files().iter().find_map(|file| pip_setting(file, key)))?));
+    let has_own =
+        ["UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_INDEX"].into_iter().any(|name| variable(name).is_some())
+            || uv_files().iter().any(|file| file.contains("://"));
+    let settings = [
+        ("UV_DEFAULT_INDEX", "PIP_INDEX_URL", "index-url"),
+        ("UV_INDEX", "PIP_EXTRA_INDEX_URL", "extra-index-url"),
+    ];
+    let translate = |(uv, pip, key)| {
+        Some((uv, variable(pip).or_else(|| pip_files().iter().find_map(|file| pip_setting(file, key)))?))
+    };
     settings.into_iter().filter(|_| !has_own).filter_map(translate).collect()
 }
 
 fn pip_setting(file: &str, key: &str) -> Option<String> {
     let mut lines = file.lines();
-    let first = lines.find_map(|line| line.split_once(['=', ':']).filter(|(name, _)| name.trim().replace('_', "-") == key))?.1;
+    let first = lines
+        .find_map(|line| {
+            line.split_once(['=', ':']).filter(|(name, _)| name.trim().replace('_', "-") == key)
+        })?
+        .1;
     let continued = lines.take_while(|line| line.starts_with([' ', '\t']) && !line.contains(" = "));
     Some([first].into_iter().chain(continued).flat_map(str::split_whitespace).collect::<Vec<_>>().join(" "))
 }
 
 /// The index addresses that hold a user name. uv leaves it out of the addresses that it reports.
 pub fn index_logins() -> Vec<Url> {
-    let variables = ["UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_INDEX", "UV_EXTRA_INDEX_URL", "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL"];
-    let texts: Vec<String> = variables.into_iter().filter_map(variable).chain(uv_files()).chain(pip_files()).collect();
-    let words = texts.iter().flat_map(|text| text.split(|c: char| c.is_whitespace() || c == '"' || c == '\''));
-    words.filter_map(|word| Url::parse(&word[word.find("http")?..]).ok()).filter(|url| !url.username().is_empty()).collect()
+    let variables = [
+        "UV_DEFAULT_INDEX",
+        "UV_INDEX_URL",
+        "UV_INDEX",
+        "UV_EXTRA_INDEX_URL",
+        "PIP_INDEX_URL",
+        "PIP_EXTRA_INDEX_URL",
+    ];
+    let texts: Vec<String> =
+        variables.into_iter().filter_map(variable).chain(uv_files()).chain(pip_files()).collect();
+    let words =
+        texts.iter().flat_map(|text| text.split(|c: char| c.is_whitespace() || c == '"' || c == '\''));
+    words
+        .filter_map(|word| Url::parse(&word[word.find("http")?..]).ok())
+        .filter(|url| !url.username().is_empty())
+        .collect()
 }
 
 #[cfg(test)]
@@ -95,7 +128,11 @@ mod tests {
             "mirrored_channels: { conda-forge: ['https://m.test/cloud/conda-forge'] }",
             "channels: [defaults, 'https://m.test/cloud/conda-forge']",
         ] {
-            assert_eq!(channel_in_condarc(condarc).as_deref(), Some("https://m.test/cloud/conda-forge"), "{condarc}");
+            assert_eq!(
+                channel_in_condarc(condarc).as_deref(),
+                Some("https://m.test/cloud/conda-forge"),
+                "{condarc}"
+            );
         }
         assert_eq!(channel_in_condarc("channels: [conda-forge]"), None);
     }

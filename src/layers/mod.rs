@@ -28,6 +28,8 @@ pub use rootfs::RootFs;
 use crate::model::Obstacle;
 
 /// Runs file work off the async threads.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Obstacle> + Send + 'static) -> Result<T, Obstacle> {
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Obstacle> + Send + 'static,
+) -> Result<T, Obstacle> {
     tokio::task::spawn_blocking(work).await.map_err(Obstacle::while_trying("finish a background task"))?
 }

@@ -39,7 +39,9 @@ impl Network {
     /// Refuses when offline, naming what was wanted.
     pub fn permit(&self, wanted: &str) -> Result<(), Obstacle> {
         match self.offline {
-            true => Err(Obstacle::Machine(format!("--offline forbids fetching {wanted}. Run `knowngood fetch` with a network first."))),
+            true => Err(Obstacle::Machine(format!(
+                "--offline forbids fetching {wanted}. Run `knowngood fetch` with a network first."
+            ))),
             false => Ok(()),
         }
     }
@@ -53,13 +55,20 @@ impl Network {
                 .no_gzip()
                 .build()
                 .map_err(Obstacle::while_trying("set up TLS"))?;
-            let logins = AuthenticationMiddleware::from_env_and_defaults().map_err(Obstacle::while_trying("read stored logins"))?;
+            let logins = AuthenticationMiddleware::from_env_and_defaults()
+                .map_err(Obstacle::while_trying("read stored logins"))?;
             Ok(ClientBuilder::new(client).with(logins).build())
         };
         self.client.get_or_init(build).clone()
     }
 
-    pub async fn download(&self, package: &Package, address: Url, to: &Path, observer: &Observer) -> Result<(), Obstacle> {
+    pub async fn download(
+        &self,
+        package: &Package,
+        address: Url,
+        to: &Path,
+        observer: &Observer,
+    ) -> Result<(), Obstacle> {
         let mut attempt = 1;
         let sha256 = loop {
             match self.transfer(package, &address, to, observer).await {
@@ -79,7 +88,13 @@ impl Network {
         }
     }
 
-    async fn transfer(&self, package: &Package, address: &Url, to: &Path, observer: &Observer) -> Result<String, Failure> {
+    async fn transfer(
+        &self,
+        package: &Package,
+        address: &Url,
+        to: &Path,
+        observer: &Observer,
+    ) -> Result<String, Failure> {
         let file = package.file_name();
         let task = format!("download {file}");
         let lasting = |obstacle| Failure { obstacle, may_pass: false };
@@ -92,14 +107,18 @@ impl Network {
         let sent = self.client().map_err(lasting)?.get(with_login(address)).send().await;
         let response = sent.map_err(Obstacle::while_trying(&task)).map_err(passing)?;
         let may_pass = response.status().is_server_error() || matches!(response.status().as_u16(), 408 | 429);
-        let mut response =
-            response.error_for_status().map_err(|error| Failure { obstacle: Obstacle::while_trying(&task)(error), may_pass })?;
+        let mut response = response
+            .error_for_status()
+            .map_err(|error| Failure { obstacle: Obstacle::while_trying(&task)(error), may_pass })?;
 
         let size = package.size.or(response.content_length());
-        let mut output = tokio::io::BufWriter::with_capacity(1 << 20, tokio::fs::File::create(to).await.map_err(on_disk)?);
+        let mut output =
+            tokio::io::BufWriter::with_capacity(1 << 20, tokio::fs::File::create(to).await.map_err(on_disk)?);
         let (mut hasher, mut received) = (Sha256::new(), 0);
         observer(Progress::Downloading { file, received, size });
-        while let Some(chunk) = response.chunk().await.map_err(Obstacle::while_trying(&task)).map_err(passing)? {
+        while let Some(chunk) =
+            response.chunk().await.map_err(Obstacle::while_trying(&task)).map_err(passing)?
+        {
             hasher.update(&chunk);
             output.write_all(&chunk).await.map_err(on_disk)?;
             received += chunk.len() as u64;

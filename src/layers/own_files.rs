@@ -15,7 +15,9 @@ type Listing = BTreeMap<PathBuf, (String, PathBuf)>;
 pub fn add(cache: &Cache, path: &Path) -> io::Result<Layer> {
     let listing = path.is_dir().then(|| libraries_in(path)).transpose()?;
     let digest = match &listing {
-        Some(listing) => digest::of_bytes(listing.iter().map(|(name, (sha256, _))| format!("{sha256} {name:?}\n")).collect::<String>()),
+        Some(listing) => digest::of_bytes(
+            listing.iter().map(|(name, (sha256, _))| format!("{sha256} {name:?}\n")).collect::<String>(),
+        ),
         None => digest::of_file(path)?,
     };
     let _claim = cache.claim(&digest)?;

@@ -36,7 +36,10 @@ impl Package {
 
     /// The cuDNN release that a vendor's package holds.
     pub fn cudnn_release(&self) -> Option<Version> {
-        let is_cudnn = matches!(self.name.as_str(), "cudnn" | "libcudnn") || self.name.starts_with("nvidia-cudnn-");
-        Version::leading(&self.version).filter(|_| is_cudnn && self.source != Source::Url).map(|v| v.truncated(3))
+        let is_cudnn =
+            matches!(self.name.as_str(), "cudnn" | "libcudnn") || self.name.starts_with("nvidia-cudnn-");
+        Version::leading(&self.version)
+            .filter(|_| is_cudnn && self.source != Source::Url)
+            .map(|v| v.truncated(3))
     }
 }

@@ -67,23 +67,36 @@ impl Target {
 
 impl Uv {
     /// The wheels that satisfy `requirements`, without those that were given as files. `Unavailable` if none do.
-    pub async fn resolve(&self, requirements: &[String], target: &Target, with_dependencies: bool) -> Result<Vec<Package>, Obstacle> {
+    pub async fn resolve(
+        &self,
+        requirements: &[String],
+        target: &Target,
+        with_dependencies: bool,
+    ) -> Result<Vec<Package>, Obstacle> {
         let (python, platform) = (target.python.to_string(), target.platform());
         let mut options = vec!["--python-version", &python, "--python-platform", &platform];
         options.extend((!with_dependencies).then_some("--no-deps"));
         let locked = self.compile(requirements, &options).await?;
         let package = |locked: Locked| {
             let wheel = locked.wheels.last()?;
-            let described = wheel.hashes.get("sha256").zip(wheel.address(self.prefix.path())).map(|(sha256, address)| Package {
-                source: Source::Pypi,
-                name: locked.name.clone(),
-                version: locked.version.clone().unwrap_or_default(),
-                file: address.path().rsplit('/').next().unwrap_or_default().replace("%2B", "+"),
-                sha256: sha256.to_lowercase(),
-                size: wheel.size,
-                address: Some(address),
-            });
-            Some(described.ok_or_else(|| Obstacle::Machine(format!("The index gives no sha256 for {}, so it cannot be verified.", locked.name))))
+            let described =
+                wheel.hashes.get("sha256").zip(wheel.address(self.prefix.path())).map(|(sha256, address)| {
+                    Package {
+                        source: Source::Pypi,
+                        name: locked.name.clone(),
+                        version: locked.version.clone().unwrap_or_default(),
+                        file: address.path().rsplit('/').next().unwrap_or_default().replace("%2B", "+"),
+                        sha256: sha256.to_lowercase(),
+                        size: wheel.size,
+                        address: Some(address),
+                    }
+                });
+            Some(described.ok_or_else(|| {
+                Obstacle::Machine(format!(
+                    "The index gives no sha256 for {}, so it cannot be verified.",
+                    locked.name
+                ))
+            }))
         };
         locked.into_iter().filter_map(package).collect()
     }
@@ -91,24 +104,43 @@ impl Uv {
     /// Where this user's index keeps a locked wheel.
     pub async fn locate(&self, package: &Package, python: &Version) -> Result<Url, Obstacle> {
         let pinned = [format!("{}==={}", package.name, package.version)];
-        let listed = self.compile(&pinned, &["--universal", "--no-deps", "--python-version", &python.to_string()]).await;
+        let listed = self
+            .compile(&pinned, &["--universal", "--no-deps", "--python-version", &python.to_string()])
+            .await;
         let listed = match listed {
             Err(Obstacle::Unavailable(_)) => Vec::new(),
             other => other?,
         };
         let mut wheels = listed.iter().flat_map(|locked| &locked.wheels);
-        let wheel = wheels.find(|wheel| wheel.hashes.get("sha256").is_some_and(|sha256| sha256.eq_ignore_ascii_case(&package.sha256)));
+        let wheel = wheels.find(|wheel| {
+            wheel.hashes.get("sha256").is_some_and(|sha256| sha256.eq_ignore_ascii_case(&package.sha256))
+        });
         wheel.and_then(|wheel| wheel.address(self.prefix.path())).ok_or_else(|| {
-            Obstacle::Machine(format!("The index does not have the locked file {}. `knowngood fetch --update` locks what it has.", package.file))
+            Obstacle::Machine(format!(
+                "The index does not have the locked file {}. `knowngood fetch --update` locks what it has.",
+                package.file
+            ))
         })
     }
 
     async fn compile(&self, requirements: &[String], options: &[&str]) -> Result<Vec<Locked>, Obstacle> {
         let prefix = self.prefix.path();
-        let input = tempfile::Builder::new().suffix(".in").tempfile_in(prefix).map_err(Obstacle::while_trying("write uv's input"))?;
-        std::fs::write(&input, requirements.join("\n")).map_err(Obstacle::while_trying("write uv's input"))?;
+        let input = tempfile::Builder::new()
+            .suffix(".in")
+            .tempfile_in(prefix)
+            .map_err(Obstacle::while_trying("write uv's input"))?;
+        std::fs::write(&input, requirements.join("\n"))
+            .map_err(Obstacle::while_trying("write uv's input"))?;
         let output = tokio::process::Command::new(prefix.join("bin/uv"))
-            .args(["pip", "compile", "--format=pylock.toml", "--only-binary=:all:", "--no-header", "--quiet", "--color=never"])
+            .args([
+                "pip",
+                "compile",
+                "--format=pylock.toml",
+                "--only-binary=:all:",
+                "--no-header",
+                "--quiet",
+                "--color=never",
+            ])
             .arg("--python")
             .arg(prefix.join("bin/python3"))
             .arg("--cache-dir")
@@ -125,10 +157,12 @@ impl Uv {
             .await
             .map_err(Obstacle::while_trying("start uv"))?;
         if !output.status.success() {
-            let message = String::from_utf8_lossy(&output.stderr).replace(&*input.path().to_string_lossy(), "packages");
+            let message =
+                String::from_utf8_lossy(&output.stderr).replace(&*input.path().to_string_lossy(), "packages");
             return Err(obstacle(&message.replace(&*prefix.to_string_lossy(), "")));
         }
-        let lock: PyLock = toml::from_str(&String::from_utf8_lossy(&output.stdout)).map_err(Obstacle::while_trying("read uv's answer"))?;
+        let lock: PyLock = toml::from_str(&String::from_utf8_lossy(&output.stdout))
+            .map_err(Obstacle::while_trying("read uv's answer"))?;
         Ok(lock.packages)
     }
 }
@@ -146,10 +180,16 @@ impl Wheel {
 fn obstacle(stderr: &str) -> Obstacle {
     let message = text::without_secrets(&stderr.split_whitespace().collect::<Vec<_>>().join(" "));
     let message = message.trim_start_matches("error: ");
-    let was_refused = ["could not be queried", "401 Unauthorized", "403 Forbidden", "network was disabled"].iter().any(|sign| message.contains(sign));
+    let was_refused = ["could not be queried", "401 Unauthorized", "403 Forbidden", "network was disabled"]
+        .iter()
+        .any(|sign| message.contains(sign));
     match message.split_once("No solution found when resolving dependencies") {
-        Some((_, why)) if !was_refused => Obstacle::Unavailable(why.trim_start_matches([':', ' ']).trim_start_matches("cause: ").to_owned()),
-        _ if message.contains("Couldn't parse requirement") => Obstacle::Input(format!("One of the matrix's `packages` is no requirement: {message}")),
+        Some((_, why)) if !was_refused => {
+            Obstacle::Unavailable(why.trim_start_matches([':', ' ']).trim_start_matches("cause: ").to_owned())
+        }
+        _ if message.contains("Couldn't parse requirement") => {
+            Obstacle::Input(format!("One of the matrix's `packages` is no requirement: {message}"))
+        }
         _ => Obstacle::Machine(format!("Cannot query the Python index: {message}")),
     }
 }
@@ -162,7 +202,8 @@ mod tests {
     fn only_an_answered_query_shows_that_no_build_exists() {
         let none = "error: No solution found when resolving dependencies\n  cause: Because x was not found";
         assert!(matches!(obstacle(none), Obstacle::Unavailable(why) if why == "Because x was not found"));
-        let refused = format!("{none}\nhint: An index URL (https://me:secret@m.test/simple) could not be queried");
+        let refused =
+            format!("{none}\nhint: An index URL (https://me:secret@m.test/simple) could not be queried");
         assert!(matches!(obstacle(&refused), Obstacle::Machine(why) if !why.contains("secret")));
         assert!(matches!(obstacle("error: Failed to fetch"), Obstacle::Machine(_)));
     }

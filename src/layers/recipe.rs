@@ -10,7 +10,9 @@ use super::package::{Package, Source};
 use super::pypi::Target;
 use super::wheel;
 use crate::matrix::{Settings, template};
-use crate::model::{Cell, Coordinates, FrameworkPick, Obstacle, Origin, Pick, StrayAction, StraySource, Version};
+use crate::model::{
+    Cell, Coordinates, FrameworkPick, Obstacle, Origin, Pick, StrayAction, StraySource, Version,
+};
 use crate::rules::{self, BuildChoice, Framework, FrameworkBuild};
 
 /// For a cell with packages that names no Python, and the newest that a framework is given unasked.
@@ -76,12 +78,17 @@ impl Recipe {
             _ => None,
         };
         let stray = self.stray.as_ref().map(|(_, supply)| supply);
-        base.into_iter().chain([&self.driver, &self.cuda, &self.cudnn, &self.python, &self.wheels]).chain(stray)
+        base.into_iter()
+            .chain([&self.driver, &self.cuda, &self.cudnn, &self.python, &self.wheels])
+            .chain(stray)
     }
 
     /// The size of each package that is not yet in the cache, by digest.
     pub fn downloads(&self, fetcher: &Fetcher) -> BTreeMap<String, u64> {
-        let missing = self.supplies().flat_map(|supply| &supply.packages).filter(|package| !fetcher.cache.has(&package.sha256));
+        let missing = self
+            .supplies()
+            .flat_map(|supply| &supply.packages)
+            .filter(|package| !fetcher.cache.has(&package.sha256));
         missing.map(|package| (package.sha256.clone(), package.size.unwrap_or(0))).collect()
     }
 
@@ -99,7 +106,8 @@ impl Resolver<'_> {
     }
 
     async fn fill(&self, recipe: &mut Recipe, cell: &Cell, setting: &Setting) -> Result<(), Obstacle> {
-        let as_written = cell.axes().into_iter().filter(|(key, _)| key == "stray" || self.settings.vars.contains(key));
+        let as_written =
+            cell.axes().into_iter().filter(|(key, _)| key == "stray" || self.settings.vars.contains(key));
         recipe.resolved.extend(as_written);
         // That no build exists outranks that this runner cannot test it, so the second waits for the first.
         let mut untested = None;
@@ -130,19 +138,34 @@ impl Resolver<'_> {
     }
 
     /// CUDA and cuDNN, each of which may follow from the other or from the framework's build.
-    async fn stack(&self, recipe: &mut Recipe, cell: &Cell) -> Result<Option<&'static FrameworkBuild>, Obstacle> {
+    async fn stack(
+        &self,
+        recipe: &mut Recipe,
+        cell: &Cell,
+    ) -> Result<Option<&'static FrameworkBuild>, Obstacle> {
         match cell.pick("cuda") {
             Pick::Custom(layer) => recipe.cuda = self.own(&layer.name, &layer.origin)?,
-            pick @ (Pick::Series(_) | Pick::Latest) => recipe.cuda = self.pinned(Request::Cuda(pick.series().cloned())).await?,
+            pick @ (Pick::Series(_) | Pick::Latest) => {
+                recipe.cuda = self.pinned(Request::Cuda(pick.series().cloned())).await?
+            }
             Pick::Implied | Pick::Bundled | Pick::None => {}
         }
         note(&mut recipe.resolved, cell, "cuda", &recipe.cuda);
-        let build = cell.framework().map(|pick| choose_build(pick, recipe.cuda.version.as_ref())).transpose()?.flatten();
+        let build = cell
+            .framework()
+            .map(|pick| choose_build(pick, recipe.cuda.version.as_ref()))
+            .transpose()?
+            .flatten();
         if let Some(axis) = ["cuda", "cudnn"].into_iter().find(|axis| *cell.pick(axis) == Pick::Bundled) {
             return match cell.framework().and_then(|pick| rules::framework(&pick.name)) {
-                None => Err(Obstacle::Unavailable(format!("`{axis}: bundled` needs a framework to bundle it."))),
+                None => {
+                    Err(Obstacle::Unavailable(format!("`{axis}: bundled` needs a framework to bundle it.")))
+                }
                 Some(framework) if within_reach(framework, build).is_err() => Ok(build),
-                Some(framework) => Err(Obstacle::Unavailable(format!("This {} neither carries nor pins a {axis}.", framework.title))),
+                Some(framework) => Err(Obstacle::Unavailable(format!(
+                    "This {} neither carries nor pins a {axis}.",
+                    framework.title
+                ))),
             };
         }
         if let (Pick::Implied, Some(build)) = (cell.pick("cuda"), build) {
@@ -155,7 +178,10 @@ impl Resolver<'_> {
             _ => None,
         };
         if let Some(series) = series {
-            let pin = self.fetcher.pin(&Request::Cudnn(series, recipe.cuda.version.as_ref().map(cudnn_flavour))).await?;
+            let pin = self
+                .fetcher
+                .pin(&Request::Cudnn(series, recipe.cuda.version.as_ref().map(cudnn_flavour)))
+                .await?;
             if *cell.pick("cuda") == Pick::Implied && build.is_none() {
                 recipe.cuda = self.pinned(Request::Cuda(pin.for_cuda.clone())).await?;
                 note(&mut recipe.resolved, cell, "cuda", &recipe.cuda);
@@ -169,13 +195,18 @@ impl Resolver<'_> {
     }
 
     async fn driver(&self, recipe: &mut Recipe, cell: &Cell) -> Result<(), Obstacle> {
-        recipe.driver = match cell.pick("driver") {
-            Pick::Custom(layer) => self.own(&layer.name, &layer.origin)?,
-            pick => self.pinned(Request::Driver(pick.series().cloned())).await.map_err(|obstacle| match obstacle {
-                Obstacle::Unavailable(why) => Obstacle::Untested(format!("{why} Run the cell on a machine that has this driver.")),
-                other => other,
-            })?,
-        };
+        recipe.driver =
+            match cell.pick("driver") {
+                Pick::Custom(layer) => self.own(&layer.name, &layer.origin)?,
+                pick => self.pinned(Request::Driver(pick.series().cloned())).await.map_err(|obstacle| {
+                    match obstacle {
+                        Obstacle::Unavailable(why) => Obstacle::Untested(format!(
+                            "{why} Run the cell on a machine that has this driver."
+                        )),
+                        other => other,
+                    }
+                })?,
+            };
         note(&mut recipe.resolved, cell, "driver", &recipe.driver);
         Ok(())
     }
@@ -215,7 +246,9 @@ impl Resolver<'_> {
             None if path.join("Dockerfile").is_file() => Image::Dockerfile(path.join("Dockerfile")),
             None if path.is_file() => Image::Dockerfile(path),
             None if os.starts_with(['.', '/']) || os.starts_with("images/") => {
-                return Err(Obstacle::Machine(format!("There is no Dockerfile at {os}, which is taken relative to the matrix file.")));
+                return Err(Obstacle::Machine(format!(
+                    "There is no Dockerfile at {os}, which is taken relative to the matrix file."
+                )));
             }
             None => Image::Named(os.clone()),
         });
@@ -223,27 +256,45 @@ impl Resolver<'_> {
         Ok(glibc.unwrap_or(Version::new(&OTHER_IMAGES_GLIBC)))
     }
 
-    async fn python(&self, recipe: &mut Recipe, cell: &Cell, build: Option<&FrameworkBuild>, glibc: Version) -> Result<(), Obstacle> {
+    async fn python(
+        &self,
+        recipe: &mut Recipe,
+        cell: &Cell,
+        build: Option<&FrameworkBuild>,
+        glibc: Version,
+    ) -> Result<(), Obstacle> {
         let default = Version::new(&DEFAULT_PYTHON);
         let series = match cell.pick("python") {
             Pick::Implied if build.is_none() && self.settings.packages.is_empty() => return Ok(()),
-            Pick::Implied => Some(build.and_then(|build| build.newest_python.clone()).map_or(default.clone(), |newest| newest.min(default))),
+            Pick::Implied => Some(
+                build
+                    .and_then(|build| build.newest_python.clone())
+                    .map_or(default.clone(), |newest| newest.min(default)),
+            ),
             pick => pick.series().cloned(),
         };
         recipe.python = self.pinned(Request::Python(series)).await?;
         note(&mut recipe.resolved, cell, "python", &recipe.python);
         let target = Target { python: recipe.python_series(), glibc };
 
-        let framework = cell.framework().zip(build).and_then(|(pick, build)| Some((pick, build, rules::framework(&pick.name)?.install.as_ref()?)));
+        let framework = cell
+            .framework()
+            .zip(build)
+            .and_then(|(pick, build)| Some((pick, build, rules::framework(&pick.name)?.install.as_ref()?)));
         let mut requirements = Vec::new();
         if let Some((pick, build, install)) = framework {
-            let series = pick.version.as_ref().filter(|version| version.precision() > 2).unwrap_or(&build.series);
+            let series =
+                pick.version.as_ref().filter(|version| version.precision() > 2).unwrap_or(&build.series);
             requirements.push(format!("{}=={series}.*", install.package));
             requirements.extend(install.needs(&build.series));
         }
         let (mut described, mut own_files) = (requirements.clone(), Vec::new());
         // An entry that names a var which this cell lacks is not for this cell.
-        let entries = self.settings.packages.iter().filter_map(|entry| template::fill(entry, &self.settings.vars, &recipe.resolved).ok());
+        let entries = self
+            .settings
+            .packages
+            .iter()
+            .filter_map(|entry| template::fill(entry, &self.settings.vars, &recipe.resolved).ok());
         for entry in entries {
             if entry.ends_with(".whl") {
                 let own = wheel::find(self.folder(), &entry, &target.python)?;
@@ -256,11 +307,16 @@ impl Resolver<'_> {
             }
         }
         if !requirements.is_empty() {
-            recipe.wheels = Supply { own_files, ..self.pinned(Request::Wheels { requirements, described, target }).await? };
+            recipe.wheels = Supply {
+                own_files,
+                ..self.pinned(Request::Wheels { requirements, described, target }).await?
+            };
         }
         if let Some((pick, _, install)) = framework {
             let package = recipe.wheels.packages.iter().find(|package| package.name == install.package);
-            recipe.resolved.extend(package.map(|package| ("framework".into(), format!("{} {}", pick.name, package.version))));
+            recipe.resolved.extend(
+                package.map(|package| ("framework".into(), format!("{} {}", pick.name, package.version))),
+            );
         }
         Ok(())
     }
@@ -275,7 +331,9 @@ impl Resolver<'_> {
 
     fn own(&self, name: &str, origin: &Origin) -> Result<Supply, Obstacle> {
         match origin {
-            Origin::Path(path) if self.folder().join(path).exists() => Ok(Supply { own_files: vec![self.folder().join(path)], ..Supply::default() }),
+            Origin::Path(path) if self.folder().join(path).exists() => {
+                Ok(Supply { own_files: vec![self.folder().join(path)], ..Supply::default() })
+            }
             Origin::Path(path) => Err(Obstacle::Input(format!(
                 "{}: the `path` of `{name}`, {}, does not exist; paths are relative to the matrix file.",
                 self.file.display(),
@@ -284,7 +342,15 @@ impl Resolver<'_> {
             Origin::Url { url, sha256 } => {
                 let file = url.path().rsplit('/').find(|part| !part.is_empty()).unwrap_or(name).to_owned();
                 let (name, sha256, address) = (name.to_owned(), sha256.clone(), Some(url.clone()));
-                let package = Package { source: Source::Url, name, version: String::new(), file, sha256, size: None, address };
+                let package = Package {
+                    source: Source::Url,
+                    name,
+                    version: String::new(),
+                    file,
+                    sha256,
+                    size: None,
+                    address,
+                };
                 Ok(Supply { packages: vec![package], ..Supply::default() })
             }
         }
@@ -304,10 +370,15 @@ fn note(resolved: &mut Coordinates, cell: &Cell, axis: &str, supply: &Supply) {
         Pick::Custom(layer) => Some(layer.name.clone()),
         _ => None,
     };
-    resolved.extend(supply.version.as_ref().map(Version::to_string).or(name).map(|value| (axis.to_owned(), value)));
+    resolved.extend(
+        supply.version.as_ref().map(Version::to_string).or(name).map(|value| (axis.to_owned(), value)),
+    );
 }
 
-fn choose_build(pick: &FrameworkPick, cuda: Option<&Version>) -> Result<Option<&'static FrameworkBuild>, Obstacle> {
+fn choose_build(
+    pick: &FrameworkPick,
+    cuda: Option<&Version>,
+) -> Result<Option<&'static FrameworkBuild>, Obstacle> {
     match rules::framework(&pick.name).map(|framework| framework.choose_build(pick, cuda)) {
         Some(BuildChoice::Build(build)) => Ok(Some(build)),
         Some(BuildChoice::NoSuchBuild(why)) => Err(Obstacle::Unavailable(why)),
@@ -319,8 +390,13 @@ fn within_reach(framework: &Framework, build: Option<&FrameworkBuild>) -> Result
     let title = &framework.title;
     Err(Obstacle::Untested(match (&framework.install, build) {
         (Some(install), Some(build)) if install.public_build == build.build => return Ok(()),
-        (Some(_), Some(build)) => format!("{title} {} for CUDA {} is only on {title}'s own index, which knowngood does not read.", build.series, build.cuda),
+        (Some(_), Some(build)) => format!(
+            "{title} {} for CUDA {} is only on {title}'s own index, which knowngood does not read.",
+            build.series, build.cuda
+        ),
         (Some(_), None) => format!("knowngood does not know where this build of {title} is published."),
-        (None, _) => format!("knowngood cannot install {title} in a cell. Name it under `packages` and test it with a workload of your own."),
+        (None, _) => format!(
+            "knowngood cannot install {title} in a cell. Name it under `packages` and test it with a workload of your own."
+        ),
     }))
 }

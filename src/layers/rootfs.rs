@@ -11,8 +11,14 @@ use super::tree::{Entry, Tree};
 use crate::digest;
 
 const SYSROOT: &str = "x86_64-conda-linux-gnu/sysroot/";
-const LINKS: [(&str, &str); 6] =
-    [("bin", "usr/bin"), ("sbin", "usr/sbin"), ("lib", "usr/lib64"), ("lib64", "usr/lib64"), ("usr/lib", "lib64"), ("usr/bin/sh", "bash")];
+const LINKS: [(&str, &str); 6] = [
+    ("bin", "usr/bin"),
+    ("sbin", "usr/sbin"),
+    ("lib", "usr/lib64"),
+    ("lib64", "usr/lib64"),
+    ("usr/lib", "lib64"),
+    ("usr/bin/sh", "bash"),
+];
 /// NVIDIA's container toolkit adds to `ld.so.conf.d` and rebuilds the loader's cache.
 const SETTINGS: [(&str, &str); 4] = [
     ("etc/passwd", "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/home/cell:/bin/sh\n"),
@@ -76,7 +82,9 @@ impl RootFs {
 fn destination(name: &str) -> Option<String> {
     let (folder, file) = name.rsplit_once('/')?;
     match folder.strip_prefix(SYSROOT) {
-        Some("lib64") if is_shared_library(file) || file.starts_with("ld-") => Some(format!("usr/lib64/{file}")),
+        Some("lib64") if is_shared_library(file) || file.starts_with("ld-") => {
+            Some(format!("usr/lib64/{file}"))
+        }
         Some("usr/bin") if ["ldd", "getconf", "locale"].contains(&file) => Some(format!("usr/bin/{file}")),
         Some("sbin") if file == "ldconfig" => Some(format!("usr/sbin/{file}")),
         Some(folder) if folder.starts_with("usr/lib64/locale/C.utf8") => Some(format!("{folder}/{file}")),

@@ -27,7 +27,9 @@ pub struct Tree {
 impl Layer {
     pub fn entries(&self) -> impl Iterator<Item = (&str, Entry)> {
         let files = self.manifest.files.keys().map(|name| (name.as_str(), Entry::File(self.root.join(name))));
-        files.chain(self.manifest.links.iter().map(|(name, target)| (name.as_str(), Entry::Link(target.clone()))))
+        files.chain(
+            self.manifest.links.iter().map(|(name, target)| (name.as_str(), Entry::Link(target.clone()))),
+        )
     }
 }
 
@@ -38,7 +40,9 @@ impl Tree {
 
     /// `prefix` is empty or ends in a slash. Manuals and terminal descriptions are thousands of files that no check reads.
     pub fn add_conda_package(&mut self, prefix: &str, layer: &Layer) {
-        let is_needed = |name: &str| !["info/", "share/man/", "share/terminfo/", "man/"].iter().any(|folder| name.starts_with(folder));
+        let is_needed = |name: &str| {
+            !["info/", "share/man/", "share/terminfo/", "man/"].iter().any(|folder| name.starts_with(folder))
+        };
         let entries = layer.entries().filter(|(name, _)| is_needed(name));
         self.entries.extend(entries.map(|(name, entry)| (format!("{prefix}{name}"), entry)));
     }

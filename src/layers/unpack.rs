@@ -18,7 +18,9 @@ pub fn archive(path: &Path, folder: &Path) -> io::Result<()> {
         [0xfd, b'7', b'z', b'X', b'Z', ..] => tar(lzma_rust2::XzReader::new(file, true), folder),
         [0x28, 0xb5, 0x2f, 0xfd, ..] => tar(zstd::Decoder::with_buffer(file)?, folder),
         _ if start.get(257..) == Some(b"ustar") => tar(file, folder),
-        _ => Err(io::Error::other("it is no wheel, conda package, zip or tar archive (plain, gzip, bzip2, xz or zstd)")),
+        _ => Err(io::Error::other(
+            "it is no wheel, conda package, zip or tar archive (plain, gzip, bzip2, xz or zstd)",
+        )),
     }
 }
 
@@ -26,7 +28,9 @@ fn zip(mut archive: ZipArchive<BufReader<File>>, folder: &Path) -> io::Result<()
     // A `.conda` file is a zip round the real archive.
     let is_payload = |name: &str| name.starts_with("pkg-") && name.ends_with(".tar.zst");
     let payload = (0..archive.len().min(3)).find(|index| {
-        archive.by_index_raw(*index).is_ok_and(|file| std::str::from_utf8(file.name_raw()).is_ok_and(is_payload))
+        archive
+            .by_index_raw(*index)
+            .is_ok_and(|file| std::str::from_utf8(file.name_raw()).is_ok_and(is_payload))
     });
     match payload {
         Some(index) => tar(zstd::Decoder::new(archive.by_index(index)?)?, folder),
@@ -40,7 +44,10 @@ fn tar(stream: impl Read, folder: &Path) -> io::Result<()> {
         let mut entry = entry?;
         // Folders come with their files; one of the archive's own might forbid writing them.
         if !entry.header().entry_type().is_dir() && !entry.unpack_in(folder)? {
-            return Err(io::Error::other(format!("its entry {} points outside the archive", entry.path()?.display())));
+            return Err(io::Error::other(format!(
+                "its entry {} points outside the archive",
+                entry.path()?.display()
+            )));
         }
     }
     // The compressor's checksum follows the last entry.

@@ -25,7 +25,11 @@ pub fn find(folder: &Path, pattern: &str, python: &Version) -> Result<Vec<OwnWhe
     let fixed = parts[..parts.len() - 1].iter().copied().take_while(is_literal).count();
     let root = folder.join(parts[..fixed].join("/"));
     let glob = globset::GlobBuilder::new(&parts[fixed..].join("/")).literal_separator(true).build();
-    let glob = glob.map_err(|error| Obstacle::Input(format!("One of the matrix's `packages` is no file pattern: {error}")))?.compile_matcher();
+    let glob = glob
+        .map_err(|error| {
+            Obstacle::Input(format!("One of the matrix's `packages` is no file pattern: {error}"))
+        })?
+        .compile_matcher();
     let depth = if pattern.contains("**") { usize::MAX } else { parts.len() - fixed };
 
     let (mut wheels, mut projects) = (Vec::new(), BTreeSet::new());
@@ -36,16 +40,29 @@ pub fn find(folder: &Path, pattern: &str, python: &Version) -> Result<Vec<OwnWhe
         }
         let project = name.split('-').next().unwrap_or_default();
         if !projects.insert(project.to_lowercase()) {
-            return Err(Obstacle::Input(format!("{pattern} matches several wheels of {project}; remove the old ones or narrow the pattern.")));
+            return Err(Obstacle::Input(format!(
+                "{pattern} matches several wheels of {project}; remove the old ones or narrow the pattern."
+            )));
         }
-        let unreadable = |error: io::Error| Obstacle::Input(format!("{} is no readable wheel ({error}); build it again.", entry.path().display()));
+        let unreadable = |error: io::Error| {
+            Obstacle::Input(format!(
+                "{} is no readable wheel ({error}); build it again.",
+                entry.path().display()
+            ))
+        };
         let path = fs::canonicalize(entry.path()).map_err(unreadable)?;
         let needs = digest::of_bytes(dependencies(&path).map_err(unreadable)?);
         let address = url::Url::from_file_path(&path).map(String::from).unwrap_or_default();
-        wheels.push(OwnWheel { path, requirement: format!("{project} @ {address}"), description: format!("{name}#{}", &needs[..8]) });
+        wheels.push(OwnWheel {
+            path,
+            requirement: format!("{project} @ {address}"),
+            description: format!("{name}#{}", &needs[..8]),
+        });
     }
     match wheels.is_empty() {
-        true => Err(Obstacle::Unavailable(format!("No wheel for Python {python} on Linux matches {pattern}."))),
+        true => {
+            Err(Obstacle::Unavailable(format!("No wheel for Python {python} on Linux matches {pattern}.")))
+        }
         false => Ok(wheels),
     }
 }
@@ -56,14 +73,18 @@ fn suits(name: &str, python: &Version) -> bool {
     let [platform, abi, interpreters, _] = tags[..] else { return false };
     let suits_python = |tag: &str| {
         let numbers = tag.strip_prefix("py").or(tag.strip_prefix("cp"));
-        match numbers.and_then(|numbers| numbers.strip_prefix(&python.major().to_string())).map(str::parse::<u32>) {
+        match numbers
+            .and_then(|numbers| numbers.strip_prefix(&python.major().to_string()))
+            .map(str::parse::<u32>)
+        {
             Some(Ok(minor)) if abi == "abi3" || tag.starts_with("py") => minor <= python.minor(),
             Some(Ok(minor)) => minor == python.minor() && !abi.ends_with('t'),
             Some(Err(_)) => true,
             None => false,
         }
     };
-    let suits_system = platform == "any" || (platform.ends_with("_x86_64") && platform.contains("linux") && !platform.starts_with("musl"));
+    let suits_system = platform == "any"
+        || (platform.ends_with("_x86_64") && platform.contains("linux") && !platform.starts_with("musl"));
     suits_system && interpreters.split('.').any(suits_python)
 }
 
@@ -71,10 +92,15 @@ fn dependencies(wheel: &Path) -> io::Result<String> {
     let mut archive = zip::ZipArchive::new(File::open(wheel)?)?;
     for index in 0..archive.len() {
         let mut file = archive.by_index(index)?;
-        if file.name_raw().ends_with(b".dist-info/METADATA") && file.name_raw().split(|byte| *byte == b'/').count() == 2 {
+        if file.name_raw().ends_with(b".dist-info/METADATA")
+            && file.name_raw().split(|byte| *byte == b'/').count() == 2
+        {
             let mut metadata = Vec::new();
             file.read_to_end(&mut metadata)?;
-            return Ok(String::from_utf8_lossy(&metadata).lines().filter(|line| line.starts_with("Requires-")).collect());
+            return Ok(String::from_utf8_lossy(&metadata)
+                .lines()
+                .filter(|line| line.starts_with("Requires-"))
+                .collect());
         }
     }
     Err(io::Error::other("it has no METADATA"))
@@ -87,7 +113,10 @@ pub fn install(tree: &mut Tree, prefix: &str, python: &Version, layer: &Layer) -
     let site = format!("{prefix}/lib/python{python}/site-packages");
     for name in layer.manifest.files.keys() {
         let source = layer.root.join(name);
-        let in_data = name.split_once('/').filter(|(top, _)| top.ends_with(".data")).and_then(|(_, rest)| rest.split_once('/'));
+        let in_data = name
+            .split_once('/')
+            .filter(|(top, _)| top.ends_with(".data"))
+            .and_then(|(_, rest)| rest.split_once('/'));
         let (path, entry) = match in_data {
             None => (format!("{site}/{name}"), Entry::File(source.clone())),
             Some(("scripts", rest)) => (format!("{prefix}/bin/{rest}"), script(&source)?),
@@ -96,7 +125,10 @@ pub fn install(tree: &mut Tree, prefix: &str, python: &Version, layer: &Layer) -
             Some((_, rest)) => (format!("{site}/{rest}"), Entry::File(source.clone())),
         };
         tree.insert(path, entry);
-        if name.split_once('/').is_some_and(|(top, rest)| top.ends_with(".dist-info") && rest == "entry_points.txt") {
+        if name
+            .split_once('/')
+            .is_some_and(|(top, rest)| top.ends_with(".dist-info") && rest == "entry_points.txt")
+        {
             for (command, launcher) in launchers(&fs::read_to_string(&source)?) {
                 tree.insert(format!("{prefix}/bin/{command}"), Entry::Program(launcher.into_bytes()));
             }
@@ -121,7 +153,9 @@ fn launchers(entry_points: &str) -> Vec<(String, String)> {
         let (module, function) = target.split('[').next()?.split_once(':')?;
         let (command, module, function) = (command.trim(), module.trim(), function.trim());
         let first = function.split('.').next()?;
-        let text = format!("{SHEBANG}\nimport sys\nfrom {module} import {first}\nif __name__ == \"__main__\":\n    sys.exit({function}())\n");
+        let text = format!(
+            "{SHEBANG}\nimport sys\nfrom {module} import {first}\nif __name__ == \"__main__\":\n    sys.exit({function}())\n"
+        );
         (!command.contains('/') && !command.starts_with('.')).then(|| (command.to_owned(), text))
     };
     lines.take_while(|line| !line.starts_with('[')).filter_map(launcher).collect()
@@ -148,9 +182,13 @@ mod tests {
 
     #[test]
     fn only_console_scripts_become_commands() {
-        let found = launchers("[pytest11]\nplugin = a:b\n\n[console_scripts]\ntool = pkg.cli:App.main [extra]\n../x = a:b\n[other]\nc = d:e");
+        let found = launchers(
+            "[pytest11]\nplugin = a:b\n\n[console_scripts]\ntool = pkg.cli:App.main [extra]\n../x = a:b\n[other]\nc = d:e",
+        );
         assert_eq!(found.len(), 1);
         assert_eq!(found[0].0, "tool");
-        assert!(found[0].1.contains("from pkg.cli import App\n") && found[0].1.contains("sys.exit(App.main())"));
+        assert!(
+            found[0].1.contains("from pkg.cli import App\n") && found[0].1.contains("sys.exit(App.main())")
+        );
     }
 }

@@ -14,7 +14,9 @@ const MOST_CELLS: usize = 1_000_000;
 pub fn cells(document: &Document) -> Checked<(Vec<Cell>, Vec<Problem>)> {
     let products = || [&document.product].into_iter().chain(document.includes.iter().map(|(row, _)| row));
     if products().map(size).fold(0, usize::saturating_add) > MOST_CELLS {
-        return Err(document.root.problem(format!("this makes more than {MOST_CELLS} cells; split the matrix")));
+        return Err(document
+            .root
+            .problem(format!("this makes more than {MOST_CELLS} cells; split the matrix")));
     }
     let mut warnings = Vec::new();
     let mut cells = combinations(&document.product);
@@ -35,7 +37,9 @@ pub fn cells(document: &Document) -> Checked<(Vec<Cell>, Vec<Problem>)> {
         }
     }
     if cells.is_empty() {
-        return Err(document.root.problem("this matrix has no cells; add `axes`, `vars` or `include`, or exclude less"));
+        return Err(document
+            .root
+            .problem("this matrix has no cells; add `axes`, `vars` or `include`, or exclude less"));
     }
     for cell in &mut cells {
         check_cuda_is_known(document, cell)?;
@@ -48,7 +52,9 @@ pub fn cells(document: &Document) -> Checked<(Vec<Cell>, Vec<Problem>)> {
     }
     for (name, selectors, node) in &document.profiles {
         if selectors.iter().any(|selector| !cells.iter().any(|cell| selector.matches(cell))) {
-            warnings.push(node.problem(format!("a selector of the profile `{name}` matches no cell; correct or remove it")));
+            warnings.push(node.problem(format!(
+                "a selector of the profile `{name}` matches no cell; correct or remove it"
+            )));
         }
     }
     Ok((cells, warnings))
@@ -91,7 +97,9 @@ fn choose_workloads(document: &Document, cell: &mut Cell) -> Checked<()> {
         }
         let (workload, node) = (&entry.workload, entry.node.as_ref().unwrap_or(&document.root));
         let words = workload.command.iter().flat_map(|command| &command.words);
-        let is_unset_var = |name: &&str| document.settings.vars.iter().any(|var| var == name) && cell.written(name).is_none();
+        let is_unset_var = |name: &&str| {
+            document.settings.vars.iter().any(|var| var == name) && cell.written(name).is_none()
+        };
         if let Some(var) = words.flat_map(|word| template::names(word)).find(is_unset_var) {
             return Err(node.problem(format!(
                 "the cell `{}` has no `{var}`; add one to its `include` row, or a `where` to this workload",
@@ -101,7 +109,10 @@ fn choose_workloads(document: &Document, cell: &mut Cell) -> Checked<()> {
         match cell.workloads.iter_mut().find(|earlier| earlier.name == workload.name) {
             None => cell.workloads.push(workload.clone()),
             Some(_) if workload.command.is_some() => {
-                return Err(node.problem(format!("the cell `{}` has two workloads named `{}`; rename one", cell.id, workload.name)));
+                return Err(node.problem(format!(
+                    "the cell `{}` has two workloads named `{}`; rename one",
+                    cell.id, workload.name
+                )));
             }
             // A built-in workload that is also named keeps the settings that it was named with.
             Some(earlier) if entry.node.is_some() => *earlier = workload.clone(),

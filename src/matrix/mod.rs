@@ -45,12 +45,16 @@ impl Matrix {
         let describe = |problems: &[problem::Problem]| -> Vec<String> {
             problems.iter().take(MOST_MESSAGES).map(|problem| source.describe(problem)).collect()
         };
-        let document = read::document(&source, source.parse()?, builtins).map_err(|all| MatrixError(describe(&all)))?;
+        let document =
+            read::document(&source, source.parse()?, builtins).map_err(|all| MatrixError(describe(&all)))?;
         let (cells, warnings) = expand::cells(&document).map_err(|problem| source.describe(&problem))?;
         let mut warnings = describe(&warnings);
         for expectation in &document.settings.expectations {
             if !cells.iter().any(|cell| expectation.selector.may_match(cell)) {
-                warnings.push(format!("{}: this `expect` matches no cell; correct or remove it", expectation.place));
+                warnings.push(format!(
+                    "{}: this `expect` matches no cell; correct or remove it",
+                    expectation.place
+                ));
             }
         }
         let profiles = document.profiles.into_iter().map(|(name, selectors, _)| (name, selectors)).collect();
@@ -64,8 +68,13 @@ impl Matrix {
             let names: Vec<&String> = self.profiles.iter().map(|(name, _)| name).collect();
             return Err(format!("there is no profile `{name}`; {}", text::suggestion(name, &names)).into());
         }
-        let any = |selectors: &[Selector], cell| selectors.is_empty() || selectors.iter().any(|s| s.matches(cell));
-        let in_profile: Vec<&Cell> = self.cells.iter().filter(|cell| found.is_none_or(|(_, selectors)| any(selectors, cell))).collect();
+        let any =
+            |selectors: &[Selector], cell| selectors.is_empty() || selectors.iter().any(|s| s.matches(cell));
+        let in_profile: Vec<&Cell> = self
+            .cells
+            .iter()
+            .filter(|cell| found.is_none_or(|(_, selectors)| any(selectors, cell)))
+            .collect();
         let profile_name = found.map_or("", |(name, _)| name);
         if in_profile.is_empty() {
             return Err(format!("the profile `{profile_name}` matches no cell; correct its `where`").into());
@@ -87,7 +96,8 @@ impl Matrix {
 
     fn selector(&self, text: &str) -> Result<Selector, String> {
         let selector = Selector::parse(text)?;
-        let known: Vec<&str> = AXES.into_iter().chain(self.settings.vars.iter().map(String::as_str)).collect();
+        let known: Vec<&str> =
+            AXES.into_iter().chain(self.settings.vars.iter().map(String::as_str)).collect();
         if let Some(key) = selector.keys().find(|key| !known.contains(key)) {
             return Err(format!("`{key}` is no axis or var; {}", text::suggestion(key, &known)));
         }

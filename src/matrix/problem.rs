@@ -41,7 +41,8 @@ impl Source {
     pub fn parse(&self) -> Result<Node, MatrixError> {
         for (index, line) in self.text.lines().enumerate() {
             if line.trim_start_matches(' ').starts_with(['\u{a0}', '\u{3000}']) {
-                let message = "this line is indented with non-breaking or wide spaces; retype them as plain spaces";
+                let message =
+                    "this line is indented with non-breaking or wide spaces; retype them as plain spaces";
                 return Err(self.at((index + 1, 1), message).into());
             }
         }
@@ -73,7 +74,9 @@ impl Source {
     fn syntax_error(&self, error: &serde_yaml::Error) -> String {
         let (line, column) = error.location().map_or((1, 1), |location| (location.line(), location.column()));
         let quoted = self.line(line);
-        let has_bare = |sign: &str| [": ", "[", ", ", "- "].iter().any(|before| quoted.contains(&format!("{before}{sign}")));
+        let has_bare = |sign: &str| {
+            [": ", "[", ", ", "- "].iter().any(|before| quoted.contains(&format!("{before}{sign}")))
+        };
         let cure = if error.to_string().contains("duplicate entry") {
             "keep one of the two"
         } else if quoted.trim_start_matches(' ').starts_with('\t') {
@@ -116,13 +119,13 @@ impl Node {
     pub fn word(&self) -> Checked<&str> {
         match (&self.content, self.text().map(str::trim)) {
             (_, Some(word)) if word.contains(char::is_control) => {
-                Err(self.problem("this value holds a line break or a control character; write it on one line"))
+                Err(self
+                    .problem("this value holds a line break or a control character; write it on one line"))
             }
             (_, Some(word)) if !word.is_empty() => Ok(word),
             (Content::List(_), _) => Err(self.problem("expected one value here, not a list")),
-            (Content::Map(_), _) => Err(self.problem(
-                "expected one value here, not a mapping; put text with braces or `: ` in quotes",
-            )),
+            (Content::Map(_), _) => Err(self
+                .problem("expected one value here, not a mapping; put text with braces or `: ` in quotes")),
             _ => Err(self.problem("this value is empty; fill it in or remove it")),
         }
     }
@@ -130,7 +133,9 @@ impl Node {
     /// Text as it is, which may be empty or span lines.
     pub fn verbatim(&self) -> Checked<&str> {
         match self.text() {
-            Some(text) if text.contains('\0') => Err(self.problem("this value holds a NUL character; remove it")),
+            Some(text) if text.contains('\0') => {
+                Err(self.problem("this value holds a NUL character; remove it"))
+            }
             Some(text) => Ok(text),
             None => self.word(),
         }

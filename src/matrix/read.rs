@@ -25,14 +25,25 @@ pub struct Document {
 }
 
 const SECTIONS: [&str; 12] = [
-    "version", "name", "axes", "vars", "packages", "env", "exclude", "include", "expect", "workloads", "profiles",
+    "version",
+    "name",
+    "axes",
+    "vars",
+    "packages",
+    "env",
+    "exclude",
+    "include",
+    "expect",
+    "workloads",
+    "profiles",
     "limits",
 ];
 
 /// Reads as much as it can, so that one attempt shows every fault.
 pub fn document(source: &Source, root: Node, builtins: &[Builtin]) -> Result<Document, Vec<Problem>> {
     // A newer format is refused by its number before its keys are puzzled over.
-    let version = root.pairs().map_err(|problem| vec![problem])?.iter().find(|(key, _)| key.text() == Some("version"));
+    let version =
+        root.pairs().map_err(|problem| vec![problem])?.iter().find(|(key, _)| key.text() == Some("version"));
     version.map_or(Ok(()), |(_, number)| check_version(number)).map_err(|problem| vec![problem])?;
     let fields = root.fields(&SECTIONS).map_err(|problem| vec![problem])?;
     let items = |section| fields.get(section).map_or(&[][..], Node::items);
@@ -43,11 +54,16 @@ pub fn document(source: &Source, root: Node, builtins: &[Builtin]) -> Result<Doc
     let var_names = faults.each(vars, |(key, _)| var_name(key));
     let scope = Scope { keys: AXES.iter().map(|axis| (*axis).to_owned()).chain(var_names.clone()).collect() };
     let axes = fields.get("axes").and_then(|node| faults.keep(node.fields(&AXES)));
-    let mut product = faults.each(axes.as_ref().map_or(&[], |axes| axes.entries()), |(key, list)| values::coordinates(key, list));
+    let mut product = faults
+        .each(axes.as_ref().map_or(&[], |axes| axes.entries()), |(key, list)| values::coordinates(key, list));
     product.extend(faults.each(vars, |(key, list)| values::coordinates(key.word()?, list)));
 
     let settings = Settings {
-        name: fields.get("name").and_then(|node| faults.keep(node.word())).unwrap_or("Support matrix").to_owned(),
+        name: fields
+            .get("name")
+            .and_then(|node| faults.keep(node.word()))
+            .unwrap_or("Support matrix")
+            .to_owned(),
         packages: faults.each(items("packages"), |node| scope.package(node)),
         env: faults.each(env, |(key, value)| Ok((env_name(key)?, value.verbatim()?.to_owned()))),
         expectations: faults.each(items("expect"), |node| scope.expectation(source, node)),
@@ -57,7 +73,11 @@ pub fn document(source: &Source, root: Node, builtins: &[Builtin]) -> Result<Doc
     let includes = faults.each(items("include"), |row| Ok((scope.row(row)?, row.clone())));
     let excludes = faults.each(items("exclude"), |node| Ok((scope.narrow_selector(node)?, node.clone())));
     let workloads = match fields.get("workloads") {
-        Some(list) => faults.each(list.items(), |node| workloads::read(node, &scope, builtins)).into_iter().flatten().collect(),
+        Some(list) => faults
+            .each(list.items(), |node| workloads::read(node, &scope, builtins))
+            .into_iter()
+            .flatten()
+            .collect(),
         None => workloads::every_builtin(builtins, &Selector::default(), Workload::DEFAULT_TIMEOUT),
     };
     let profiles = faults.each(profiles, |(name, body)| {
@@ -120,7 +140,8 @@ impl Scope {
     fn package(&self, node: &Node) -> Checked<String> {
         let package = node.word()?;
         if let Some(name) = template::names(package).find(|name| !self.keys.iter().any(|key| key == name)) {
-            return Err(node.problem(format!("`{{{name}}}` is no axis or var; {}", text::suggestion(name, &self.keys))));
+            return Err(node
+                .problem(format!("`{{{name}}}` is no axis or var; {}", text::suggestion(name, &self.keys))));
         }
         if package.starts_with('-') || package.contains("://") {
             return Err(node.problem("a package is a requirement such as numpy<2, or the path of a wheel; set indexes in uv's or pip's own settings"));
@@ -134,7 +155,9 @@ impl Scope {
             let word = node.word()?.to_lowercase();
             let names: Vec<String> = Cause::ALL.iter().map(Cause::to_string).collect();
             let index = names.iter().position(|name| *name == word);
-            index.map(|index| Cause::ALL[index]).ok_or_else(|| node.problem(format!("unknown cause `{word}`; {}", text::suggestion(&word, &names))))
+            index.map(|index| Cause::ALL[index]).ok_or_else(|| {
+                node.problem(format!("unknown cause `{word}`; {}", text::suggestion(&word, &names)))
+            })
         };
         let why = fields.get("why").map(Node::verbatim).transpose()?;
         Ok(Expectation {
@@ -149,12 +172,15 @@ impl Scope {
 fn check_version(node: &Node) -> Checked<()> {
     match node.word()? {
         "1" | "1.0" => Ok(()),
-        other => Err(node.problem(format!("this is format {other}, and this knowngood reads format 1; upgrade it, or write `version: 1`"))),
+        other => Err(node.problem(format!(
+            "this is format {other}, and this knowngood reads format 1; upgrade it, or write `version: 1`"
+        ))),
     }
 }
 
 fn is_identifier(name: &str) -> bool {
-    !name.starts_with(|c: char| c.is_ascii_digit()) && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_')
+    !name.starts_with(|c: char| c.is_ascii_digit())
+        && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_')
 }
 
 fn var_name(key: &Node) -> Checked<String> {
@@ -166,7 +192,9 @@ fn var_name(key: &Node) -> Checked<String> {
         return Err(key.problem(format!("`{name}` is an axis; move it under `axes`")));
     }
     if ["work", "cell", "cache"].contains(&name) {
-        return Err(key.problem(format!("KNOWNGOOD_{} is taken; give the var another name", name.to_uppercase())));
+        return Err(
+            key.problem(format!("KNOWNGOOD_{} is taken; give the var another name", name.to_uppercase()))
+        );
     }
     Ok(name.to_owned())
 }
@@ -216,6 +244,9 @@ fn size(node: &Node) -> Checked<u64> {
         "gb" => Some(1_000_000_000),
         _ => None,
     };
-    let bytes = number.trim().parse::<f64>().ok().zip(scale).map(|(number, scale)| (number * scale as f64) as u64);
-    bytes.filter(|bytes| (64_000_000..1 << 50).contains(bytes)).ok_or_else(|| node.problem(format!("`{word}` is no memory limit; write one such as 8GiB, at least 64MiB")))
+    let bytes =
+        number.trim().parse::<f64>().ok().zip(scale).map(|(number, scale)| (number * scale as f64) as u64);
+    bytes.filter(|bytes| (64_000_000..1 << 50).contains(bytes)).ok_or_else(|| {
+        node.problem(format!("`{word}` is no memory limit; write one such as 8GiB, at least 64MiB"))
+    })
 }

@@ -16,7 +16,9 @@ fn placeholders(text: &str) -> impl Iterator<Item = Placeholder<'_>> {
         let (inside, _) = text[start + 1..].split_once('}')?;
         let (key, number) = match inside.split_once('.') {
             None => (inside, None),
-            Some((key, part)) => (key, Some(["major", "minor", "patch"].iter().position(|name| *name == part)?)),
+            Some((key, part)) => {
+                (key, Some(["major", "minor", "patch"].iter().position(|name| *name == part)?))
+            }
         };
         let is_name = !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
         is_name.then(|| Placeholder { range: start..start + inside.len() + 2, key, number })

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::problem::{Checked, Fields};
 use super::yaml::{Content, Node};
 use crate::model::{
-    Coordinate, CustomLayer, FrameworkPick, Gpu, Origin, Pick, Setting, Stray, StrayAction, StraySource, Version,
+    Coordinate, CustomLayer, FrameworkPick, Gpu, Origin, Pick, Setting, Stray, StrayAction, StraySource,
+    Version,
 };
 use crate::{digest, rules, text};
 
@@ -25,7 +26,9 @@ pub fn coordinates(key: &str, list: &Node) -> Checked<Vec<Arc<Coordinate>>> {
             _ => (free_text(node)?.to_owned(), Setting::Text),
         };
         if !seen.insert(text.clone()) {
-            return Err(node.problem(format!("`{text}` is listed twice, which gives two cells one id; remove one")));
+            return Err(
+                node.problem(format!("`{text}` is listed twice, which gives two cells one id; remove one"))
+            );
         }
         Ok(Arc::new(Coordinate { key: key.to_owned(), text, setting }))
     };
@@ -35,7 +38,10 @@ pub fn coordinates(key: &str, list: &Node) -> Checked<Vec<Arc<Coordinate>>> {
 fn free_text(node: &Node) -> Checked<&str> {
     let word = node.word()?;
     match word.starts_with(['<', '>', '!', '=']) {
-        true => Err(node.problem(format!("`{word}` would read as a range in the cell's id; start it another way"))),
+        true => {
+            Err(node
+                .problem(format!("`{word}` would read as a range in the cell's id; start it another way")))
+        }
         false => Ok(word),
     }
 }
@@ -44,8 +50,9 @@ fn layer(axis: &str, node: &Node) -> Checked<(String, Setting)> {
     if matches!(node.content, Content::Map(_)) && axis != "python" {
         let fields = node.fields(&["name", "path", "url", "sha256"])?;
         let name = layer_name(&fields)?;
-        let origin = origin(node, &fields)?
-            .ok_or_else(|| node.problem("this layer has no files; give it a `path`, or a `url` and `sha256`"))?;
+        let origin = origin(node, &fields)?.ok_or_else(|| {
+            node.problem("this layer has no files; give it a `path`, or a `url` and `sha256`")
+        })?;
         return Ok((name.clone(), Setting::Layer(Pick::Custom(CustomLayer { name, origin }))));
     }
     let words: &[&str] = match axis {
@@ -58,7 +65,10 @@ fn layer(axis: &str, node: &Node) -> Checked<(String, Setting)> {
         _ if !words.contains(&word.as_str()) => Pick::Series(word.parse().map_err(|_| {
             let cure = match word.starts_with(|c: char| c.is_ascii_digit()) {
                 true => "write numbers with dots between them, and several versions as [a, b]".into(),
-                false => format!("write a version, or {}", text::suggestion(&word, words).replace("did you mean", "perhaps")),
+                false => format!(
+                    "write a version, or {}",
+                    text::suggestion(&word, words).replace("did you mean", "perhaps")
+                ),
             };
             node.problem(format!("`{word}` is no value for `{axis}`; {}", cure.trim_end_matches('?')))
         })?),
@@ -84,12 +94,16 @@ fn origin(node: &Node, fields: &Fields) -> Checked<Option<Origin>> {
         (None, None, None) => Ok(None),
         (Some(path), None, None) => Ok(Some(Origin::Path(path.word()?.into()))),
         (None, Some(address), _) => {
-            let url = url::Url::parse(address.word()?).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-            let url = url.ok_or_else(|| address.problem("this is no http or https address; use `path` for a file"))?;
+            let url =
+                url::Url::parse(address.word()?).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+            let url = url
+                .ok_or_else(|| address.problem("this is no http or https address; use `path` for a file"))?;
             let checksum = fields.require("sha256", "verify the download")?;
             let sha256 = checksum.word()?.to_lowercase();
             if !digest::is_sha256(&sha256) {
-                return Err(checksum.problem("a sha256 has 64 hexadecimal digits; `sha256sum FILE` prints it"));
+                return Err(
+                    checksum.problem("a sha256 has 64 hexadecimal digits; `sha256sum FILE` prints it")
+                );
             }
             Ok(Some(Origin::Url { url, sha256 }))
         }
@@ -102,9 +116,17 @@ fn framework(node: &Node) -> Checked<(String, Setting)> {
     if text == "none" {
         return Ok((text, Setting::Text));
     }
-    let shape = || node.problem(format!("`{text}` is no framework; write a name and a version, such as `paddle 2.6.2`"));
-    let pick = FrameworkPick::parse(&text).filter(|pick| !pick.name.contains(['=', '@', '<', '>'])).ok_or_else(shape)?;
-    if pick.build.as_ref().is_some_and(|build| build.is_empty() || !build.bytes().all(|b| b.is_ascii_alphanumeric())) {
+    let shape = || {
+        node.problem(format!("`{text}` is no framework; write a name and a version, such as `paddle 2.6.2`"))
+    };
+    let pick = FrameworkPick::parse(&text)
+        .filter(|pick| !pick.name.contains(['=', '@', '<', '>']))
+        .ok_or_else(shape)?;
+    if pick
+        .build
+        .as_ref()
+        .is_some_and(|build| build.is_empty() || !build.bytes().all(|b| b.is_ascii_alphanumeric()))
+    {
         return Err(shape());
     }
     if rules::framework(&pick.name).is_none() {
@@ -138,7 +160,9 @@ fn gpu(node: &Node) -> Checked<String> {
     if Gpu::capability_of(&lower).is_some() {
         Ok(lower)
     } else if lower.starts_with("sm") || (lower.contains('.') && lower.parse::<Version>().is_ok()) {
-        Err(node.problem(format!("`{written}` is no GPU; write an architecture such as sm_90, or a model such as H100")))
+        Err(node.problem(format!(
+            "`{written}` is no GPU; write an architecture such as sm_90, or a model such as H100"
+        )))
     } else {
         Ok(written.to_owned())
     }
@@ -151,7 +175,8 @@ fn stray(node: &Node) -> Checked<(String, Setting)> {
     let fields = node.fields(&["name", "cuda", "cudnn", "path", "url", "sha256", "at", "over", "remove"])?;
     let name = layer_name(&fields)?;
     let version = |key| {
-        let parse = |node: &Node| node.word()?.parse::<Version>().map_err(|error| node.problem(error.to_string()));
+        let parse =
+            |node: &Node| node.word()?.parse::<Version>().map_err(|error| node.problem(error.to_string()));
         fields.get(key).map(parse).transpose()
     };
     let mut sources = [
@@ -161,13 +186,23 @@ fn stray(node: &Node) -> Checked<(String, Setting)> {
     ]
     .into_iter()
     .flatten();
-    let action = match (sources.next(), sources.next(), fields.get("at"), fields.get("over"), fields.get("remove")) {
+    let action = match (
+        sources.next(),
+        sources.next(),
+        fields.get("at"),
+        fields.get("over"),
+        fields.get("remove"),
+    ) {
         (None, None, None, None, Some(files)) => StrayAction::Remove(patterns(files)?),
         (Some(source), None, None, Some(files), None) => StrayAction::Over(source, patterns(files)?),
         (Some(source), None, Some(place), None, None) => match place.word()?.trim_end_matches('/') {
             "/usr/local/cuda/lib64" => StrayAction::InSystem(source),
             "library-path" => StrayAction::OnLibraryPath(source),
-            other => return Err(place.problem(format!("a stray cannot be at `{other}`; use /usr/local/cuda/lib64 or library-path"))),
+            other => {
+                return Err(place.problem(format!(
+                    "a stray cannot be at `{other}`; use /usr/local/cuda/lib64 or library-path"
+                )));
+            }
         },
         _ => {
             return Err(node.problem(
@@ -181,7 +216,9 @@ fn stray(node: &Node) -> Checked<(String, Setting)> {
 fn patterns(list: &Node) -> Checked<Vec<String>> {
     let pattern = |node: &Node| {
         let word = node.word()?;
-        globset::Glob::new(word).map(|_| word.to_owned()).map_err(|error| node.problem(format!("{error}; write a file name such as libcudnn_ops.so*")))
+        globset::Glob::new(word)
+            .map(|_| word.to_owned())
+            .map_err(|error| node.problem(format!("{error}; write a file name such as libcudnn_ops.so*")))
     };
     if list.items().is_empty() {
         return Err(list.problem("no files are named; write patterns such as [libcudnn_ops.so*]"));

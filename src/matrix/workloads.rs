@@ -56,7 +56,8 @@ pub fn read(node: &Node, scope: &Scope, builtins: &[Builtin]) -> Checked<Vec<Ent
         None => Some(node.fields(&["name", "run", "gpu", "timeout", "expect_output", "where"])?),
     };
     let field = |key| fields.as_ref().and_then(|fields| fields.get(key));
-    let name_node = fields.as_ref().map_or(Ok(node), |fields| fields.require("name", "label the workload"))?;
+    let name_node =
+        fields.as_ref().map_or(Ok(node), |fields| fields.require("name", "label the workload"))?;
     let name = name_node.word()?;
     let timeout = field("timeout").map_or(Ok(Workload::DEFAULT_TIMEOUT), duration)?;
     let selector = field("where").map(|node| scope.selector(node)).transpose()?.unwrap_or_default();
@@ -64,7 +65,9 @@ pub fn read(node: &Node, scope: &Scope, builtins: &[Builtin]) -> Checked<Vec<Ent
     let mut builtin_names = vec!["builtin"];
     builtin_names.extend(builtins.iter().map(|builtin| builtin.name.as_str()));
     let command = match (field("run"), builtin_names.contains(&name)) {
-        (Some(_), true) => return Err(name_node.problem(format!("`{name}` is built in; give your command another name"))),
+        (Some(_), true) => {
+            return Err(name_node.problem(format!("`{name}` is built in; give your command another name")));
+        }
         (Some(run), false) => Some(Command {
             words: words(run)?,
             gpu: field("gpu").map_or(Ok(false), boolean)?,
@@ -75,7 +78,9 @@ pub fn read(node: &Node, scope: &Scope, builtins: &[Builtin]) -> Checked<Vec<Ent
             return Err(name_node.problem(format!("`{name}` has no `run` and is not built in; {nearest}")));
         }
         (None, true) => match field("gpu").or(field("expect_output")) {
-            Some(misplaced) => return Err(misplaced.problem("this key is for commands; add `run` or remove it")),
+            Some(misplaced) => {
+                return Err(misplaced.problem("this key is for commands; add `run` or remove it"));
+            }
             None if name == "builtin" => return Ok(every_builtin(builtins, &selector, timeout)),
             None => None,
         },
@@ -91,7 +96,9 @@ fn words(run: &Node) -> Checked<Vec<String>> {
     };
     match run.text() {
         Some(script) if !script.trim().is_empty() => Ok(["sh", "-ec", script].map(str::to_owned).into()),
-        _ => first.word().and_then(|_| run.items().iter().map(|word| word.verbatim().map(str::to_owned)).collect()),
+        _ => first
+            .word()
+            .and_then(|_| run.items().iter().map(|word| word.verbatim().map(str::to_owned)).collect()),
     }
 }
 

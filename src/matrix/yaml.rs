@@ -85,9 +85,12 @@ impl<'de> Visitor<'de> for Reader<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Content, A::Error> {
         let (mut pairs, mut inherited) = (Vec::new(), Vec::new());
         for (index, (key, value)) in self.shape.as_mapping().into_iter().flatten().enumerate() {
-            let pair = entries.next_entry_seed(self.child(key, 2 * index), self.child(value, 2 * index + 1))?;
+            let pair =
+                entries.next_entry_seed(self.child(key, 2 * index), self.child(value, 2 * index + 1))?;
             match pair {
-                Some((_, Node { content: Content::Map(merged), .. })) if key == "<<" => inherited.extend(merged),
+                Some((_, Node { content: Content::Map(merged), .. })) if key == "<<" => {
+                    inherited.extend(merged)
+                }
                 pair => pairs.extend(pair),
             }
         }

@@ -55,7 +55,10 @@ pub struct CustomLayer {
 pub enum Origin {
     /// A folder or an archive, relative to the matrix file.
     Path(PathBuf),
-    Url { url: url::Url, sha256: String },
+    Url {
+        url: url::Url,
+        sha256: String,
+    },
 }
 
 /// `torch 2.9+cu130`.

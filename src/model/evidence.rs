@@ -7,8 +7,12 @@ use super::{Fact, Fault, Library, LibraryName, Version};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
 pub enum Event {
-    Started { check: String },
-    Ended { report: Box<CheckReport> },
+    Started {
+        check: String,
+    },
+    Ended {
+        report: Box<CheckReport>,
+    },
     /// Every check has ended. Evidence without this is incomplete.
     Finished,
 }

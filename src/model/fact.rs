@@ -33,7 +33,9 @@ pub enum Fact {
     /// A framework did the work on the CPU.
     RanOnCpu,
     /// A framework's own version.
-    Framework { version: String },
+    Framework {
+        version: String,
+    },
     /// A variant of a workload matched the reference, or was skipped for the reason given.
     Variant {
         name: String,
@@ -65,11 +67,18 @@ pub enum Fault {
         message: String,
     },
     /// The image's own loader would refuse a library that loaded on the runner's C library.
-    Abi { name: String, message: String },
+    Abi {
+        name: String,
+        message: String,
+    },
     /// A framework raised this while it was imported.
-    Import { message: String },
+    Import {
+        message: String,
+    },
     /// A framework raised this later.
-    Exception { message: String },
+    Exception {
+        message: String,
+    },
     CpuOnlyBuild,
     /// A loaded library lacks a function that its version should have.
     Symbol {

@@ -16,18 +16,19 @@ mod version;
 mod workload;
 
 pub use cell::{
-    AXES, Cell, Coordinate, CustomLayer, FrameworkPick, Origin, Pick, Setting, Stray, StrayAction, StraySource,
+    AXES, Cell, Coordinate, CustomLayer, FrameworkPick, Origin, Pick, Setting, Stray, StrayAction,
+    StraySource,
 };
 pub use evidence::{CheckKind, CheckReport, Ending, Event, MappedFile};
 pub use fact::{Fact, Fault, Mismatch, Status};
 pub use gpu::{Gpu, Hardware};
 pub use library::{Library, LibraryName, cudnn_parts};
+pub use obstacle::Obstacle;
+pub use progress::{Observer, Progress};
 pub use record::{
     Attempt, CellResult, CheckResult, Coordinates, DriverMode, Finding, Loaded, Outlook, Prediction, Results,
     VariantResult,
 };
-pub use obstacle::Obstacle;
-pub use progress::{Observer, Progress};
 pub use selector::{Expectation, Selector};
 pub use stock::{Stock, StockFile};
 pub use timing::{Timing, median};

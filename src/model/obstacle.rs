@@ -21,7 +21,12 @@ pub enum Obstacle {
 impl Obstacle {
     /// For `map_err`: says what was being done, and keeps secrets in addresses out of the message.
     pub fn while_trying<E: std::error::Error>(to: impl std::fmt::Display) -> impl FnOnce(E) -> Self {
-        move |error| Self::Machine(crate::text::without_secrets(&format!("Cannot {to}: {}", crate::text::chain(&error))))
+        move |error| {
+            Self::Machine(crate::text::without_secrets(&format!(
+                "Cannot {to}: {}",
+                crate::text::chain(&error)
+            )))
+        }
     }
 
     pub fn verdict(&self) -> Verdict {

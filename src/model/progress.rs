@@ -10,13 +10,28 @@ pub enum Progress<'a> {
     Message(&'a str),
     Warning(&'a str),
     /// `received` starts at 0, and does so again on a retry.
-    Downloading { file: &'a str, received: u64, size: Option<u64> },
-    Unpacking { file: &'a str },
+    Downloading {
+        file: &'a str,
+        received: u64,
+        size: Option<u64>,
+    },
+    Unpacking {
+        file: &'a str,
+    },
     /// Whether or not it succeeded.
-    Fetched { file: &'a str },
-    Planned { cells: usize },
-    Checking { cell: &'a str, check: &'a str },
+    Fetched {
+        file: &'a str,
+    },
+    Planned {
+        cells: usize,
+    },
+    Checking {
+        cell: &'a str,
+        check: &'a str,
+    },
     /// The cell runs no check any more.
-    Idle { cell: &'a str },
+    Idle {
+        cell: &'a str,
+    },
     Finished(&'a CellResult),
 }

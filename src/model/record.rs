@@ -138,7 +138,13 @@ impl Results {
 
 impl CellResult {
     /// The result of a cell in which nothing has run.
-    pub fn without_checks(cell: &Cell, runtime: &str, verdict: Verdict, summary: String, time: Timestamp) -> Self {
+    pub fn without_checks(
+        cell: &Cell,
+        runtime: &str,
+        verdict: Verdict,
+        summary: String,
+        time: Timestamp,
+    ) -> Self {
         Self {
             id: cell.id.clone(),
             axes: cell.axes(),

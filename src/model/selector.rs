@@ -43,7 +43,10 @@ impl Selector {
         let mut terms = Vec::new();
         for term in split_unescaped(text, ',') {
             let Some(start) = term.find(OPERATOR_SIGNS) else {
-                return Err(format!("`{}` has no operator; write terms such as cuda=12.9,cudnn>=9", term.trim()));
+                return Err(format!(
+                    "`{}` has no operator; write terms such as cuda=12.9,cudnn>=9",
+                    term.trim()
+                ));
             };
             let key = term[..start].trim().to_lowercase();
             let (operator, operands) = split_operator(&term[start..]);
@@ -143,14 +146,16 @@ impl Test {
             Self::Is(wanted) => value.is_some_and(|value| is(key, value, wanted)),
             Self::IsNot(wanted) => !value.is_some_and(|value| is(key, value, wanted)),
             Self::Range(orders, _) if value == Some("latest") => orders.contains(&Ordering::Greater),
-            Self::Range(orders, bound) => value.and_then(|value| version_in(key, value)).is_some_and(|version| {
-                // A prefix stands for its newest release, which is past any longer bound inside it.
-                let newest_inside = AXES.contains(&key) && version.precision() < bound.precision();
-                orders.contains(&match newest_inside && bound.starts_with(&version) {
-                    true => Ordering::Greater,
-                    false => version.truncated(bound.precision()).cmp(bound),
+            Self::Range(orders, bound) => {
+                value.and_then(|value| version_in(key, value)).is_some_and(|version| {
+                    // A prefix stands for its newest release, which is past any longer bound inside it.
+                    let newest_inside = AXES.contains(&key) && version.precision() < bound.precision();
+                    orders.contains(&match newest_inside && bound.starts_with(&version) {
+                        true => Ordering::Greater,
+                        false => version.truncated(bound.precision()).cmp(bound),
+                    })
                 })
-            }),
+            }
         }
     }
 }
@@ -166,7 +171,9 @@ fn is(key: &str, value: &str, wanted: &str) -> bool {
             let picks = FrameworkPick::parse(value).zip(FrameworkPick::parse(&wanted.to_lowercase()));
             picks.is_some_and(|(value, wanted)| {
                 value.name == wanted.name
-                    && wanted.version.is_none_or(|series| value.version.is_some_and(|v| in_series(&v, &series)))
+                    && wanted
+                        .version
+                        .is_none_or(|series| value.version.is_some_and(|v| in_series(&v, &series)))
                     && wanted.build.is_none_or(|build| value.build == Some(build))
             })
         }
@@ -197,7 +204,9 @@ fn tests_of(key: &str, value: &str) -> Result<Vec<Test>, String> {
         let (operand, rest) = rest.split_at(rest.find(OPERATOR_SIGNS).unwrap_or(rest.len()));
         let operand = operand.trim_matches([' ', ',']);
         tests.push(match operator {
-            "=" | "==" | "!=" if start != Some(0) => Test::new(key, operator, &format!("{} {operand}", name.trim()))?,
+            "=" | "==" | "!=" if start != Some(0) => {
+                Test::new(key, operator, &format!("{} {operand}", name.trim()))?
+            }
             _ => Test::new(key, operator, operand)?,
         });
         ranges = rest;
@@ -293,7 +302,8 @@ mod tests {
     #[test]
     fn expectations_see_resolved_values() {
         let written = cell(&[("cuda", "latest")]);
-        let resolved = Coordinates::from([("cuda".into(), "13.0.3".into()), ("driver".into(), "575.57.08".into())]);
+        let resolved =
+            Coordinates::from([("cuda".into(), "13.0.3".into()), ("driver".into(), "575.57.08".into())]);
         let matches = |text| Selector::parse(text).unwrap().matches_resolved(&written, &resolved);
         assert!(matches("cuda=13.0,driver=575") && matches("cuda=latest,driver=auto"));
         assert!(!matches("cuda>=14") && !matches("driver!=575"));

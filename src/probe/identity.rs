@@ -27,7 +27,12 @@ impl<'a> Identities<'a> {
             let path = real.to_string_lossy().into_owned();
             let Some(name) = LibraryName::of(&path).or_else(|| LibraryName::of(&opened)) else { continue };
             if files.iter().all(|file| file.path != path) {
-                files.push(MappedFile { path, release: name.release().cloned(), key: name.key, sha256: self.digest(real) });
+                files.push(MappedFile {
+                    path,
+                    release: name.release().cloned(),
+                    key: name.key,
+                    sha256: self.digest(real),
+                });
             }
         }
         files
@@ -37,7 +42,11 @@ impl<'a> Identities<'a> {
         let modified = fs::metadata(&path).and_then(|metadata| metadata.modified()).ok();
         match self.sealed.get(&path) {
             Some(sha256) if modified == Some(digest::seal_time()) => Some(sha256.clone()),
-            _ => self.hashed.entry((path, modified)).or_insert_with_key(|(path, _)| digest::of_file(path).ok()).clone(),
+            _ => self
+                .hashed
+                .entry((path, modified))
+                .or_insert_with_key(|(path, _)| digest::of_file(path).ok())
+                .clone(),
         }
     }
 }

@@ -91,7 +91,9 @@ fn reap_until(child: u32) -> Ending {
             _ if libc::WIFEXITED(status) => return Ending::Exited(libc::WEXITSTATUS(status)),
             _ => {
                 let number = libc::WTERMSIG(status);
-                return Ending::Killed(Signal::try_from(number).map_or(format!("signal {number}"), |s| s.to_string()));
+                return Ending::Killed(
+                    Signal::try_from(number).map_or(format!("signal {number}"), |s| s.to_string()),
+                );
             }
         }
     }
@@ -135,7 +137,8 @@ impl Capture {
     fn push(&mut self, bytes: &[u8]) {
         if !self.saw_expected {
             self.recent.extend_from_slice(bytes);
-            self.saw_expected = self.recent.windows(self.expected.len()).any(|window| window == self.expected);
+            self.saw_expected =
+                self.recent.windows(self.expected.len()).any(|window| window == self.expected);
             self.recent.drain(..self.recent.len().saturating_sub(self.expected.len()));
         }
         let (head, rest) = bytes.split_at(bytes.len().min(KEPT_BYTES - self.head.len()));

@@ -43,13 +43,20 @@ pub fn starts_by_itself(probe: &Path) -> bool {
 
 /// What the image's own loader has against a library.
 pub fn objection(file: &MappedFile, library_path: &str) -> Option<Fault> {
-    let listed = Command::new(glibc::LOADER).arg("--list").arg(PathBuf::from(&file.path)).env("LD_LIBRARY_PATH", library_path).output();
+    let listed = Command::new(glibc::LOADER)
+        .arg("--list")
+        .arg(PathBuf::from(&file.path))
+        .env("LD_LIBRARY_PATH", library_path)
+        .output();
     let message = match listed {
         Err(error) => format!("the image has no glibc loader at {}: {error}", glibc::LOADER),
         Ok(listed) => {
             let complaints = String::from_utf8_lossy(&listed.stderr);
             // A dependency that is merely not found may be one that the program had loaded by its path.
-            complaints.lines().find(|line| line.contains("version `") && line.contains("not found"))?.to_owned()
+            complaints
+                .lines()
+                .find(|line| line.contains("version `") && line.contains("not found"))?
+                .to_owned()
         }
     };
     Some(Fault::Abi { name: file.path.clone(), message })

@@ -73,18 +73,27 @@ impl Operation {
                         ("dx", pool::backward(pooling, WINDOW, &x, &dy)),
                     ],
                 };
-                let kinds = [("max", "max_pool", Pooling::Max), ("average", "average_pool", Pooling::AverageWithPadding)];
+                let kinds = [
+                    ("max", "max_pool", Pooling::Max),
+                    ("average", "average_pool", Pooling::AverageWithPadding),
+                ];
                 kinds.map(case).into()
             }
             Self::BatchnormBackward => {
                 let parameters = Parameters::random([1, INPUT[1], 1, 1], rng);
                 let dy = Tensor::signed(INPUT, Element::F32, rng);
-                let (y, gradients) = (batchnorm::forward(&x, &parameters).y, batchnorm::backward(&x, &parameters.scale, &dy));
+                let (y, gradients) =
+                    (batchnorm::forward(&x, &parameters).y, batchnorm::backward(&x, &parameters.scale, &dy));
                 vec![Case {
                     variant: "training",
                     function: "batch_norm",
                     inputs: vec![x, dy, parameters.scale, parameters.bias],
-                    expected: vec![("y", y), ("dx", gradients.dx), ("dscale", gradients.dscale), ("dbias", gradients.dbias)],
+                    expected: vec![
+                        ("y", y),
+                        ("dx", gradients.dx),
+                        ("dscale", gradients.dscale),
+                        ("dbias", gradients.dbias),
+                    ],
                 }]
             }
         }
@@ -92,11 +101,20 @@ impl Operation {
 }
 
 /// Writes the scripts and their task to `folder`.
-pub fn command(python: &str, framework: &str, operation: Option<Operation>, gpu: bool, folder: &Path, facts: &Path) -> io::Result<Command> {
+pub fn command(
+    python: &str,
+    framework: &str,
+    operation: Option<Operation>,
+    gpu: bool,
+    folder: &Path,
+    facts: &Path,
+) -> io::Result<Command> {
     let adapter = ADAPTERS.iter().find(|(name, _)| *name == framework);
-    let (_, adapter) = adapter.ok_or_else(|| io::Error::other(format!("there is no script for {framework}")))?;
+    let (_, adapter) =
+        adapter.ok_or_else(|| io::Error::other(format!("there is no script for {framework}")))?;
     let describe = |case: Case| {
-        let inputs: Vec<_> = case.inputs.iter().map(|input| json!({ "shape": input.shape, "values": input.values })).collect();
+        let inputs: Vec<_> =
+            case.inputs.iter().map(|input| json!({ "shape": input.shape, "values": input.values })).collect();
         json!({ "variant": case.variant, "function": case.function, "inputs": inputs })
     };
     let cases: Vec<_> = operation.into_iter().flat_map(Operation::cases).map(describe).collect();
@@ -111,21 +129,31 @@ pub fn command(python: &str, framework: &str, operation: Option<Operation>, gpu:
 
 /// Adds what the script's outputs show to the facts of a script that says it has finished.
 pub fn verify(operation: Operation, folder: &Path, facts: &mut Vec<Fact>) {
-    if !facts.contains(&Fact::Closed { skipped: None }) || facts.iter().any(|fact| matches!(fact, Fact::Fault { .. })) {
+    if !facts.contains(&Fact::Closed { skipped: None })
+        || facts.iter().any(|fact| matches!(fact, Fact::Fault { .. }))
+    {
         return;
     }
     // Numbers come as text, because JSON has no NaN.
-    let outputs: BTreeMap<String, Vec<Vec<String>>> =
-        fs::read(folder.join("outputs.json")).ok().and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
+    let outputs: BTreeMap<String, Vec<Vec<String>>> = fs::read(folder.join("outputs.json"))
+        .ok()
+        .and_then(|json| serde_json::from_slice(&json).ok())
+        .unwrap_or_default();
     for case in operation.cases() {
         let mismatch = case.expected.iter().enumerate().find_map(|(index, (name, exact))| {
-            let texts = outputs.get(case.variant).and_then(|outputs| outputs.get(index)).into_iter().flatten();
-            let got = Tensor { shape: exact.tensor.shape, values: texts.map(|text| text.parse().unwrap_or(f64::NAN)).collect() };
+            let texts =
+                outputs.get(case.variant).and_then(|outputs| outputs.get(index)).into_iter().flatten();
+            let got = Tensor {
+                shape: exact.tensor.shape,
+                values: texts.map(|text| text.parse().unwrap_or(f64::NAN)).collect(),
+            };
             tolerance::compare(name, &got, exact, Arithmetic::Direct(Element::F32)).err()
         });
         let variant = case.variant.to_owned();
         facts.push(match mismatch {
-            Some(mismatch) => Fact::Fault { fault: Fault::WrongResult { mismatch: Mismatch { variant, ..*mismatch } } },
+            Some(mismatch) => {
+                Fact::Fault { fault: Fault::WrongResult { mismatch: Mismatch { variant, ..*mismatch } } }
+            }
             None => Fact::Variant { name: variant, skipped: None },
         });
     }

@@ -44,13 +44,27 @@ pub struct Step {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Action {
     /// A load check or a built-in workload.
-    Native { check: String },
+    Native {
+        check: String,
+    },
     /// A framework's import (no operation), or one of its backward passes.
-    Script { python: String, framework: String, operation: Option<super::Operation> },
-    Command { words: Vec<String>, expect_output: Option<String> },
+    Script {
+        python: String,
+        framework: String,
+        operation: Option<super::Operation>,
+    },
+    Command {
+        words: Vec<String>,
+        expect_output: Option<String>,
+    },
     /// Proves that files can be read and folders listed and written.
-    Canary { readable: Vec<PathBuf>, writable: Vec<PathBuf> },
-    Skip { reason: String },
+    Canary {
+        readable: Vec<PathBuf>,
+        writable: Vec<PathBuf>,
+    },
+    Skip {
+        reason: String,
+    },
 }
 
 impl Step {

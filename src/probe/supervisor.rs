@@ -33,7 +33,10 @@ pub fn supervise() -> io::Result<()> {
     })?;
 
     let has_native_steps = spec.steps.iter().any(|step| matches!(step.action, Action::Native { .. }));
-    let runner_libc = spec.runner_libc.as_deref().filter(|_| has_native_steps && !runner_libc::starts_by_itself(&spec.probe));
+    let runner_libc = spec
+        .runner_libc
+        .as_deref()
+        .filter(|_| has_native_steps && !runner_libc::starts_by_itself(&spec.probe));
     let mut supervisor = Supervisor { spec: &spec, runner_libc, identities: Identities::new(&spec.sealed) };
     let mut warmed_up_for = Duration::ZERO;
     for (index, step) in spec.steps.iter().enumerate() {
@@ -76,7 +79,9 @@ impl Supervisor<'_> {
         fs::create_dir_all(&traces)?;
         let mut expect_output = None;
         let mut command = match &step.action {
-            Action::Skip { reason } => return Ok(CheckReport { ending: Ending::Skipped(reason.clone()), ..report }),
+            Action::Skip { reason } => {
+                return Ok(CheckReport { ending: Ending::Skipped(reason.clone()), ..report });
+            }
             Action::Canary { readable, writable } => {
                 try_files(readable, writable)?;
                 return Ok(CheckReport { facts: vec![Fact::Closed { skipped: None }], ..report });
@@ -91,7 +96,9 @@ impl Supervisor<'_> {
             }
         };
         command.envs(self.spec.env.iter().cloned());
-        for (name, folders) in [("PATH", &self.spec.program_path), ("LD_LIBRARY_PATH", &self.spec.library_path)] {
+        for (name, folders) in
+            [("PATH", &self.spec.program_path), ("LD_LIBRARY_PATH", &self.spec.library_path)]
+        {
             match self.search_path(name, folders) {
                 path if path.is_empty() => command.env_remove(name),
                 path => command.env(name, path),
@@ -102,21 +109,27 @@ impl Supervisor<'_> {
         let program = command.get_program().to_string_lossy().into_owned();
         let jit_cache_size = || (step.kind == CheckKind::WarmUp).then(|| self.jit_cache_size());
         let (limits_before, cache_before) = (LimitCounts::read(), jit_cache_size());
-        let watch = Watch { timeout, expect_output, for_gpu_context: step.kind == CheckKind::Command { gpu: true } };
-        let finished = process::run(command, &watch).map_err(|error| io::Error::other(format!("{program}: {error}")))?;
+        let watch =
+            Watch { timeout, expect_output, for_gpu_context: step.kind == CheckKind::Command { gpu: true } };
+        let finished =
+            process::run(command, &watch).map_err(|error| io::Error::other(format!("{program}: {error}")))?;
         report.compiled_ptx = jit_cache_size() > cache_before;
         report.limit_hit = limit_hit(limits_before, LimitCounts::read()).map(str::to_owned);
         report.missing_output = expect_output.filter(|_| !finished.saw_expected_output).map(str::to_owned);
         report.mapped = self.identities.mapped(&traces);
-        (report.ending, report.output, report.held_gpu) = (finished.ending, finished.output, finished.held_gpu);
+        (report.ending, report.output, report.held_gpu) =
+            (finished.ending, finished.output, finished.held_gpu);
         if !matches!(step.action, Action::Command { .. }) {
             report.facts = read_facts(&facts, &report.ending);
         }
         match &step.action {
-            Action::Script { operation: Some(operation), .. } => script::verify(*operation, folder, &mut report.facts),
+            Action::Script { operation: Some(operation), .. } => {
+                script::verify(*operation, folder, &mut report.facts)
+            }
             Action::Native { .. } if self.runner_libc.is_some() => {
                 let library_path = self.search_path("LD_LIBRARY_PATH", &self.spec.library_path);
-                let objections = report.mapped.iter().filter_map(|file| runner_libc::objection(file, &library_path));
+                let objections =
+                    report.mapped.iter().filter_map(|file| runner_libc::objection(file, &library_path));
                 report.facts.extend(objections.map(|fault| Fact::Fault { fault }));
             }
             _ => {}
@@ -180,13 +193,19 @@ fn read_facts(path: &Path, ending: &Ending) -> Vec<Fact> {
     let lost = |message: String| Fact::Fault { fault: Fault::Harness { message } };
     let text = fs::read(path).unwrap_or_default();
     let lines = text.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));
-    let read = |line| serde_json::from_slice(line).unwrap_or_else(|error| lost(format!("its evidence is unreadable: {error}")));
-    let unwritten = (*ending == Ending::Exited(EVIDENCE_LOST)).then(|| lost("it could not write its evidence".into()));
+    let read = |line| {
+        serde_json::from_slice(line)
+            .unwrap_or_else(|error| lost(format!("its evidence is unreadable: {error}")))
+    };
+    let unwritten =
+        (*ending == Ending::Exited(EVIDENCE_LOST)).then(|| lost("it could not write its evidence".into()));
     lines.map(read).chain(unwritten).collect()
 }
 
 fn try_files(readable: &[PathBuf], writable: &[PathBuf]) -> io::Result<()> {
-    let blame = |verb: &str, path: &Path, error| io::Error::other(format!("cannot {verb} {}: {error}", path.display()));
+    let blame = |verb: &str, path: &Path, error| {
+        io::Error::other(format!("cannot {verb} {}: {error}", path.display()))
+    };
     for path in readable {
         let tried = if path.is_dir() { fs::read_dir(path).map(drop) } else { fs::File::open(path).map(drop) };
         tried.map_err(|error| blame("read", path, error))?;

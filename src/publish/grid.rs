@@ -45,16 +45,32 @@ pub fn grids<'a>(results: &'a [CellResult], labels: &Labels<'a>) -> Vec<Grid<'a>
     sections.into_iter().map(|(framework, members)| grid(results, labels, framework, &members)).collect()
 }
 
-fn grid<'a>(results: &'a [CellResult], labels: &Labels<'a>, framework: Option<&str>, members: &[usize]) -> Grid<'a> {
+fn grid<'a>(
+    results: &'a [CellResult],
+    labels: &Labels<'a>,
+    framework: Option<&str>,
+    members: &[usize],
+) -> Grid<'a> {
     let position = |index: usize, keys: &[&'a str]| -> Position<'a> {
-        keys.iter().map(|key| labels.get(&results[index], key)).map(|label| (label.and_then(Version::leading), label)).collect()
+        keys.iter()
+            .map(|key| labels.get(&results[index], key))
+            .map(|label| (label.and_then(Version::leading), label))
+            .collect()
     };
     let distinct = |keys: &[&'a str]| -> Vec<Position<'a>> {
-        members.iter().map(|index| position(*index, keys)).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+        members
+            .iter()
+            .map(|index| position(*index, keys))
+            .collect::<std::collections::BTreeSet<_>>()
+            .into_iter()
+            .collect()
     };
-    let is_used = |key: &&'a str| *key != "framework" && members.iter().any(|index| labels.get(&results[*index], key).is_some());
+    let is_used = |key: &&'a str| {
+        *key != "framework" && members.iter().any(|index| labels.get(&results[*index], key).is_some())
+    };
     let keys: Vec<&str> = labels.keys.iter().copied().filter(is_used).collect();
-    let mut across: Vec<&str> = keys.iter().copied().filter(|key| ["cudnn", "driver"].contains(key)).collect();
+    let mut across: Vec<&str> =
+        keys.iter().copied().filter(|key| ["cudnn", "driver"].contains(key)).collect();
     if across.is_empty() && keys.len() > 1 {
         across.extend(keys.last());
     }
@@ -67,23 +83,33 @@ fn grid<'a>(results: &'a [CellResult], labels: &Labels<'a>, framework: Option<&s
     let mut rows: BTreeMap<Position, Vec<Vec<usize>>> = BTreeMap::new();
     for index in members {
         let column = columns.binary_search(&position(*index, &across)).unwrap_or_default();
-        rows.entry(position(*index, &down)).or_insert_with(|| vec![Vec::new(); columns.len()])[column].push(*index);
+        rows.entry(position(*index, &down)).or_insert_with(|| vec![Vec::new(); columns.len()])[column]
+            .push(*index);
     }
     let heading_line = |(level, key): (usize, &&str)| {
         let groups = columns.chunk_by(|a, b| a[..=level] == b[..=level]);
-        let text = |label: Option<&str>| label.map_or(format!("no {}", axis_title(key)), |label| format!("{} {label}", axis_title(key)));
+        let text = |label: Option<&str>| {
+            label.map_or(format!("no {}", axis_title(key)), |label| format!("{} {label}", axis_title(key)))
+        };
         groups.map(|group| Heading { text: text(group[0][level].1), span: group.len() }).collect()
     };
     Grid {
         title: framework.map_or("Without a framework".into(), framework_title),
         row_axes: down.iter().map(|key| axis_title(key)).collect(),
         headings: across.iter().enumerate().map(heading_line).collect(),
-        rows: rows.into_iter().map(|(position, squares)| Row { labels: position.iter().map(|(_, label)| label.unwrap_or("none")).collect(), squares }).collect(),
+        rows: rows
+            .into_iter()
+            .map(|(position, squares)| Row {
+                labels: position.iter().map(|(_, label)| label.unwrap_or("none")).collect(),
+                squares,
+            })
+            .collect(),
     }
 }
 
 /// `PyTorch 2.9` for `torch 2.9`.
 fn framework_title(label: &str) -> String {
     let name = label.split([' ', '+']).next().unwrap_or(label);
-    crate::rules::framework(name).map_or(label.to_owned(), |framework| label.replacen(name, &framework.title, 1))
+    crate::rules::framework(name)
+        .map_or(label.to_owned(), |framework| label.replacen(name, &framework.title, 1))
 }

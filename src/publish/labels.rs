@@ -31,7 +31,10 @@ impl<'a> Labels<'a> {
         for result in results {
             keys.extend(result.axes.keys().map(String::as_str));
             for (key, value) in &result.resolved {
-                meanings.entry((key.as_str(), result.axes.get(key).map(String::as_str))).or_default().insert(value);
+                meanings
+                    .entry((key.as_str(), result.axes.get(key).map(String::as_str)))
+                    .or_default()
+                    .insert(value);
                 keys.extend(Some(key.as_str()).filter(|key| ["cuda", "cudnn", "driver"].contains(key)));
             }
         }
@@ -42,8 +45,15 @@ impl<'a> Labels<'a> {
     /// A cell that stopped before an axis was resolved takes the value that the same words had in every other cell.
     pub fn get(&self, result: &'a CellResult, key: &'a str) -> Option<&'a str> {
         let written = result.axes.get(key).map(String::as_str);
-        let borrowed = self.meanings.get(&(key, written)).filter(|values| values.len() == 1 && written.is_some() && !result.verdict.ran());
-        let resolved = result.resolved.get(key).map(String::as_str).or(borrowed.and_then(|values| values.first().copied()));
+        let borrowed = self
+            .meanings
+            .get(&(key, written))
+            .filter(|values| values.len() == 1 && written.is_some() && !result.verdict.ran());
+        let resolved = result
+            .resolved
+            .get(key)
+            .map(String::as_str)
+            .or(borrowed.and_then(|values| values.first().copied()));
         // A model that the matrix names says more than its architecture.
         let value = if key == "gpu" { written.or(resolved) } else { resolved.or(written) };
         value.filter(|value| !AXES.contains(&key) || !["none", "auto"].contains(value))

@@ -33,13 +33,19 @@ struct CellView<'a> {
 
 pub fn render(results: &Results, read_log: impl Fn(&CellResult) -> Option<String>) -> tera::Result<String> {
     let labels = Labels::of(&results.cells);
-    let footnotes: IndexSet<&String> = results.cells.iter().filter_map(|result| result.expected.as_ref()).collect();
+    let footnotes: IndexSet<&String> =
+        results.cells.iter().filter_map(|result| result.expected.as_ref()).collect();
     let view = |result| cell_view(result, results.started, &footnotes, read_log(result));
     let legend = Verdict::ALL.iter().map(|verdict| {
         let count = results.cells.iter().filter(|result| result.verdict == *verdict).count();
         json!({ "verdict": verdict, "symbol": verdict.symbol(), "count": count, "meaning": meaning(*verdict) })
     });
-    let gpus: IndexSet<&String> = results.cells.iter().filter(|result| result.verdict.ran()).filter_map(|result| result.gpu.as_ref()).collect();
+    let gpus: IndexSet<&String> = results
+        .cells
+        .iter()
+        .filter(|result| result.verdict.ran())
+        .filter_map(|result| result.gpu.as_ref())
+        .collect();
     let mut context = Context::new();
     context.insert("name", &results.name);
     context.insert("harness", &results.harness);
@@ -59,12 +65,27 @@ pub fn render(results: &Results, read_log: impl Fn(&CellResult) -> Option<String
     tera.render("index.html", &context)
 }
 
-fn cell_view<'a>(result: &'a CellResult, started: Timestamp, footnotes: &IndexSet<&String>, log: Option<String>) -> CellView<'a> {
+fn cell_view<'a>(
+    result: &'a CellResult,
+    started: Timestamp,
+    footnotes: &IndexSet<&String>,
+    log: Option<String>,
+) -> CellView<'a> {
     let mode = result.driver_mode.filter(|mode| *mode != DriverMode::Host).map(|mode| mode.to_string());
     let unused = result.unused.iter().map(|axis| format!("{} not used", axis_title(axis)));
-    let detail = result.cause.map(|cause| cause.to_string()).into_iter().chain(result.gpu.clone()).chain(mode).chain(unused);
+    let detail = result
+        .cause
+        .map(|cause| cause.to_string())
+        .into_iter()
+        .chain(result.gpu.clone())
+        .chain(mode)
+        .chain(unused);
     let days = started.duration_since(result.time).as_hours() / 24;
-    let age = if days < 1 { "from an earlier run".into() } else { format!("{} old", text::count(days as usize, "day")) };
+    let age = if days < 1 {
+        "from an earlier run".into()
+    } else {
+        format!("{} old", text::count(days as usize, "day"))
+    };
     CellView {
         result,
         anchor: format!("cell-{}", &digest::of_bytes(json!(result.key()).to_string())[..10]),
@@ -73,7 +94,11 @@ fn cell_view<'a>(result: &'a CellResult, started: Timestamp, footnotes: &IndexSe
         values: result.resolved.iter().map(|(key, value)| (axis_title(key), value.as_str())).collect(),
         time: minute(result.time),
         age: (result.time < started).then_some(age),
-        footnote: result.expected.as_ref().and_then(|why| footnotes.get_index_of(&why)).map(|index| index + 1),
+        footnote: result
+            .expected
+            .as_ref()
+            .and_then(|why| footnotes.get_index_of(&why))
+            .map(|index| index + 1),
         log_is_cut: log.as_ref().is_some_and(|log| log.len() > LOG_BYTES),
         log: log.map(|log| text::tail(&log, LOG_BYTES).to_owned()),
     }

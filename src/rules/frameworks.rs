@@ -88,13 +88,17 @@ impl VersionRule {
 impl Framework {
     /// The build that a cell means: the one it names, or else the one made for its CUDA.
     pub fn choose_build(&self, pick: &FrameworkPick, cuda: Option<&Version>) -> BuildChoice {
-        let is_public = |build: &FrameworkBuild| self.install.as_ref().is_some_and(|i| i.public_build == build.build);
+        let is_public =
+            |build: &FrameworkBuild| self.install.as_ref().is_some_and(|i| i.public_build == build.build);
         let all = || BUILDS.iter().filter(|build| build.framework == self.name);
-        let agreeing = all().filter(|build| pick.version.as_ref().is_none_or(|asked| asked.agrees_with(&build.series)));
+        let agreeing =
+            all().filter(|build| pick.version.as_ref().is_none_or(|asked| asked.agrees_with(&build.series)));
         let Some(newest) = agreeing.max_by_key(|build| (is_public(build), &build.series)) else {
-            let never_released = pick.version.as_ref().zip(self.install.as_ref()).filter(|(asked, install)| {
-                !install.majors_elsewhere.contains(&asked.major()) && all().any(|build| build.series < **asked)
-            });
+            let never_released =
+                pick.version.as_ref().zip(self.install.as_ref()).filter(|(asked, install)| {
+                    !install.majors_elsewhere.contains(&asked.major())
+                        && all().any(|build| build.series < **asked)
+                });
             return never_released.map_or(BuildChoice::Unknown, |(asked, _)| {
                 BuildChoice::NoSuchBuild(format!("There is no {} {asked}.", self.title))
             });
@@ -102,7 +106,8 @@ impl Framework {
         let builds = || all().filter(|build| build.series == newest.series);
         let chosen = match (&pick.build, cuda) {
             (Some(name), _) => {
-                let spelt = |build: &FrameworkBuild| format!("cu{}{}", build.cuda.major(), build.cuda.minor());
+                let spelt =
+                    |build: &FrameworkBuild| format!("cu{}{}", build.cuda.major(), build.cuda.minor());
                 builds().find(|build| build.build == *name || spelt(build) == *name)
             }
             (None, None) => builds().max_by_key(|build| (is_public(build), &build.cuda)),
@@ -119,7 +124,11 @@ impl Framework {
         }
         chosen.map(BuildChoice::Build).unwrap_or_else(|| {
             let made: Vec<String> = builds().map(|build| build.cuda.to_string()).collect();
-            let wanted = pick.build.as_ref().map(|name| format!("`{name}`")).or(cuda.map(|cuda| format!("for CUDA {cuda}")));
+            let wanted = pick
+                .build
+                .as_ref()
+                .map(|name| format!("`{name}`"))
+                .or(cuda.map(|cuda| format!("for CUDA {cuda}")));
             BuildChoice::NoSuchBuild(format!(
                 "{} {} has no build {}; it was built for CUDA {}.",
                 self.title,

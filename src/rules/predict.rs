@@ -44,7 +44,8 @@ pub fn predict(cell: &Cell, resolved: &Coordinates) -> Option<Prediction> {
         .into_iter()
         .find(|outlook| opinions.iter().any(|opinion| opinion.outlook == *outlook))?;
     opinions.retain(|opinion| opinion.outlook == outlook);
-    let mut sources: Vec<String> = opinions.iter().filter_map(|opinion| opinion.source).map(str::to_owned).collect();
+    let mut sources: Vec<String> =
+        opinions.iter().filter_map(|opinion| opinion.source).map(str::to_owned).collect();
     sources.dedup();
     Some(Prediction {
         outlook,
@@ -87,19 +88,34 @@ fn cudnn_on(cudnn: &Version, cuda: &Version, driver: Option<&Version>, gpu: Opti
             floor.as_ref().filter(|floor| value.is_some_and(|value| is_below(value, floor)))
         };
         if let Some(floor) = floor(driver, &row.oldest_driver) {
-            Opinion::of(Some(Cause::DriverTooOld), format!("{pair} needs driver {floor} or newer."), &row.source)
+            Opinion::of(
+                Some(Cause::DriverTooOld),
+                format!("{pair} needs driver {floor} or newer."),
+                &row.source,
+            )
         } else if let Some(floor) = floor(gpu, &row.oldest_gpu) {
-            Opinion::of(Some(Cause::ArchUnsupported), format!("{pair} needs capability {floor} or newer."), &row.source)
-        } else if gpu.is_some_and(|gpu| row.newest_gpu.as_ref().is_none_or(|newest| gpu.major() > newest.major())) {
+            Opinion::of(
+                Some(Cause::ArchUnsupported),
+                format!("{pair} needs capability {floor} or newer."),
+                &row.source,
+            )
+        } else if gpu
+            .is_some_and(|gpu| row.newest_gpu.as_ref().is_none_or(|newest| gpu.major() > newest.major()))
+        {
             Opinion::silent(format!("The table does not list this GPU for {pair}."))
         } else {
             Opinion::of(None, format!("NVIDIA lists {pair}."), &row.source)
         }
     });
     // Rows are alternatives, so the most hopeful one counts.
-    let hope = |opinion: &Opinion| (opinion.outlook == Outlook::Supported, opinion.outlook == Outlook::Unknown);
+    let hope =
+        |opinion: &Opinion| (opinion.outlook == Outlook::Supported, opinion.outlook == Outlook::Unknown);
     opinions.max_by_key(hope).unwrap_or_else(|| {
-        Opinion::silent(format!("The cuDNN table has no row for {} on CUDA {}.", cudnn.truncated(3), cuda.truncated(2)))
+        Opinion::silent(format!(
+            "The cuDNN table has no row for {} on CUDA {}.",
+            cudnn.truncated(3),
+            cuda.truncated(2)
+        ))
     })
 }
 
@@ -116,14 +132,19 @@ fn framework_on(pick: &FrameworkPick, cuda: Option<&Version>, cudnn: Option<&Ver
         cuda.filter(|cuda| cuda.major() != build.cuda.major()).map(|_| Cause::CudaVersionMismatch)
     };
     let (title, wanted) = (&framework.title, framework.cudnn_rule.wanted(&build.cudnn));
-    let why = format!("This {title} {} was built for CUDA {} and takes cuDNN {wanted}.", build.series, build.cuda);
+    let why =
+        format!("This {title} {} was built for CUDA {} and takes cuDNN {wanted}.", build.series, build.cuda);
     Opinion::of(cause, why, &build.source)
 }
 
 /// Of a `gpu` value: an architecture, or a model that the table has under one capability.
 fn capability(gpu: &str) -> Option<Version> {
     Gpu::capability_of(gpu).or_else(|| {
-        let cards = GPUS.iter().map(|row| Gpu { name: row.name.clone(), capability: row.capability.clone(), uuid: String::new() });
+        let cards = GPUS.iter().map(|row| Gpu {
+            name: row.name.clone(),
+            capability: row.capability.clone(),
+            uuid: String::new(),
+        });
         let mut capabilities = cards.filter(|card| card.answers_to(gpu)).map(|card| card.capability);
         capabilities.next().filter(|first| capabilities.all(|other| other == *first))
     })
@@ -144,7 +165,9 @@ pub fn lacks_forward_compatibility(gpu: &Gpu) -> bool {
 
 /// Whether the GPU is of a later generation than these libraries are known to have machine code for.
 pub fn may_need_ptx(cuda: Option<&Version>, cudnn: Option<&Version>, gpu: &Gpu) -> bool {
-    let of_cuda = cuda.and_then(|cuda| CUDA_ARCH.iter().rfind(|row| cuda.agrees_with(&row.cuda))).map(|row| &row.newest_gpu);
+    let of_cuda = cuda
+        .and_then(|cuda| CUDA_ARCH.iter().rfind(|row| cuda.agrees_with(&row.cuda)))
+        .map(|row| &row.newest_gpu);
     let of_cudnn = cudnn.and_then(|cudnn| {
         CUDNN.iter().filter(|row| row.first <= *cudnn).filter_map(|row| row.newest_gpu.as_ref()).max()
     });
@@ -159,7 +182,8 @@ mod tests {
 
     fn predicted(row: &str) -> Option<(Outlook, Option<Cause>)> {
         let matrix = Matrix::parse("m", format!("include: [{{ {row} }}]").as_bytes(), &[]).unwrap();
-        predict(&matrix.cells[0], &Coordinates::new()).map(|prediction| (prediction.outlook, prediction.cause))
+        predict(&matrix.cells[0], &Coordinates::new())
+            .map(|prediction| (prediction.outlook, prediction.cause))
     }
 
     #[test]
@@ -177,14 +201,18 @@ mod tests {
 
     #[test]
     fn minor_versions_and_branches_are_compatible() {
-        for row in ["cuda: 12.9, driver: 535", "cuda: 12.0, driver: 525", "cuda: 12.9, cudnn: 9.10.2, gpu: sm_120"] {
+        for row in
+            ["cuda: 12.9, driver: 535", "cuda: 12.0, driver: 525", "cuda: 12.9, cudnn: 9.10.2, gpu: sm_120"]
+        {
             assert_eq!(predicted(row), Some((Outlook::Supported, None)), "{row}");
         }
     }
 
     #[test]
     fn unconfirmed_rows_and_gaps_predict_no_failure() {
-        for row in ["cuda: 13.2, driver: 575", "cuda: 11.8, cudnn: 8.8, gpu: sm_35", "cuda: 13.0, cudnn: 9.14"] {
+        for row in
+            ["cuda: 13.2, driver: 575", "cuda: 11.8, cudnn: 8.8, gpu: sm_35", "cuda: 13.0, cudnn: 9.14"]
+        {
             assert_eq!(predicted(row), Some((Outlook::Unknown, None)), "{row}");
         }
         assert_eq!(predicted("cuda: latest"), None);

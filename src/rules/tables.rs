@@ -72,7 +72,9 @@ fn rows<Row: DeserializeOwned>(table: &str) -> Vec<Row> {
 
 impl CudnnSupport {
     pub fn covers(&self, cudnn: &Version) -> bool {
-        cudnn.agrees_with(&self.first) || cudnn.agrees_with(&self.last) || (&self.first..=&self.last).contains(&cudnn)
+        cudnn.agrees_with(&self.first)
+            || cudnn.agrees_with(&self.last)
+            || (&self.first..=&self.last).contains(&cudnn)
     }
 
     pub fn lists(&self, cuda: &Version) -> bool {

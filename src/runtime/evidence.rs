@@ -54,7 +54,11 @@ pub async fn collect(
     Evidence { reports, cut_short }
 }
 
-async fn read(output: impl Stream<Item = Result<Chunk, String>>, reports: &mut Vec<CheckReport>, on_check: OnCheck<'_>) -> Result<(), String> {
+async fn read(
+    output: impl Stream<Item = Result<Chunk, String>>,
+    reports: &mut Vec<CheckReport>,
+    on_check: OnCheck<'_>,
+) -> Result<(), String> {
     let mut output = std::pin::pin!(output);
     let (mut pending, mut complaints, mut running) = (Vec::new(), String::new(), None);
     while let Some(chunk) = output.next().await {
@@ -70,7 +74,9 @@ async fn read(output: impl Stream<Item = Result<Chunk, String>>, reports: &mut V
             if !piece.ends_with(b"\n") {
                 continue;
             }
-            match serde_json::from_slice(&std::mem::take(&mut pending)).map_err(|error| format!("its evidence is unreadable ({error})."))? {
+            match serde_json::from_slice(&std::mem::take(&mut pending))
+                .map_err(|error| format!("its evidence is unreadable ({error})."))?
+            {
                 Event::Started { check } => on_check(running.insert(check)),
                 Event::Ended { report } => reports.push(*report),
                 Event::Finished => return Ok(()),

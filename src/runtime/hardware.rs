@@ -15,27 +15,36 @@ pub fn driver_library() -> Option<PathBuf> {
 
 /// The driver's folder, if a process without the runner's library path might not find it there.
 pub fn driver_folders(driver: Option<&Path>) -> Vec<PathBuf> {
-    let is_special = |folder: &&Path| installed::library_path().iter().any(|own| own == folder) || folder.starts_with("/usr/local");
+    let is_special = |folder: &&Path| {
+        installed::library_path().iter().any(|own| own == folder) || folder.starts_with("/usr/local")
+    };
     driver.and_then(Path::parent).filter(is_special).map(Path::to_owned).into_iter().collect()
 }
 
 /// `report` is that of the `driver` check, if there is a driver to check.
 pub fn from_report(report: Option<&CheckReport>) -> Hardware {
     let facts = || report.iter().flat_map(|report| &report.facts);
-    let gpus: Vec<_> = facts().filter_map(|fact| if let Fact::Visible { gpu } = fact { Some(gpu.clone()) } else { None }).collect();
+    let gpus: Vec<_> = facts()
+        .filter_map(|fact| if let Fact::Visible { gpu } = fact { Some(gpu.clone()) } else { None })
+        .collect();
     if !gpus.is_empty() {
-        let library = report.iter().flat_map(|report| &report.mapped).find(|file| file.key == Library::Driver.key());
+        let library =
+            report.iter().flat_map(|report| &report.mapped).find(|file| file.key == Library::Driver.key());
         let driver = library.and_then(|file| file.release.clone()).or_else(installed::kernel_driver);
         return Hardware { driver, gpus, fault: None };
     }
-    let status = facts().find_map(|fact| if let Fact::NoDevice { status } = fact { Some(status) } else { None });
+    let status =
+        facts().find_map(|fact| if let Fact::NoDevice { status } = fact { Some(status) } else { None });
     let is_hidden = std::env::var("CUDA_VISIBLE_DEVICES").is_ok_and(|list| ["", "-1"].contains(&list.trim()));
-    let should_have_one = installed::has_device_node() || status.is_some_and(|status| UNUSABLE.contains(&status.code));
+    let should_have_one =
+        installed::has_device_node() || status.is_some_and(|status| UNUSABLE.contains(&status.code));
     let symptom = match (report, status) {
         (_, Some(status)) => format!("{} gives {}", status.function, status.name),
         (Some(_), None) => "its driver's library does not answer".into(),
         (None, None) => "libcuda.so.1 is not installed".into(),
     };
-    let fault = format!("This machine has an NVIDIA GPU, but {symptom}. Repair the driver, or set CUDA_VISIBLE_DEVICES= to run without the GPU.");
+    let fault = format!(
+        "This machine has an NVIDIA GPU, but {symptom}. Repair the driver, or set CUDA_VISIBLE_DEVICES= to run without the GPU."
+    );
     Hardware { fault: (should_have_one && !is_hidden).then_some(fault), ..Hardware::default() }
 }

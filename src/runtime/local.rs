@@ -47,12 +47,22 @@ impl Local {
         let mut evidence = Evidence::default();
         if let Some(driver) = driver {
             let libraries = [(Library::Driver, driver.to_string_lossy().into_owned())].into();
-            let spec = Spec { steps: vec![Step::load_check(Library::Driver.key())], libraries, ..Spec::default() };
+            let spec =
+                Spec { steps: vec![Step::load_check(Library::Driver.key())], libraries, ..Spec::default() };
             let (name, root) = (String::new(), working_folder.to_owned());
-            let job = Job { name, spec, root, system_stray: None, image: None, gpu: None, limits: Limits::default() };
+            let job = Job {
+                name,
+                spec,
+                root,
+                system_stray: None,
+                image: None,
+                gpu: None,
+                limits: Limits::default(),
+            };
             evidence = local.execute(&job, &|_| {}, &CancellationToken::new()).await;
         }
-        local.hardware = evidence.cut_short.map_or_else(|| Ok(hardware::from_report(evidence.reports.first())), Err)?;
+        local.hardware =
+            evidence.cut_short.map_or_else(|| Ok(hardware::from_report(evidence.reports.first())), Err)?;
         Ok(local)
     }
 
@@ -61,9 +71,15 @@ impl Local {
         Ok(Self { as_it_is: false, ..Self::as_it_is(cache, working_folder).await? })
     }
 
-    async fn run(&self, job: &Job, on_check: OnCheck<'_>, cancel: &CancellationToken) -> std::io::Result<Evidence> {
+    async fn run(
+        &self,
+        job: &Job,
+        on_check: OnCheck<'_>,
+        cancel: &CancellationToken,
+    ) -> std::io::Result<Evidence> {
         let folder = self.cache.scratch()?;
-        let [work, scratch, home, temporary] = ["work", "probe", "home", "tmp"].map(|name| folder.path().join(name));
+        let [work, scratch, home, temporary] =
+            ["work", "probe", "home", "tmp"].map(|name| folder.path().join(name));
         [&work, &home, &temporary].into_iter().try_for_each(std::fs::create_dir)?;
         let spec = job.spec_for(&View {
             root: job.root.clone(),
@@ -76,17 +92,24 @@ impl Local {
         });
         let mut command = tokio::process::Command::new(&self.probe);
         if !self.as_it_is {
-            command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).env("TMPDIR", temporary);
+            command
+                .env_clear()
+                .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+                .env("TMPDIR", temporary);
             command.env("CUDA_VISIBLE_DEVICES", job.gpu.as_ref().map_or("", |gpu| &gpu.uuid));
         }
         // In a group of its own, so that Ctrl-C reaches it through the run and not as a crash.
         command.args(["probe", "supervise"]).current_dir(&self.working_folder).process_group(0);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        let (Some(input), Some(events), Some(complaints)) = (child.stdin.take(), child.stdout.take(), child.stderr.take()) else {
+        let mut child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let (Some(input), Some(events), Some(complaints)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        else {
             return Err(std::io::Error::other("its pipes are missing"));
         };
         let output = stream::select(
-            ReaderStream::with_capacity(events, 1 << 16).map(|read| read.map(|bytes| Chunk::Events(bytes.into()))),
+            ReaderStream::with_capacity(events, 1 << 16)
+                .map(|read| read.map(|bytes| Chunk::Events(bytes.into()))),
             ReaderStream::new(complaints).map(|read| read.map(|bytes| Chunk::Complaint(bytes.into()))),
         );
         let output = output.map(|read| read.map_err(|error| error.to_string()));
@@ -98,7 +121,8 @@ impl Local {
             // The tree is gone after the run, and its path would publish the user's name.
             let reports = serde_json::to_string(&evidence.reports)?;
             let root = serde_json::to_string(&job.root)?;
-            evidence.reports = serde_json::from_str(&reports.replace(root.trim_matches('"'), "$KNOWNGOOD_CELL"))?;
+            evidence.reports =
+                serde_json::from_str(&reports.replace(root.trim_matches('"'), "$KNOWNGOOD_CELL"))?;
         }
         Ok(evidence)
     }
@@ -121,7 +145,14 @@ impl Runtime for Local {
         async { Err(Obstacle::Untested("The local runtime has no images.".into())) }.boxed()
     }
 
-    fn execute<'a>(&'a self, job: &'a Job, on_check: OnCheck<'a>, cancel: &'a CancellationToken) -> BoxFuture<'a, Evidence> {
-        self.run(job, on_check, cancel).map(|ran| ran.unwrap_or_else(|error| Obstacle::while_trying("start the probe")(error).into())).boxed()
+    fn execute<'a>(
+        &'a self,
+        job: &'a Job,
+        on_check: OnCheck<'a>,
+        cancel: &'a CancellationToken,
+    ) -> BoxFuture<'a, Evidence> {
+        self.run(job, on_check, cancel)
+            .map(|ran| ran.unwrap_or_else(|error| Obstacle::while_trying("start the probe")(error).into()))
+            .boxed()
     }
 }

@@ -31,7 +31,12 @@ pub trait Runtime: Send + Sync {
     fn prepare<'a>(&'a self, image: &'a ImageSource) -> BoxFuture<'a, Result<String, Obstacle>>;
 
     /// Runs the probe to its end, or until `cancel`, and leaves nothing running.
-    fn execute<'a>(&'a self, job: &'a Job, on_check: OnCheck<'a>, cancel: &'a CancellationToken) -> BoxFuture<'a, Evidence>;
+    fn execute<'a>(
+        &'a self,
+        job: &'a Job,
+        on_check: OnCheck<'a>,
+        cancel: &'a CancellationToken,
+    ) -> BoxFuture<'a, Evidence>;
 }
 
 /// Called with the name of each check as it starts.
@@ -54,7 +59,12 @@ pub enum Choice {
 }
 
 /// The runtime, and a sentence that says which it is and why.
-pub async fn choose(choice: Choice, cache: &Arc<Cache>, working_folder: &Path, offline: bool) -> Result<(Box<dyn Runtime>, String), Obstacle> {
+pub async fn choose(
+    choice: Choice,
+    cache: &Arc<Cache>,
+    working_folder: &Path,
+    offline: bool,
+) -> Result<(Box<dyn Runtime>, String), Obstacle> {
     let reason = match choice {
         Choice::Local => "as asked".to_owned(),
         Choice::Auto | Choice::Docker => match docker::connect().await {
@@ -64,7 +74,9 @@ pub async fn choose(choice: Choice, cache: &Arc<Cache>, working_folder: &Path, o
             }
             Err(fault) if choice == Choice::Auto => format!("because no container engine answers ({fault})"),
             Err(fault) => {
-                return Err(Obstacle::Machine(format!("No container engine answers ({fault}). Start Docker, check DOCKER_HOST, or use --runtime local.")));
+                return Err(Obstacle::Machine(format!(
+                    "No container engine answers ({fault}). Start Docker, check DOCKER_HOST, or use --runtime local."
+                )));
             }
         },
     };

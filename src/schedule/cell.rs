@@ -16,7 +16,10 @@ use super::steps::Equipment;
 use crate::judge::{self, Observed};
 use crate::layers::{Blueprint, Fetcher, Image, SYSTEM_STRAY_FOLDER, blocking};
 use crate::matrix::{Settings, template};
-use crate::model::{AXES, CellResult, CheckKind, CheckReport, Coordinates, DriverMode, Gpu, Library, Observer, Obstacle, Progress, Version};
+use crate::model::{
+    AXES, CellResult, CheckKind, CheckReport, Coordinates, DriverMode, Gpu, Library, Observer, Obstacle,
+    Progress, Version,
+};
 use crate::probe::{Action, Spec, Step};
 use crate::runtime::{Evidence, ImageSource, Job, Runtime};
 use crate::{digest, rules};
@@ -50,14 +53,23 @@ pub struct Ready {
 }
 
 impl Shared {
-    async fn once(&self, key: String, work: impl Future<Output = Result<String, Obstacle>>) -> Result<String, Obstacle> {
+    async fn once(
+        &self,
+        key: String,
+        work: impl Future<Output = Result<String, Obstacle>>,
+    ) -> Result<String, Obstacle> {
         let slot = Arc::clone(self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default());
         slot.get_or_init(|| work).await.clone()
     }
 }
 
 /// Brings a cell's layers into the cache and its image into the engine.
-pub async fn fetch(plan: &Planned, fetcher: &Fetcher, runtime: &dyn Runtime, shared: &Shared) -> Result<(Blueprint, Option<String>), Obstacle> {
+pub async fn fetch(
+    plan: &Planned,
+    fetcher: &Fetcher,
+    runtime: &dyn Runtime,
+    shared: &Shared,
+) -> Result<(Blueprint, Option<String>), Obstacle> {
     plan.obstacle.clone().map_or(Ok(()), Err)?;
     let (blueprint, base) = fetcher.provide(&plan.recipe).await?;
     let os = plan.recipe.resolved.get("os").cloned().unwrap_or_default();
@@ -88,7 +100,13 @@ impl Runner<'_> {
 
     /// The outcome of a cell that ran no check.
     pub(super) fn stopped(&self, plan: &Planned, obstacle: &Obstacle) -> Outcome {
-        let mut result = CellResult::without_checks(&plan.cell, self.runtime.name(), obstacle.verdict(), obstacle.to_string(), Timestamp::now());
+        let mut result = CellResult::without_checks(
+            &plan.cell,
+            self.runtime.name(),
+            obstacle.verdict(),
+            obstacle.to_string(),
+            Timestamp::now(),
+        );
         result.resolved = in_order(&plan.recipe.resolved);
         result.prediction = rules::predict(&plan.cell, &result.resolved);
         Outcome { result, reports: Vec::new() }
@@ -99,7 +117,12 @@ impl Runner<'_> {
         let gpu = gpu.map(|index| &hardware.gpus[index]);
         let (started, mode) = (Instant::now(), ready.placement.mode);
         let mut result = self.stopped(plan, &interrupted()).result;
-        let driver = ready.blueprint.driver.as_ref().map(|layer| &layer.version).or(hardware.driver.as_ref().filter(|_| gpu.is_some()));
+        let driver = ready
+            .blueprint
+            .driver
+            .as_ref()
+            .map(|layer| &layer.version)
+            .or(hardware.driver.as_ref().filter(|_| gpu.is_some()));
         result.resolved.extend(driver.map(|version| ("driver".to_owned(), version.to_string())));
         result.resolved.extend(gpu.map(|gpu| ("gpu".to_owned(), gpu.architecture())));
         result.resolved = in_order(&result.resolved);
@@ -107,13 +130,20 @@ impl Runner<'_> {
         result.prediction = rules::predict(cell, &result.resolved);
         result.notes.extend(ready.placement.note.clone());
         if cell.written("driver").is_some() && !cell.has_stack() {
-            result.notes.push("Not used: a cell with no CUDA, cuDNN or framework is given no `driver` of its own.".into());
+            result.notes.push(
+                "Not used: a cell with no CUDA, cuDNN or framework is given no `driver` of its own.".into(),
+            );
             result.unused.push("driver".into());
         }
 
         let evidence = self.launch(plan, &ready, gpu, &mut result).await.unwrap_or_else(Evidence::from);
-        if let Some(status) = judge::refused_supplied_driver(&evidence.reports).filter(|_| mode == Some(DriverMode::ForwardCompat)) {
-            let why = format!("This runner refused the newer user-mode driver ({}), so it cannot use the GPU.", status.name);
+        if let Some(status) = judge::refused_supplied_driver(&evidence.reports)
+            .filter(|_| mode == Some(DriverMode::ForwardCompat))
+        {
+            let why = format!(
+                "This runner refused the newer user-mode driver ({}), so it cannot use the GPU.",
+                status.name
+            );
             return match placement::load_only(cell, Some(why)) {
                 Ok(placement) => {
                     ready.placement = placement;
@@ -137,7 +167,13 @@ impl Runner<'_> {
         Next::Done(Box::new(Outcome { result, reports: evidence.reports }))
     }
 
-    async fn launch(&self, plan: &Planned, ready: &Ready, gpu: Option<&Gpu>, result: &mut CellResult) -> Result<Evidence, Obstacle> {
+    async fn launch(
+        &self,
+        plan: &Planned,
+        ready: &Ready,
+        gpu: Option<&Gpu>,
+        result: &mut CellResult,
+    ) -> Result<Evidence, Obstacle> {
         if self.cancel.is_cancelled() {
             return Err(interrupted());
         }
@@ -150,13 +186,29 @@ impl Runner<'_> {
         self.run_job(&plan.cell.id, Arc::clone(&ready.blueprint), spec, ready, gpu).await
     }
 
-    async fn run_job(&self, name: &str, blueprint: Arc<Blueprint>, spec: Spec, ready: &Ready, gpu: Option<&Gpu>) -> Result<Evidence, Obstacle> {
+    async fn run_job(
+        &self,
+        name: &str,
+        blueprint: Arc<Blueprint>,
+        spec: Spec,
+        ready: &Ready,
+        gpu: Option<&Gpu>,
+    ) -> Result<Evidence, Obstacle> {
         let scratch = self.fetcher.cache.scratch().map_err(Obstacle::while_trying("write to the cache"))?;
         let root = scratch.path().join("cell");
         let system_stray = blueprint.has_system_stray.then(|| root.join(SYSTEM_STRAY_FOLDER));
         let target = root.clone();
-        blocking(move || blueprint.write(&target).map_err(Obstacle::while_trying("link the cell's files"))).await?;
-        let job = Job { name: name.to_owned(), spec, root, system_stray, image: ready.image.clone(), gpu: gpu.cloned(), limits: self.settings.limits };
+        blocking(move || blueprint.write(&target).map_err(Obstacle::while_trying("link the cell's files")))
+            .await?;
+        let job = Job {
+            name: name.to_owned(),
+            spec,
+            root,
+            system_stray,
+            image: ready.image.clone(),
+            gpu: gpu.cloned(),
+            limits: self.settings.limits,
+        };
         let observer = &self.observer;
         let on_check = |check: &str| observer(Progress::Checking { cell: name, check });
         let evidence = self.runtime.execute(&job, &on_check, &self.cancel).await;
@@ -169,40 +221,64 @@ impl Runner<'_> {
     /// Runs a cell with no stack, so that a broken mount or GPU is the runner's fault and no stack's.
     async fn canary(&self, ready: &Ready, gpu: Option<&Gpu>) -> Result<String, Obstacle> {
         let (blueprint, marker) = Blueprint::with_marker();
-        let files = Step::load("files", CheckKind::Load, Action::Canary { readable: vec![marker], writable: Vec::new() });
+        let files = Step::load(
+            "files",
+            CheckKind::Load,
+            Action::Canary { readable: vec![marker], writable: Vec::new() },
+        );
         let steps = [files].into_iter().chain(gpu.map(|_| Step::load_check(Library::Driver.key()))).collect();
-        let spec = Spec { steps, libraries: [(Library::Driver, HOST_DRIVER.to_owned())].into(), ..Spec::default() };
+        let spec =
+            Spec { steps, libraries: [(Library::Driver, HOST_DRIVER.to_owned())].into(), ..Spec::default() };
         let evidence = self.run_job("canary", Arc::new(blueprint), spec, ready, gpu).await?;
         let fault = match evidence.cut_short {
             Some(Obstacle::Machine(why)) => Some(why),
             Some(other) => return Err(other),
             None => judge::canary_fault(&evidence.reports, gpu),
         };
-        fault.map_or(Ok(String::new()), |why| Err(Obstacle::Machine(format!("This runner failed its canary, so no stack is to blame: {why}"))))
+        fault.map_or(Ok(String::new()), |why| {
+            Err(Obstacle::Machine(format!("This runner failed its canary, so no stack is to blame: {why}")))
+        })
     }
 
-    fn spec(&self, plan: &Planned, ready: &Ready, gpu: Option<&Gpu>, values: &Coordinates) -> Result<Spec, Obstacle> {
+    fn spec(
+        &self,
+        plan: &Planned,
+        ready: &Ready,
+        gpu: Option<&Gpu>,
+        values: &Coordinates,
+    ) -> Result<Spec, Obstacle> {
         let (cell, blueprint, settings) = (&plan.cell, &ready.blueprint, self.settings);
         let mut libraries = blueprint.libraries.clone();
         if gpu.is_some() && cell.has_stack() {
             libraries.entry(Library::Driver).or_insert(HOST_DRIVER.into());
         }
         let version = |axis| values.get(axis).and_then(|text: &String| text.parse::<Version>().ok());
-        let is_cold = gpu.is_some_and(|gpu| rules::may_need_ptx(version("cuda").as_ref(), version("cudnn").as_ref(), gpu));
+        let is_cold = gpu
+            .is_some_and(|gpu| rules::may_need_ptx(version("cuda").as_ref(), version("cudnn").as_ref(), gpu));
         let equipment = Equipment {
             libraries: &libraries,
             cudnn_parts: &blueprint.cudnn_parts,
-            framework: cell.framework().and_then(|pick| rules::framework(&pick.name)).map(|framework| (framework, "python")),
+            framework: cell
+                .framework()
+                .and_then(|pick| rules::framework(&pick.name))
+                .map(|framework| (framework, "python")),
             has_gpu: gpu.is_some(),
             warm_up: is_cold.then_some(settings.limits.warm_up),
         };
         let fill = |text: &str| template::fill(text, &settings.vars, values);
         let steps = equipment.steps(&cell.workloads, |word| {
-            fill(word).map_err(|name| Obstacle::Machine(format!("A command uses {{{name}}}, and this cell has no {name}. Give that workload a `where`.")))
+            fill(word).map_err(|name| {
+                Obstacle::Machine(format!(
+                    "A command uses {{{name}}}, and this cell has no {name}. Give that workload a `where`."
+                ))
+            })
         })?;
-        let own = values.iter().map(|(key, value)| (format!("KNOWNGOOD_{}", key.to_uppercase()), value.clone()));
+        let own =
+            values.iter().map(|(key, value)| (format!("KNOWNGOOD_{}", key.to_uppercase()), value.clone()));
         // Like a package, a variable that names something which this cell lacks is not for this cell.
-        let env = own.chain(settings.env.iter().filter_map(|(name, value)| Some((name.clone(), fill(value).ok()?)))).collect();
+        let env = own
+            .chain(settings.env.iter().filter_map(|(name, value)| Some((name.clone(), fill(value).ok()?))))
+            .collect();
         Ok(Spec {
             steps,
             libraries,
@@ -217,11 +293,28 @@ impl Runner<'_> {
 
     /// Covers the files of the matrix's folder that a command names, though not what those read in turn.
     fn inputs_digest(&self, ready: &Ready, spec: &Spec) -> String {
-        let commands = spec.steps.iter().filter_map(|step| if let Action::Command { words, .. } = &step.action { Some(words) } else { None });
-        let words = commands.flatten().flat_map(|word| [word.as_str()].into_iter().chain(word.split_whitespace()));
-        let inside = words.filter(|word| Path::new(word).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)));
-        let files: Vec<String> = inside.map(|word| self.folder.join(word)).filter(|path| path.is_file()).filter_map(|path| digest::of_file(&path).ok()).collect();
-        let inputs = (env!("CARGO_PKG_VERSION"), &ready.blueprint.layer_digests, &ready.image, &spec.steps, &spec.env, &spec.sealed, files);
+        let commands = spec.steps.iter().filter_map(|step| {
+            if let Action::Command { words, .. } = &step.action { Some(words) } else { None }
+        });
+        let words =
+            commands.flatten().flat_map(|word| [word.as_str()].into_iter().chain(word.split_whitespace()));
+        let inside = words.filter(|word| {
+            Path::new(word).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+        });
+        let files: Vec<String> = inside
+            .map(|word| self.folder.join(word))
+            .filter(|path| path.is_file())
+            .filter_map(|path| digest::of_file(&path).ok())
+            .collect();
+        let inputs = (
+            env!("CARGO_PKG_VERSION"),
+            &ready.blueprint.layer_digests,
+            &ready.image,
+            &spec.steps,
+            &spec.env,
+            &spec.sealed,
+            files,
+        );
         digest::of_bytes(serde_json::json!(inputs).to_string())
     }
 }

@@ -16,8 +16,8 @@ use crate::host::installed::{self, Copies};
 use crate::host::python::{self, Python};
 use crate::judge::{self, Observed};
 use crate::model::{
-    Cell, CellResult, Command, Coordinate, DriverMode, Fact, Library, LibraryName, Limits, Observer, Obstacle, Progress, Setting, Stock, Verdict, Version,
-    Workload,
+    Cell, CellResult, Command, Coordinate, DriverMode, Fact, Library, LibraryName, Limits, Observer,
+    Obstacle, Progress, Setting, Stock, Verdict, Version, Workload,
 };
 use crate::probe::Spec;
 use crate::rules::{self, Framework};
@@ -40,12 +40,16 @@ pub async fn run_here(
     cancel: &CancellationToken,
     mut finish: impl FnMut(usize, Outcome),
 ) {
-    let modules: Vec<&str> = rules::frameworks().iter().filter_map(|framework| framework.module.as_deref()).collect();
+    let modules: Vec<&str> =
+        rules::frameworks().iter().filter_map(|framework| framework.module.as_deref()).collect();
     let python = python::active(&modules);
     let mut targets = targets(python.as_ref());
     if let Some(first) = targets.first_mut().filter(|_| !command.is_empty()) {
         let command = Command { words: command.to_vec(), gpu: false, expect_output: None };
-        first.cell.workloads.push(Arc::new(Workload { command: Some(command), ..Workload::builtin("command") }));
+        first
+            .cell
+            .workloads
+            .push(Arc::new(Workload { command: Some(command), ..Workload::builtin("command") }));
     }
     observer(Progress::Planned { cells: targets.len() });
     for (index, target) in targets.iter().enumerate() {
@@ -55,12 +59,22 @@ pub async fn run_here(
 
 fn targets(python: Option<&Python>) -> Vec<Target<'_>> {
     let machine = installed::on_machine();
-    let driver: Copies = machine.get(&Library::Driver).map(|path| (Library::Driver, path.clone())).into_iter().collect();
+    let driver: Copies =
+        machine.get(&Library::Driver).map(|path| (Library::Driver, path.clone())).into_iter().collect();
     let target = |place: &str, copies: Copies, stock: &Stock, framework: Option<&'static Framework>| {
-        let values = [("here", place)].into_iter().chain(framework.map(|framework| ("framework", framework.name.as_str())));
-        let mut cell = Cell::new(values.map(|(key, text)| Arc::new(Coordinate { key: key.into(), text: text.into(), setting: Setting::Text })).collect());
+        let values = [("here", place)]
+            .into_iter()
+            .chain(framework.map(|framework| ("framework", framework.name.as_str())));
+        let mut cell = Cell::new(
+            values
+                .map(|(key, text)| {
+                    Arc::new(Coordinate { key: key.into(), text: text.into(), setting: Setting::Text })
+                })
+                .collect(),
+        );
         let applying = builtins().into_iter().filter(|builtin| {
-            builtin.framework.as_ref() == framework.map(|framework| &framework.name) && builtin.needs.iter().all(|library| copies.contains_key(library))
+            builtin.framework.as_ref() == framework.map(|framework| &framework.name)
+                && builtin.needs.iter().all(|library| copies.contains_key(library))
         });
         cell.workloads = applying.map(|builtin| Arc::new(Workload::builtin(&builtin.name))).collect();
         Target { cell, copies, stock: stock.clone(), framework, python: python.filter(|_| place == "python") }
@@ -68,13 +82,23 @@ fn targets(python: Option<&Python>) -> Vec<Target<'_>> {
     let mut targets = Vec::new();
     if let Some(python) = python {
         let mut own = installed::in_environment(python);
-        let stock = own.get(&Library::Cudnn).map(|front| installed::recorded_cudnn(python, front)).unwrap_or_default();
+        let stock = own
+            .get(&Library::Cudnn)
+            .map(|front| installed::recorded_cudnn(python, front))
+            .unwrap_or_default();
         if !own.is_empty() {
             own.extend(driver.clone());
             targets.push(target("python", own, &stock, None));
         }
-        let is_installed = |framework: &&Framework| framework.module.as_ref().is_some_and(|module| python.modules.contains(module));
-        targets.extend(rules::frameworks().iter().filter(is_installed).map(|framework| target("python", driver.clone(), &stock, Some(framework))));
+        let is_installed = |framework: &&Framework| {
+            framework.module.as_ref().is_some_and(|module| python.modules.contains(module))
+        };
+        targets.extend(
+            rules::frameworks()
+                .iter()
+                .filter(is_installed)
+                .map(|framework| target("python", driver.clone(), &stock, Some(framework))),
+        );
     }
     if machine.len() > driver.len() || targets.is_empty() {
         targets.insert(0, target("machine", machine, &Stock::default(), None));
@@ -82,14 +106,26 @@ fn targets(python: Option<&Python>) -> Vec<Target<'_>> {
     targets
 }
 
-async fn run(runtime: &dyn Runtime, target: &Target<'_>, benches: bool, observer: &Observer, cancel: &CancellationToken) -> Outcome {
+async fn run(
+    runtime: &dyn Runtime,
+    target: &Target<'_>,
+    benches: bool,
+    observer: &Observer,
+    cancel: &CancellationToken,
+) -> Outcome {
     let (hardware, id) = (runtime.hardware(), target.cell.id.as_str());
     let (started, gpu) = (Instant::now(), hardware.gpus.first());
-    let libraries: BTreeMap<Library, String> = target.copies.iter().map(|(library, path)| (*library, path.to_string_lossy().into_owned())).collect();
+    let libraries: BTreeMap<Library, String> =
+        target.copies.iter().map(|(library, path)| (*library, path.to_string_lossy().into_owned())).collect();
     let release = |library| named_release(target.copies.get(&library)?);
     let cudnn = target.stock.files.first().and_then(|file| file.release.clone()).or(release(Library::Cudnn));
-    let cudnn_parts = target.copies.get(&Library::Cudnn).map(|front| installed::cudnn_parts_beside(front)).unwrap_or_default();
-    let is_cold = gpu.is_some_and(|gpu| rules::may_need_ptx(release(Library::Cudart).as_ref(), cudnn.as_ref(), gpu));
+    let cudnn_parts = target
+        .copies
+        .get(&Library::Cudnn)
+        .map(|front| installed::cudnn_parts_beside(front))
+        .unwrap_or_default();
+    let is_cold =
+        gpu.is_some_and(|gpu| rules::may_need_ptx(release(Library::Cudart).as_ref(), cudnn.as_ref(), gpu));
     let equipment = Equipment {
         libraries: &libraries,
         cudnn_parts: &cudnn_parts,
@@ -97,22 +133,38 @@ async fn run(runtime: &dyn Runtime, target: &Target<'_>, benches: bool, observer
         has_gpu: gpu.is_some(),
         warm_up: is_cold.then_some(Limits::default().warm_up),
     };
-    let evidence = match (equipment.steps(&target.cell.workloads, |word| Ok(word.to_owned())), &hardware.fault) {
-        (_, Some(fault)) => Obstacle::Machine(fault.clone()).into(),
-        (Err(obstacle), _) => obstacle.into(),
-        (Ok(steps), _) if steps.is_empty() => {
-            Evidence::from(Obstacle::Untested("No CUDA library and no framework was found on this machine or in the active Python.".into()))
-        }
-        (Ok(steps), _) => {
-            let spec = Spec { steps, libraries, benches, ..Spec::default() };
-            let job = Job { name: id.into(), spec, root: "/".into(), system_stray: None, image: None, gpu: gpu.cloned(), limits: Limits::default() };
-            runtime.execute(&job, &|check| observer(Progress::Checking { cell: id, check }), cancel).await
-        }
-    };
+    let evidence =
+        match (equipment.steps(&target.cell.workloads, |word| Ok(word.to_owned())), &hardware.fault) {
+            (_, Some(fault)) => Obstacle::Machine(fault.clone()).into(),
+            (Err(obstacle), _) => obstacle.into(),
+            (Ok(steps), _) if steps.is_empty() => Evidence::from(Obstacle::Untested(
+                "No CUDA library and no framework was found on this machine or in the active Python.".into(),
+            )),
+            (Ok(steps), _) => {
+                let spec = Spec { steps, libraries, benches, ..Spec::default() };
+                let job = Job {
+                    name: id.into(),
+                    spec,
+                    root: "/".into(),
+                    system_stray: None,
+                    image: None,
+                    gpu: gpu.cloned(),
+                    limits: Limits::default(),
+                };
+                runtime.execute(&job, &|check| observer(Progress::Checking { cell: id, check }), cancel).await
+            }
+        };
     observer(Progress::Idle { cell: id });
 
-    let mut result = CellResult::without_checks(&target.cell, runtime.name(), Verdict::Untested, String::new(), Timestamp::now());
-    let is_over_another = installed::kernel_driver().zip(hardware.driver.as_ref()).is_some_and(|(kernel, own)| kernel != *own);
+    let mut result = CellResult::without_checks(
+        &target.cell,
+        runtime.name(),
+        Verdict::Untested,
+        String::new(),
+        Timestamp::now(),
+    );
+    let is_over_another =
+        installed::kernel_driver().zip(hardware.driver.as_ref()).is_some_and(|(kernel, own)| kernel != *own);
     result.driver_mode = match gpu {
         Some(_) if is_over_another => Some(DriverMode::ForwardCompat),
         Some(_) => Some(DriverMode::Host),
@@ -121,22 +173,40 @@ async fn run(runtime: &dyn Runtime, target: &Target<'_>, benches: bool, observer
     result.gpu = gpu.map(|gpu| gpu.name.clone());
     // Whatever driver this is, it is the machine's own, and a refusal of it is a finding.
     let (reports, cut_short) = (&evidence.reports, evidence.cut_short.as_ref());
-    let observed = Observed { reports, cut_short, stock: &target.stock, gpu, driver_mode: Some(DriverMode::Host), framework: target.framework, build: None };
+    let observed = Observed {
+        reports,
+        cut_short,
+        stock: &target.stock,
+        gpu,
+        driver_mode: Some(DriverMode::Host),
+        framework: target.framework,
+        build: None,
+    };
     judge::judge(&observed, &mut result);
     judge::apply_expectations(&[], &target.cell, &mut result);
 
     let version = |library: Library| Some(result.loaded.get(library.key())?.version.as_ref()?.to_string());
-    let framework_version = reports.iter().flat_map(|report| &report.facts).find_map(|fact| if let Fact::Framework { version } = fact { Some(version) } else { None });
+    let framework_version = reports
+        .iter()
+        .flat_map(|report| &report.facts)
+        .find_map(|fact| if let Fact::Framework { version } = fact { Some(version) } else { None });
     let found = [
         ("cuda", version(Library::Cudart)),
         ("cudnn", version(Library::Cudnn)),
         ("driver", version(Library::Driver)),
-        ("framework", target.framework.zip(framework_version).map(|(framework, version)| format!("{} {version}", framework.name))),
+        (
+            "framework",
+            target
+                .framework
+                .zip(framework_version)
+                .map(|(framework, version)| format!("{} {version}", framework.name)),
+        ),
         ("python", target.python.map(|python| python.version.clone())),
         ("os", runtime.host_glibc().map(|glibc| format!("host (glibc {glibc})"))),
         ("gpu", gpu.map(|gpu| gpu.architecture())),
     ];
-    result.resolved = in_order(&found.into_iter().filter_map(|(axis, value)| Some((axis.to_owned(), value?))).collect());
+    result.resolved =
+        in_order(&found.into_iter().filter_map(|(axis, value)| Some((axis.to_owned(), value?))).collect());
     result.prediction = rules::predict(&target.cell, &result.resolved);
     result.seconds = started.elapsed().as_millis() as f64 / 1000.0;
     Outcome { result, reports: evidence.reports }

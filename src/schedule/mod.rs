@@ -37,7 +37,12 @@ enum Next {
 }
 
 /// Runs each cell as soon as its layers and a slot are there, and hands every cell's outcome to `finish` once.
-pub async fn run(runner: &Runner<'_>, plans: &[Planned], jobs: usize, mut finish: impl FnMut(usize, Outcome)) {
+pub async fn run(
+    runner: &Runner<'_>,
+    plans: &[Planned],
+    jobs: usize,
+    mut finish: impl FnMut(usize, Outcome),
+) {
     let mut slots = Slots::new(jobs, runner.runtime.hardware().gpus.len());
     let mut upcoming = plans.iter().enumerate();
     let mut waiting: HashMap<usize, Box<Ready>> = HashMap::new();
@@ -49,7 +54,12 @@ pub async fn run(runner: &Runner<'_>, plans: &[Planned], jobs: usize, mut finish
         }
         while let Some((index, gpu)) = slots.grant() {
             let Some(ready) = waiting.remove(&index) else { continue };
-            steps.push(runner.execute(&plans[index], ready, gpu).map(move |next| Step::Ran { index, gpu, next }).boxed_local());
+            steps.push(
+                runner
+                    .execute(&plans[index], ready, gpu)
+                    .map(move |next| Step::Ran { index, gpu, next })
+                    .boxed_local(),
+            );
         }
         let (index, ready) = match steps.next().await {
             None => return,

@@ -16,11 +16,14 @@ pub struct Placement {
 
 /// The GPUs that answer to the cell's `gpu`.
 fn candidates(cell: &Cell, hardware: &Hardware) -> Vec<usize> {
-    (0..hardware.gpus.len()).filter(|index| cell.written("gpu").is_none_or(|wanted| hardware.gpus[*index].answers_to(wanted))).collect()
+    (0..hardware.gpus.len())
+        .filter(|index| cell.written("gpu").is_none_or(|wanted| hardware.gpus[*index].answers_to(wanted)))
+        .collect()
 }
 
 fn wants_gpu(cell: &Cell) -> bool {
-    let has_gpu_command = cell.workloads.iter().any(|workload| workload.command.as_ref().is_some_and(|command| command.gpu));
+    let has_gpu_command =
+        cell.workloads.iter().any(|workload| workload.command.as_ref().is_some_and(|command| command.gpu));
     cell.has_stack() || has_gpu_command || cell.written("gpu").is_some()
 }
 
@@ -39,15 +42,24 @@ pub fn check(cell: &Cell, hardware: &Hardware, has_images: bool) -> Result<(), O
     let untested = |why: String| Err(Obstacle::Untested(why));
     match (cell.written("os"), cell.stray().map(|stray| &stray.action)) {
         (Some("windows"), _) => return untested("This runner is Linux, and the cell is for Windows.".into()),
-        (Some(os), _) if !has_images => return untested(format!("The local runtime cannot supply the OS {os}; that takes a container engine.")),
+        (Some(os), _) if !has_images => {
+            return untested(format!(
+                "The local runtime cannot supply the OS {os}; that takes a container engine."
+            ));
+        }
         (_, Some(StrayAction::InSystem(_))) if !has_images => {
-            return untested("The local runtime does not write to /usr/local/cuda; this stray takes a container engine.".into());
+            return untested(
+                "The local runtime does not write to /usr/local/cuda; this stray takes a container engine."
+                    .into(),
+            );
         }
         _ => {}
     }
     match (&hardware.fault, cell.written("gpu")) {
         (Some(fault), _) if wants_gpu(cell) => Err(Obstacle::Machine(fault.clone())),
-        (_, Some(wanted)) if candidates(cell, hardware).is_empty() => untested(format!("This runner has no {wanted} GPU.")),
+        (_, Some(wanted)) if candidates(cell, hardware).is_empty() => {
+            untested(format!("This runner has no {wanted} GPU."))
+        }
         _ => Ok(()),
     }
 }
@@ -57,7 +69,9 @@ pub fn place(cell: &Cell, hardware: &Hardware, layer: Option<&DriverLayer>) -> R
     let Some(layer) = layer else {
         return Ok(Placement { mode: (!gpus.is_empty()).then_some(DriverMode::Host), gpus, note: None });
     };
-    let Some(host) = hardware.driver.as_ref().filter(|_| !gpus.is_empty()) else { return load_only(cell, None) };
+    let Some(host) = hardware.driver.as_ref().filter(|_| !gpus.is_empty()) else {
+        return load_only(cell, None);
+    };
     let version = &layer.version;
     if version == host {
         return Ok(Placement { mode: Some(DriverMode::Host), gpus, note: None });
@@ -78,7 +92,9 @@ pub fn place(cell: &Cell, hardware: &Hardware, layer: Option<&DriverLayer>) -> R
 /// A cell that names a GPU is not tested by a run without it.
 pub fn load_only(cell: &Cell, note: Option<String>) -> Result<Placement, Obstacle> {
     match cell.written("gpu") {
-        Some(_) => Err(Obstacle::Untested(note.unwrap_or("This runner's driver gives no version, so no other can be put over it.".into()))),
+        Some(_) => Err(Obstacle::Untested(
+            note.unwrap_or("This runner's driver gives no version, so no other can be put over it.".into()),
+        )),
         None => Ok(Placement { mode: Some(DriverMode::LoadOnly), gpus: Vec::new(), note }),
     }
 }
@@ -94,7 +110,11 @@ mod tests {
     }
 
     fn runner(name: &str) -> Hardware {
-        Hardware { driver: Some(v("570.26")), gpus: vec![Gpu { name: name.into(), capability: v("9.0"), uuid: String::new() }], fault: None }
+        Hardware {
+            driver: Some(v("570.26")),
+            gpus: vec![Gpu { name: name.into(), capability: v("9.0"), uuid: String::new() }],
+            fault: None,
+        }
     }
 
     #[test]
@@ -110,12 +130,17 @@ mod tests {
     fn only_a_newer_listed_driver_on_a_data_centre_gpu_gets_the_device() {
         let mode = |row, gpu, version, branch| {
             let layer = DriverLayer { version: v(version), runs_on: Some(vec![branch]) };
-            place(&cell(row), &runner(gpu), Some(&layer)).map(|placement| (placement.mode.unwrap(), placement.gpus.len())).ok()
+            place(&cell(row), &runner(gpu), Some(&layer))
+                .map(|placement| (placement.mode.unwrap(), placement.gpus.len()))
+                .ok()
         };
         assert_eq!(mode("cuda: 12", "NVIDIA H100 PCIe", "575.57", 570), Some((DriverMode::ForwardCompat, 1)));
         assert_eq!(mode("cuda: 12", "NVIDIA H100 PCIe", "575.57", 535), Some((DriverMode::LoadOnly, 0)));
         assert_eq!(mode("cuda: 12", "NVIDIA H100 PCIe", "550.54", 570), Some((DriverMode::LoadOnly, 0)));
-        assert_eq!(mode("cuda: 12", "NVIDIA GeForce RTX 4090", "575.57", 570), Some((DriverMode::LoadOnly, 0)));
+        assert_eq!(
+            mode("cuda: 12", "NVIDIA GeForce RTX 4090", "575.57", 570),
+            Some((DriverMode::LoadOnly, 0))
+        );
         assert_eq!(mode("cuda: 12, gpu: sm_90", "NVIDIA H100 PCIe", "550.54", 570), None);
     }
 }

@@ -21,7 +21,11 @@ pub struct Supplies<'a> {
 }
 
 /// `Err` for bad input, which stops the run before anything has started.
-pub async fn resolve(resolver: &Resolver<'_>, cells: Vec<Cell>, supplies: &Supplies<'_>) -> Result<Vec<Planned>, Obstacle> {
+pub async fn resolve(
+    resolver: &Resolver<'_>,
+    cells: Vec<Cell>,
+    supplies: &Supplies<'_>,
+) -> Result<Vec<Planned>, Obstacle> {
     let mut plans = Vec::with_capacity(cells.len());
     for cell in cells {
         let ruled_out = placement::check(&cell, supplies.hardware, supplies.host_glibc.is_none()).err();

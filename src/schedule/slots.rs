@@ -47,7 +47,10 @@ mod tests {
         for (cell, gpus) in [vec![0], vec![0], vec![], vec![]].into_iter().enumerate() {
             slots.request(cell, gpus);
         }
-        assert_eq!([slots.grant(), slots.grant(), slots.grant()], [Some((0, Some(0))), Some((2, None)), None]);
+        assert_eq!(
+            [slots.grant(), slots.grant(), slots.grant()],
+            [Some((0, Some(0))), Some((2, None)), None]
+        );
         slots.release(None);
         assert_eq!(slots.grant(), Some((3, None)));
         slots.release(Some(0));

@@ -18,8 +18,13 @@ const JOURNAL: &str = "journal.jsonl";
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "entry", rename_all = "kebab-case")]
 enum Entry {
-    Begun { format: u32, time: Timestamp },
-    Cell { result: Box<CellResult> },
+    Begun {
+        format: u32,
+        time: Timestamp,
+    },
+    Cell {
+        result: Box<CellResult>,
+    },
     /// Everything above is in `results.json`.
     Stored,
 }
@@ -38,23 +43,36 @@ pub struct Folder {
 impl Folder {
     /// Takes in what a killed run left in the journal, and begins a new one.
     pub fn open(path: &Path, name: &str) -> Result<Self, String> {
-        let in_folder = |error: io::Error| format!("{}: {error}; choose another folder with --out", path.display());
+        let in_folder =
+            |error: io::Error| format!("{}: {error}; choose another folder with --out", path.display());
         fs::create_dir_all(path.join("logs")).map_err(in_folder)?;
         let only_writer = File::open(path).map_err(in_folder)?;
         // A file system without locks is still one to write to.
         if let Err(TryLockError::WouldBlock) = only_writer.try_lock() {
-            return Err(format!("{}: another run is writing here; wait for it, or choose another folder with --out", path.display()));
+            return Err(format!(
+                "{}: another run is writing here; wait for it, or choose another folder with --out",
+                path.display()
+            ));
         }
         let earlier = read_results(&path.join(RESULTS))?.map(|results| results.cells).unwrap_or_default();
         let (unstored, whole_lines) = unstored_results(&fs::read(path.join(JOURNAL)).unwrap_or_default());
         let logs = earlier.iter().chain(&unstored).filter_map(|result| result.log.clone()).collect();
-        let journal = File::options().create(true).append(true).open(path.join(JOURNAL)).map_err(in_folder)?;
+        let journal =
+            File::options().create(true).append(true).open(path.join(JOURNAL)).map_err(in_folder)?;
         // Results that only the journal has stay in it until they are stored.
         journal.set_len(if unstored.is_empty() { 0 } else { whole_lines }).map_err(in_folder)?;
         let mut results = Merged::of(earlier);
         unstored.into_iter().for_each(|result| results.add(result));
         let started = Timestamp::now();
-        let mut folder = Self { path: path.to_owned(), name: name.to_owned(), started, journal, results, logs, _only_writer: only_writer };
+        let mut folder = Self {
+            path: path.to_owned(),
+            name: name.to_owned(),
+            started,
+            journal,
+            results,
+            logs,
+            _only_writer: only_writer,
+        };
         folder.append(&Entry::Begun { format: Results::FORMAT, time: started }).map_err(in_folder)?;
         Ok(folder)
     }
@@ -83,7 +101,9 @@ impl Folder {
         files::replace(&self.path.join(RESULTS), serde_json::to_string_pretty(&results)? + "\n")?;
         self.append(&Entry::Stored)?;
         let kept: HashSet<&String> = results.cells.iter().filter_map(|result| result.log.as_ref()).collect();
-        for path in self.logs.iter().filter(|name| !kept.contains(name)).filter_map(|name| self.log_path(name)) {
+        for path in
+            self.logs.iter().filter(|name| !kept.contains(name)).filter_map(|name| self.log_path(name))
+        {
             // A log that stays behind does no harm.
             let _ = fs::remove_file(path);
         }
@@ -96,7 +116,9 @@ impl Folder {
 
     /// `None` for a name that an edited file points elsewhere.
     fn log_path(&self, name: &str) -> Option<PathBuf> {
-        name.strip_prefix("logs/").filter(|file| !file.contains('/') && file.ends_with(".log")).map(|_| self.path.join(name))
+        name.strip_prefix("logs/")
+            .filter(|file| !file.contains('/') && file.ends_with(".log"))
+            .map(|_| self.path.join(name))
     }
 
     fn append(&mut self, entry: &Entry) -> io::Result<()> {
@@ -106,7 +128,8 @@ impl Folder {
 
 /// Readable, and unique to one run of one cell.
 fn log_name(result: &CellResult) -> String {
-    let words = result.id.split(|c: char| !c.is_ascii_alphanumeric() && c != '.').filter(|word| !word.is_empty());
+    let words =
+        result.id.split(|c: char| !c.is_ascii_alphanumeric() && c != '.').filter(|word| !word.is_empty());
     let slug: String = words.collect::<Vec<_>>().join("-").chars().take(100).collect();
     format!("logs/{slug}-{}.log", &digest::of_bytes(format!("{} {}", result.id, result.time))[..8])
 }
@@ -130,13 +153,23 @@ fn read_results(path: &Path) -> Result<Option<Results>, String> {
     struct Header {
         format: u32,
     }
-    let unreadable = |fault: &dyn std::fmt::Display| format!("{}: {fault}; move the file away, or choose another folder with --out", path.display());
+    let unreadable = |fault: &dyn std::fmt::Display| {
+        format!("{}: {fault}; move the file away, or choose another folder with --out", path.display())
+    };
     let json = match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        bytes => text::decode(&bytes.map_err(|error| unreadable(&error))?).map_err(|fault| unreadable(&fault))?,
+        bytes => {
+            text::decode(&bytes.map_err(|error| unreadable(&error))?).map_err(|fault| unreadable(&fault))?
+        }
     };
     match serde_json::from_str(&json).map_err(|error| unreadable(&error))? {
-        Header { format: Results::FORMAT } => serde_json::from_str(&json).map(Some).map_err(|error| unreadable(&error)),
-        Header { format } => Err(format!("{}: it has format {format}, and this knowngood reads format {}; upgrade knowngood", path.display(), Results::FORMAT)),
+        Header { format: Results::FORMAT } => {
+            serde_json::from_str(&json).map(Some).map_err(|error| unreadable(&error))
+        }
+        Header { format } => Err(format!(
+            "{}: it has format {format}, and this knowngood reads format {}; upgrade knowngood",
+            path.display(),
+            Results::FORMAT
+        )),
     }
 }

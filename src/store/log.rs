@@ -9,13 +9,20 @@ pub fn transcript(result: &CellResult, reports: &[CheckReport]) -> Option<String
     for report in reports {
         let check = result.checks.iter().chain(&result.workloads).find(|check| check.name == report.name);
         let status = check.map_or("ended".into(), |check| check.status.to_string());
-        let reason = check.and_then(|check| check.reason.as_ref()).map(|reason| format!(": {reason}")).unwrap_or_default();
+        let reason = check
+            .and_then(|check| check.reason.as_ref())
+            .map(|reason| format!(": {reason}"))
+            .unwrap_or_default();
         lines.push(format!("\n== {} {status} in {:.2} s{reason}", report.name, report.seconds));
         lines.extend(report.mapped.iter().map(|file| format!("-- mapped {}", file.path)));
         lines.extend(report.facts.iter().filter_map(|fact| match fact {
             Fact::Version { library, version } => Some(format!("-- {} answered {version}", library.title())),
-            Fact::BuiltWith { library, version } => Some(format!("-- built with {} {version}", library.title())),
-            Fact::NoDevice { status } => Some(format!("-- no device: {} returned {} ({})", status.function, status.name, status.code)),
+            Fact::BuiltWith { library, version } => {
+                Some(format!("-- built with {} {version}", library.title()))
+            }
+            Fact::NoDevice { status } => {
+                Some(format!("-- no device: {} returned {} ({})", status.function, status.name, status.code))
+            }
             _ => None,
         }));
         lines.extend(Some(report.output.trim_end().to_owned()).filter(|output| !output.is_empty()));

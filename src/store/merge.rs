@@ -12,7 +12,9 @@ pub struct Merged {
 impl Merged {
     pub fn of(results: Vec<CellResult>) -> Self {
         let mut merged = Self::default();
-        results.into_iter().for_each(|result| merged.by_id.entry(result.id.clone()).or_default().push(result));
+        results
+            .into_iter()
+            .for_each(|result| merged.by_id.entry(result.id.clone()).or_default().push(result));
         merged
     }
 
@@ -21,7 +23,9 @@ impl Merged {
         let own = self.by_id.entry(new.id.clone()).or_default();
         // A cell that never started has no driver or GPU, and so speaks for every key of its id.
         let is_keyless = |result: &CellResult| result.driver_mode.is_none() && !result.verdict.ran();
-        let is_rival = |old: &CellResult| old.key() == new.key() || (old.platform == new.platform && (is_keyless(old) || is_keyless(&new)));
+        let is_rival = |old: &CellResult| {
+            old.key() == new.key() || (old.platform == new.platform && (is_keyless(old) || is_keyless(&new)))
+        };
         let attempt = Attempt { time: new.time, verdict: new.verdict, summary: new.summary.clone() };
         let mut is_outranked = false;
         own.retain_mut(|old| {
@@ -40,8 +44,10 @@ impl Merged {
 
     /// In the order of `ids`. Results of other ids follow if `keep_others`, and are dropped if not.
     pub fn into_list(mut self, ids: &[&str], keep_others: bool) -> Vec<CellResult> {
-        let mut list: Vec<CellResult> = ids.iter().filter_map(|id| self.by_id.remove(*id)).flatten().collect();
-        let mut others: Vec<CellResult> = self.by_id.into_values().flatten().filter(|_| keep_others).collect();
+        let mut list: Vec<CellResult> =
+            ids.iter().filter_map(|id| self.by_id.remove(*id)).flatten().collect();
+        let mut others: Vec<CellResult> =
+            self.by_id.into_values().flatten().filter(|_| keep_others).collect();
         others.sort_by(|a, b| a.id.cmp(&b.id));
         list.append(&mut others);
         list
@@ -54,21 +60,34 @@ mod tests {
     use crate::model::{Cell, DriverMode, Verdict};
 
     fn result(verdict: Verdict, gpu: Option<&str>) -> CellResult {
-        let blank = CellResult::without_checks(&Cell::new(Vec::new()), "local", verdict, String::new(), jiff::Timestamp::UNIX_EPOCH);
+        let blank = CellResult::without_checks(
+            &Cell::new(Vec::new()),
+            "local",
+            verdict,
+            String::new(),
+            jiff::Timestamp::UNIX_EPOCH,
+        );
         CellResult { gpu: gpu.map(Into::into), driver_mode: gpu.map(|_| DriverMode::Host), ..blank }
     }
 
     fn after(results: Vec<CellResult>) -> Vec<(Verdict, Option<Verdict>)> {
         let mut merged = Merged::default();
         results.into_iter().for_each(|result| merged.add(result));
-        merged.into_list(&[], true).iter().map(|result| (result.verdict, result.later_attempt.as_ref().map(|later| later.verdict))).collect()
+        merged
+            .into_list(&[], true)
+            .iter()
+            .map(|result| (result.verdict, result.later_attempt.as_ref().map(|later| later.verdict)))
+            .collect()
     }
 
     #[test]
     fn the_newest_decided_result_of_a_key_wins() {
         use Verdict::*;
         assert_eq!(after(vec![result(Works, Some("A")), result(Fails, Some("A"))]), [(Fails, None)]);
-        assert_eq!(after(vec![result(Works, Some("A")), result(Fails, Some("B"))]), [(Works, None), (Fails, None)]);
+        assert_eq!(
+            after(vec![result(Works, Some("A")), result(Fails, Some("B"))]),
+            [(Works, None), (Fails, None)]
+        );
         assert_eq!(after(vec![result(Works, Some("A")), result(Error, None)]), [(Works, Some(Error))]);
         assert_eq!(after(vec![result(Error, None), result(Works, Some("A"))]), [(Works, None)]);
         assert_eq!(after(vec![result(Works, Some("A")), result(Unavailable, None)]), [(Unavailable, None)]);

@@ -180,7 +180,7 @@ pub fn in_variant(mut stop: Stop, name: &str) -> Stop {
         match fault.as_mut() {
             Fault::Call { variant, .. } => *variant = Some(name.to_owned()),
             Fault::WrongResult { mismatch } => name.clone_into(&mut mismatch.variant),
-            Fault::Load { .. } | Fault::Symbol { .. } | Fault::Harness { .. } => {}
+            _ => {}
         }
     }
     stop

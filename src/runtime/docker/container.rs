@@ -5,7 +5,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use bollard::models::{ContainerCreateBody, DeviceRequest, HostConfig, HostConfigLogConfig, Mount, MountType};
+use bollard::models::{
+    ContainerCreateBody, DeviceRequest, HostConfig, HostConfigLogConfig, Mount, MountType,
+};
 use nix::unistd::{getegid, geteuid};
 use tempfile::TempDir;
 
@@ -39,8 +41,13 @@ pub struct Template {
 }
 
 impl Template {
-    pub fn new(cache: &Cache, working_folder: &Path, engine_memory_bytes: Option<u64>) -> Result<Self, Obstacle> {
-        let folder = fs::canonicalize(working_folder).map_err(Obstacle::while_trying("find the matrix's folder"))?;
+    pub fn new(
+        cache: &Cache,
+        working_folder: &Path,
+        engine_memory_bytes: Option<u64>,
+    ) -> Result<Self, Obstacle> {
+        let folder =
+            fs::canonicalize(working_folder).map_err(Obstacle::while_trying("find the matrix's folder"))?;
         let owner = fs::metadata(&folder).map_err(Obstacle::while_trying("read the matrix's folder"))?;
         // Never root: the runner's user, else the folder's owner, else nobody.
         let users = [(geteuid().as_raw(), getegid().as_raw()), (owner.uid(), owner.gid())];
@@ -49,10 +56,15 @@ impl Template {
         let harness = scratch.path().join("harness");
         gather_harness(&own_program()?, &harness).map_err(Obstacle::while_trying("copy the probe"))?;
 
-        let mut mounts = vec![bind(&harness, HARNESS), Mount { read_only: Some(false), ..bind(&jit_cache(cache, user)?, JIT_CACHE) }];
+        let mut mounts = vec![
+            bind(&harness, HARNESS),
+            Mount { read_only: Some(false), ..bind(&jit_cache(cache, user)?, JIT_CACHE) },
+        ];
         if user == NOBODY && owner.mode() & 0o005 != 0o005 {
             let view = scratch.path().join("project");
-            mounts.extend(entry_by_entry(&folder, &view).map_err(Obstacle::while_trying("read the matrix's folder"))?);
+            mounts.extend(
+                entry_by_entry(&folder, &view).map_err(Obstacle::while_trying("read the matrix's folder"))?,
+            );
         } else {
             mounts.push(bind(&folder, WORKING_FOLDER));
         }
@@ -76,8 +88,11 @@ impl Template {
     pub fn container(&self, job: &Job) -> ContainerCreateBody {
         let harness = Path::new(HARNESS);
         let launcher = runner_libc::launcher(&harness.join("libc"), "", &harness.join("knowngood"));
-        let memory = job.limits.memory_bytes.or(self.default_memory_bytes).and_then(|bytes| i64::try_from(bytes).ok());
-        let own_mounts = [bind(&job.root, ROOT)].into_iter().chain(job.system_stray.iter().map(|stray| bind(stray, SYSTEM_CUDA)));
+        let memory =
+            job.limits.memory_bytes.or(self.default_memory_bytes).and_then(|bytes| i64::try_from(bytes).ok());
+        let own_mounts = [bind(&job.root, ROOT)]
+            .into_iter()
+            .chain(job.system_stray.iter().map(|stray| bind(stray, SYSTEM_CUDA)));
         let gpu_request = job.gpu.as_ref().map(|gpu| DeviceRequest {
             driver: Some("nvidia".into()),
             device_ids: Some(vec![gpu.uuid.clone()]),
@@ -93,9 +108,16 @@ impl Template {
             user: Some(self.user.clone()),
             hostname: Some("cell".into()),
             working_dir: Some(WORKING_FOLDER.into()),
-            env: Some(vec![visible, "NVIDIA_DISABLE_REQUIRE=true".into(), "NVIDIA_DRIVER_CAPABILITIES=compute,utility".into()]),
+            env: Some(vec![
+                visible,
+                "NVIDIA_DISABLE_REQUIRE=true".into(),
+                "NVIDIA_DRIVER_CAPABILITIES=compute,utility".into(),
+            ]),
             labels: Some(HashMap::from([("knowngood.cell".into(), job.name.clone())])),
-            healthcheck: Some(bollard::models::HealthConfig { test: Some(vec!["NONE".into()]), ..Default::default() }),
+            healthcheck: Some(bollard::models::HealthConfig {
+                test: Some(vec!["NONE".into()]),
+                ..Default::default()
+            }),
             // The probe ends when the run's end of its input closes, and the engine then removes the container.
             open_stdin: Some(true),
             stdin_once: Some(true),
@@ -104,7 +126,11 @@ impl Template {
                 auto_remove: Some(true),
                 mounts: Some(self.mounts.iter().cloned().chain(own_mounts).collect()),
                 // Docker's default forbids running what a workload builds.
-                tmpfs: Some(["/tmp", HOME, WORK, SCRATCH].map(|folder| (folder.into(), "rw,exec,mode=1777".into())).into()),
+                tmpfs: Some(
+                    ["/tmp", HOME, WORK, SCRATCH]
+                        .map(|folder| (folder.into(), "rw,exec,mode=1777".into()))
+                        .into(),
+                ),
                 readonly_rootfs: Some(true),
                 network_mode: Some("none".into()),
                 cap_drop: Some(vec!["ALL".into()]),
@@ -167,10 +193,19 @@ mod tests {
     #[test]
     fn a_container_asks_for_exactly_its_leased_gpu() {
         let folder = tempfile::tempdir().unwrap();
-        let template = Template::new(&Cache::open(&folder.path().join("cache")).unwrap(), folder.path(), None).unwrap();
+        let template =
+            Template::new(&Cache::open(&folder.path().join("cache")).unwrap(), folder.path(), None).unwrap();
         let container = |gpu| {
             let (name, spec, root) = (String::new(), Spec::default(), PathBuf::new());
-            template.container(&Job { name, spec, root, system_stray: None, image: None, gpu, limits: Limits::default() })
+            template.container(&Job {
+                name,
+                spec,
+                root,
+                system_stray: None,
+                image: None,
+                gpu,
+                limits: Limits::default(),
+            })
         };
         let leased = container(Some(Gpu { name: String::new(), capability: v("9.0"), uuid: "GPU-1".into() }));
         assert_eq!(

@@ -24,26 +24,47 @@ pub async fn prepare(client: &Docker, image: &ImageSource, offline: bool) -> Res
             let name = format!("knowngood-base:{tag}");
             if id_of(&client, &name).await?.is_none() {
                 let files = files.clone();
-                let archive = blocking(move || files.to_tar().map_err(Obstacle::while_trying("put the base image together"))).await?;
-                let options = CreateImageOptions { from_src: Some("-".into()), repo: Some("knowngood-base".into()), tag: Some(tag), ..Default::default() };
+                let archive = blocking(move || {
+                    files.to_tar().map_err(Obstacle::while_trying("put the base image together"))
+                })
+                .await?;
+                let options = CreateImageOptions {
+                    from_src: Some("-".into()),
+                    repo: Some("knowngood-base".into()),
+                    tag: Some(tag),
+                    ..Default::default()
+                };
                 let import = client.create_image(Some(options), Some(body_full(archive.into())), None);
-                import.try_collect::<Vec<_>>().await.map_err(Obstacle::while_trying("import the base image"))?;
+                import
+                    .try_collect::<Vec<_>>()
+                    .await
+                    .map_err(Obstacle::while_trying("import the base image"))?;
             }
             // The name already stands for its content, and is the same on every runner.
             return Ok(name);
         }
         ImageSource::Named(name) if id_of(&client, name).await?.is_some() => name.clone(),
         ImageSource::Named(name) if offline => {
-            return Err(Obstacle::Machine(format!("The engine has no image {name}, and --offline forbids pulling it.")));
+            return Err(Obstacle::Machine(format!(
+                "The engine has no image {name}, and --offline forbids pulling it."
+            )));
         }
         ImageSource::Named(name) => {
             // Without a tag, the engine would pull every one.
             let has_tag = name.rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
-            let options = CreateImageOptions { from_image: Some(name.clone()), tag: (!has_tag).then(|| "latest".into()), ..Default::default() };
-            client.create_image(Some(options), None, None).try_collect::<Vec<_>>().await.map_err(|error| {
-                let obstacle = Obstacle::while_trying(format!("pull the image {name}"))(error);
-                Obstacle::Machine(format!("{obstacle}. Check its name; if it needs a login, `docker pull` it first."))
-            })?;
+            let options = CreateImageOptions {
+                from_image: Some(name.clone()),
+                tag: (!has_tag).then(|| "latest".into()),
+                ..Default::default()
+            };
+            client.create_image(Some(options), None, None).try_collect::<Vec<_>>().await.map_err(
+                |error| {
+                    let obstacle = Obstacle::while_trying(format!("pull the image {name}"))(error);
+                    Obstacle::Machine(format!(
+                        "{obstacle}. Check its name; if it needs a login, `docker pull` it first."
+                    ))
+                },
+            )?;
             name.clone()
         }
         ImageSource::Dockerfile(path) => build(&client, path).await?,
@@ -54,7 +75,9 @@ pub async fn prepare(client: &Docker, image: &ImageSource, offline: bool) -> Res
 async fn id_of(client: &Docker, name: &str) -> Result<Option<String>, Obstacle> {
     match client.inspect_image(name).await {
         Err(Error::DockerResponseServerError { status_code: 404, .. }) => Ok(None),
-        inspected => inspected.map(|image| image.id).map_err(Obstacle::while_trying(format!("look for the image {name}"))),
+        inspected => inspected
+            .map(|image| image.id)
+            .map_err(Obstacle::while_trying(format!("look for the image {name}"))),
     }
 }
 
@@ -67,10 +90,19 @@ async fn build(client: &Docker, dockerfile: &Path) -> Result<String, Obstacle> {
     let context = blocking(move || {
         let mut archive = tar::Builder::new(Vec::new());
         archive.follow_symlinks(false);
-        archive.append_dir_all(".", folder).and_then(|()| archive.into_inner()).map_err(Obstacle::while_trying(packing))
+        archive
+            .append_dir_all(".", folder)
+            .and_then(|()| archive.into_inner())
+            .map_err(Obstacle::while_trying(packing))
     });
     let dockerfile = dockerfile.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let options = BuildImageOptions { dockerfile, t: Some(name.clone()), rm: true, forcerm: true, ..Default::default() };
+    let options = BuildImageOptions {
+        dockerfile,
+        t: Some(name.clone()),
+        rm: true,
+        forcerm: true,
+        ..Default::default()
+    };
     let steps = client.build_image(options, None, Some(body_full(context.await?.into())));
     steps.try_collect::<Vec<_>>().await.map_err(|error| match error {
         Error::DockerStreamError { error } => Obstacle::Machine(format!("Cannot {task}: {error}")),

@@ -49,7 +49,12 @@ pub struct Docker {
 }
 
 impl Docker {
-    pub async fn new(engine: Engine, cache: &Arc<Cache>, working_folder: &Path, offline: bool) -> Result<Self, Obstacle> {
+    pub async fn new(
+        engine: Engine,
+        cache: &Arc<Cache>,
+        working_folder: &Path,
+        offline: bool,
+    ) -> Result<Self, Obstacle> {
         // Layers are bind mounts, so the engine's machine is this one.
         let hardware = Local::as_it_is(cache, working_folder).await?.hardware().clone();
         let template = Template::new(cache, working_folder, engine.memory_bytes)?;
@@ -57,13 +62,20 @@ impl Docker {
     }
 
     async fn run(&self, job: &Job, on_check: OnCheck<'_>, cancel: &CancellationToken) -> Evidence {
-        let created = self.client.create_container(None::<CreateContainerOptions>, self.template.container(job)).await;
+        let created =
+            self.client.create_container(None::<CreateContainerOptions>, self.template.container(job)).await;
         let id = match created {
             Ok(created) => created.id,
             Err(error) => return failure("create the container", job, error).into(),
         };
         let talk = async {
-            let streams = AttachContainerOptions { stream: true, stdin: true, stdout: true, stderr: true, ..Default::default() };
+            let streams = AttachContainerOptions {
+                stream: true,
+                stdin: true,
+                stdout: true,
+                stderr: true,
+                ..Default::default()
+            };
             let attached = self.client.attach_container(&id, Some(streams)).await?;
             self.client.start_container(&id, None).await?;
             let output = attached.output.map(|frame| match frame {
@@ -71,7 +83,8 @@ impl Docker {
                 Ok(other) => Ok(Chunk::Complaint(other.into_bytes().into())),
                 Err(error) => Err(format!("the engine was lost ({error}).")),
             });
-            Ok(evidence::collect(job, &self.template.spec(job), attached.input, output, on_check, cancel).await)
+            Ok(evidence::collect(job, &self.template.spec(job), attached.input, output, on_check, cancel)
+                .await)
         };
         let evidence = talk.await.unwrap_or_else(|error| failure("start the container", job, error).into());
         // Should this fail, the engine still removes it: the probe ends when its input closes.
@@ -83,7 +96,9 @@ impl Docker {
     async fn remove(&self, id: &str) {
         let options = || Some(RemoveContainerOptions { force: true, v: true, link: false });
         // 409: the engine is already removing it.
-        while let Err(Error::DockerResponseServerError { status_code: 409, .. }) = self.client.remove_container(id, options()).await {
+        while let Err(Error::DockerResponseServerError { status_code: 409, .. }) =
+            self.client.remove_container(id, options()).await
+        {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     }
@@ -92,12 +107,12 @@ impl Docker {
 fn failure(task: &str, job: &Job, error: Error) -> Obstacle {
     let obstacle = Obstacle::while_trying(task)(error);
     match obstacle.to_string() {
-        message if job.gpu.is_some() && message.contains("device driver") => {
-            Obstacle::Machine(format!("{message}. Install the NVIDIA Container Toolkit, or use --runtime local."))
-        }
-        message if message.contains("bind source path does not exist") => {
-            Obstacle::Machine(format!("{message}. The engine must see this machine's files; otherwise use --runtime local."))
-        }
+        message if job.gpu.is_some() && message.contains("device driver") => Obstacle::Machine(format!(
+            "{message}. Install the NVIDIA Container Toolkit, or use --runtime local."
+        )),
+        message if message.contains("bind source path does not exist") => Obstacle::Machine(format!(
+            "{message}. The engine must see this machine's files; otherwise use --runtime local."
+        )),
         _ => obstacle,
     }
 }
@@ -119,7 +134,12 @@ impl Runtime for Docker {
         images::prepare(&self.client, image, self.offline).boxed()
     }
 
-    fn execute<'a>(&'a self, job: &'a Job, on_check: OnCheck<'a>, cancel: &'a CancellationToken) -> BoxFuture<'a, Evidence> {
+    fn execute<'a>(
+        &'a self,
+        job: &'a Job,
+        on_check: OnCheck<'a>,
+        cancel: &'a CancellationToken,
+    ) -> BoxFuture<'a, Evidence> {
         self.run(job, on_check, cancel).boxed()
     }
 }
