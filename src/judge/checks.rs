@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::Observed;
+use super::{Observed, machine};
 use crate::model::{
     CheckKind, CheckReport, CheckResult, CheckStatus, Ending, Fact, Fault, Library, VariantResult,
 };
@@ -66,6 +66,13 @@ fn status(observed: &Observed, report: &CheckReport) -> (CheckStatus, Option<Str
         }
         (Ending::Killed(signal), _) => (CheckStatus::Crashed, Some(format!("it was killed by {signal}"))),
         (Ending::NotStarted(why), _) => failed(format!("it could not start: {why}")),
+        (Ending::Exited(0), Some(Fault::Exception { message }))
+            if report.kind == CheckKind::Framework
+                && observed.gpu.is_none()
+                && machine::says_no_device(message) =>
+        {
+            (CheckStatus::Skipped, Some("it cannot compute without a GPU".into()))
+        }
         (Ending::Exited(_), Some(fault)) => failed(describe(fault)),
         (Ending::Exited(SKIPPED), None) if is_command => {
             (CheckStatus::Skipped, Some(format!("it exited with {SKIPPED}")))

@@ -1,7 +1,9 @@
 //! What the mapped files show by themselves: a mixed cuDNN, or another copy than was asked for.
 
 use super::Observed;
-use crate::model::{Cause, CheckKind, CheckReport, Finding, LibraryName, MappedFile, Stock, cudnn_parts};
+use crate::model::{
+    Cause, CheckKind, CheckReport, Finding, LibraryName, MappedFile, Stock, Version, cudnn_parts,
+};
 
 pub const MIXED_CUDNN_FIX: &str = "Remove every libcudnn* file from those folders and install one cuDNN release whole. Keep other copies off LD_LIBRARY_PATH.";
 
@@ -15,14 +17,17 @@ pub fn findings(observed: &Observed, report: &CheckReport) -> Vec<Finding> {
         fix: fix.to_owned(),
     };
     let mut findings = Vec::new();
-    let mixed = mixed_pairs(stock, report);
-    for (front, part) in &mixed {
-        let summary = format!(
-            "cuDNN is mixed: {} is from another release than {}.",
-            label(stock, part, file_name(part)),
-            label(stock, front, file_name(front))
-        );
-        let evidence = [part, front].map(|file| format!("loaded {}", label(stock, file, &file.path))).into();
+    let cudnn = cudnn_files(observed, report);
+    let mixed: Vec<_> = cudnn
+        .iter()
+        .enumerate()
+        .filter_map(|(index, file)| mixed_pair(stock, &cudnn[..index], file))
+        .collect();
+    for (odd, other) in mixed.iter().filter(|(odd, _)| report.mapped.contains(odd)) {
+        let [odd_name, other_name] =
+            [odd, other].map(|file| label(file_name(&file.path), stock.release_of(file)));
+        let summary = format!("cuDNN is mixed: {odd_name} is from another release than {other_name}.");
+        let evidence = [odd, other].map(|file| loaded_line(stock, file)).into();
         findings.push(finding(Cause::CudnnSublibraryMismatch, summary, evidence, MIXED_CUDNN_FIX));
     }
     for file in report
@@ -31,13 +36,15 @@ pub fn findings(observed: &Observed, report: &CheckReport) -> Vec<Finding> {
         .filter(|file| is_asked(stock, file) == Some(false) && (mixed.is_empty() || !file.is_cudnn()))
     {
         let Some(asked) = stock.asked(&file.key).next() else { continue };
-        let release = asked.release.as_ref().map(|release| format!(" ({release})")).unwrap_or_default();
-        let loaded = label(stock, file, &file.path);
+        let wanted = label(file_name(&asked.path), asked.release.as_ref());
         let summary = format!(
-            "{loaded} was loaded instead of the cell's {}{release}.",
-            asked.path.rsplit('/').next().unwrap_or_default()
+            "{} was loaded instead of the cell's {wanted}.",
+            label(&file.path, stock.release_of(file))
         );
-        let evidence = vec![format!("loaded {loaded}"), format!("asked for {}{release}", asked.path)];
+        let evidence = vec![
+            loaded_line(stock, file),
+            format!("asked for {}", label(&asked.path, asked.release.as_ref())),
+        ];
         let folder = file.path.rsplit_once('/').map_or("", |(folder, _)| folder);
         let fix = format!(
             "Remove the copy in {folder}, or have the program search the wanted copy's folder before that one."
@@ -52,37 +59,137 @@ pub fn is_asked(stock: &Stock, file: &MappedFile) -> Option<bool> {
     stock.asked(&file.key).next().map(|_| stock.asked_copy(file).is_some())
 }
 
-pub fn file_name(file: &MappedFile) -> &str {
-    file.path.rsplit('/').next().unwrap_or(&file.path)
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
 }
 
-/// `name`, with the file's release where it is known and the name does not say it.
-pub fn label(stock: &Stock, file: &MappedFile, name: &str) -> String {
-    match stock.release_of(file).filter(|release| !name.ends_with(&release.to_string())) {
+pub fn loaded_line(stock: &Stock, file: &MappedFile) -> String {
+    format!("loaded {}", label(&file.path, stock.release_of(file)))
+}
+
+/// `name`, with the release unless the name says it.
+fn label(name: &str, release: Option<&Version>) -> String {
+    match release.filter(|release| !name.ends_with(&release.to_string())) {
         Some(release) => format!("{name} ({release})"),
         None => name.to_owned(),
     }
 }
 
-/// Each part that does not belong with the front library, or with the first part where no front is mapped.
-fn mixed_pairs<'a>(stock: &Stock, report: &'a CheckReport) -> Vec<(&'a MappedFile, &'a MappedFile)> {
-    let major = |file: &MappedFile| Some(LibraryName::of(&file.path)?.suffix?.major());
-    let cudnn: Vec<&MappedFile> = report.mapped.iter().filter(|file| file.is_cudnn()).collect();
-    let pair = |part: &&'a MappedFile| {
-        // Two majors in one process are two libraries, not a mix.
-        let kin =
-            || cudnn.iter().copied().filter(|file| major(file).zip(major(part)).is_none_or(|(a, b)| a == b));
-        let front = kin().find(|file| file.key == "cudnn").or(kin().next())?;
-        let differs = match (stock.release_of(front), stock.release_of(part)) {
-            (Some(a), Some(b)) => !a.truncated(3).agrees_with(b),
-            _ => is_asked(stock, front).zip(is_asked(stock, part)).is_some_and(|(a, b)| a != b),
-        };
-        // The probe opens every part of the asked release, also one that a shadowing release never had.
-        let is_in_every_release = major(part)
-            .is_some_and(|major| cudnn_parts(major).contains(&part.key.trim_start_matches("cudnn_")));
-        let is_the_probes_doing =
-            report.kind == CheckKind::Load && is_asked(stock, front) == Some(false) && !is_in_every_release;
-        (differs && part.key != "cudnn" && !is_the_probes_doing).then_some((front, *part))
+fn major(file: &MappedFile) -> Option<u32> {
+    Some(LibraryName::of(&file.path)?.suffix?.major())
+}
+
+/// The files of the cuDNN that a check used, the front library first. The load checks open one cuDNN between them.
+fn cudnn_files<'a>(observed: &Observed<'a>, report: &'a CheckReport) -> Vec<&'a MappedFile> {
+    let is_load = report.kind == CheckKind::Load;
+    let reports = observed
+        .reports
+        .iter()
+        .filter(|other| if is_load { other.kind == CheckKind::Load } else { other.name == report.name });
+    let mut files: Vec<&MappedFile> = Vec::new();
+    for file in reports.flat_map(|report| &report.mapped).filter(|file| file.is_cudnn()) {
+        if !files.contains(&file) {
+            files.push(file);
+        }
+    }
+    files.sort_by_key(|file| file.key != "cudnn");
+    // The probe opens every part of the asked release, also those that a release which shadows it never had.
+    let is_in_every_release = |file: &MappedFile| {
+        major(file).is_some_and(|major| cudnn_parts(major).contains(&file.key.trim_start_matches("cudnn_")))
     };
-    cudnn.iter().filter_map(pair).collect()
+    let is_shadowed = files
+        .iter()
+        .filter(|file| is_in_every_release(file))
+        .all(|file| is_asked(observed.stock, file) == Some(false));
+    files.retain(|file| !(is_load && is_shadowed) || file.key == "cudnn" || is_in_every_release(file));
+    files
+}
+
+/// The one that does not belong, and the one that shows it, if `file` differs from an earlier one.
+fn mixed_pair<'a>(
+    stock: &Stock,
+    earlier: &[&'a MappedFile],
+    file: &'a MappedFile,
+) -> Option<(&'a MappedFile, &'a MappedFile)> {
+    // Two majors in one process are two libraries, and two copies of one part are a matter of shadowing.
+    let is_kin = |other: &MappedFile| {
+        other.key != file.key && major(other).zip(major(file)).is_none_or(|(a, b)| a == b)
+    };
+    let other = earlier.iter().copied().find(|other| is_kin(other) && differ(stock, other, file))?;
+    let other_is_odd = is_asked(stock, other) == Some(false) && is_asked(stock, file) == Some(true);
+    Some(if other_is_odd { (other, file) } else { (file, other) })
+}
+
+/// A file may be the same in several releases, as the front library of 8.9.6 and 8.9.7 is.
+fn differ(stock: &Stock, a: &MappedFile, b: &MappedFile) -> bool {
+    let both_packaged = [a, b].iter().all(|file| stock.packaged_release(file).is_some());
+    let releases = |file: &MappedFile| -> Vec<Version> {
+        let packaged = stock.copies(file).filter_map(|copy| copy.release.as_ref());
+        packaged
+            .chain(file.release.as_ref().filter(|_| !both_packaged))
+            .map(|release| release.truncated(3))
+            .collect()
+    };
+    let (of_a, of_b) = (releases(a), releases(b));
+    if !of_a.is_empty() && !of_b.is_empty() {
+        return !of_a.iter().any(|release| of_b.contains(release));
+    }
+    let came_together = stock.copies(a).any(|copy| stock.copies(b).any(|other| other.axis == copy.axis));
+    !came_together && is_asked(stock, a).zip(is_asked(stock, b)).is_some_and(|(a, b)| a != b)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Ending, StockFile, v};
+
+    /// Each file's content is named after the release that it is from; the front library is common to both.
+    fn causes(contents: [&str; 3]) -> Vec<Cause> {
+        let keys = ["cudnn", "cudnn_ops_infer", "cudnn_ops_train"];
+        let content = |key: &str, release: &str| {
+            if key == "cudnn" { "common".to_owned() } else { format!("{key} {release}") }
+        };
+        let package = |(axis, release): (&'static str, &str)| {
+            keys.map(|key| StockFile {
+                key: key.into(),
+                path: String::new(),
+                sha256: content(key, release),
+                release: Some(v(release)),
+                axis,
+            })
+        };
+        let stock =
+            Stock { files: [("cudnn", "8.9.7"), ("stray", "8.9.6")].into_iter().flat_map(package).collect() };
+        let mapped = keys.iter().zip(contents).map(|(key, release)| MappedFile {
+            path: format!("/lib{key}.so.8"),
+            key: (*key).into(),
+            sha256: Some(content(key, release)),
+            release: None,
+        });
+        let reports = [CheckReport {
+            mapped: mapped.collect(),
+            ..CheckReport::new("it", CheckKind::Load, Ending::Exited(0))
+        }];
+        let observed = Observed {
+            reports: &reports,
+            cut_short: None,
+            stock: &stock,
+            gpu: None,
+            driver_mode: None,
+            framework: None,
+            build: None,
+        };
+        let mut causes: Vec<Cause> =
+            findings(&observed, &reports[0]).iter().map(|finding| finding.cause).collect();
+        causes.dedup();
+        causes
+    }
+
+    #[test]
+    fn a_file_that_two_releases_share_belongs_to_both() {
+        assert_eq!(causes(["8.9.6", "8.9.7", "8.9.7"]), []);
+        assert_eq!(causes(["8.9.6", "8.9.6", "8.9.6"]), [Cause::LibraryShadowed]);
+        assert_eq!(causes(["8.9.7", "8.9.7", "8.9.6"]), [Cause::CudnnSublibraryMismatch]);
+        assert_eq!(causes(["8.9.7", "8.9.6", "8.9.7"]), [Cause::CudnnSublibraryMismatch]);
+    }
 }

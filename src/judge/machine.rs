@@ -32,6 +32,17 @@ pub fn is_driver_refusal(text: &str) -> bool {
     DRIVER_REFUSALS.iter().any(|sign| text.contains(sign))
 }
 
+/// In the words of the CUDA runtime, which frameworks pass on, and of PyTorch.
+pub fn says_no_device(text: &str) -> bool {
+    [
+        "no CUDA-capable device",
+        "No CUDA GPUs are available",
+        "CUDA-capable device(s) is/are busy or unavailable",
+    ]
+    .iter()
+    .any(|sign| text.contains(sign))
+}
+
 fn statuses(report: &CheckReport) -> impl Iterator<Item = &Status> {
     report
         .faults()
@@ -79,6 +90,8 @@ pub fn fault(observed: &Observed, report: &CheckReport, check: &CheckResult) -> 
         && (is_driver_refusal(ending) || refused_supplied_driver(std::slice::from_ref(report)).is_some())
     {
         Some(format!("This machine refused the user-mode driver that the cell was given: {reason}."))
+    } else if observed.gpu.is_some() && report.kind == CheckKind::Framework && says_no_device(ending) {
+        Some(format!("The cell's GPU is missing or unusable: {reason}."))
     } else {
         statuses(report).find(is_lost).map(|status| {
             format!("The cell's GPU is missing or unusable: {} returned {}.", status.function, status.name)

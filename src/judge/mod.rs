@@ -34,7 +34,7 @@ pub struct Observed<'a> {
 /// Fills in everything of `result` that follows from the evidence.
 pub fn judge(observed: &Observed, result: &mut CellResult) {
     let reports = || observed.reports.iter().filter(|report| report.kind != CheckKind::WarmUp);
-    result.loaded = loaded::libraries(observed);
+    result.loaded = loaded::libraries(observed, &result.resolved);
     let mut findings = Vec::new();
     // What the files show comes first, since it explains the symptoms and names them best.
     for report in reports() {

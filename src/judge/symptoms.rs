@@ -1,6 +1,6 @@
 //! The cause of a failed check, from the statuses that it got and the last of what it printed.
 
-use super::files::{MIXED_CUDNN_FIX, file_name, label};
+use super::files::{MIXED_CUDNN_FIX, file_name, loaded_line};
 use super::loaded::LoadedLibraries;
 use super::{Observed, checks, machine};
 use crate::model::{
@@ -178,10 +178,10 @@ fn words(
     let fix = match cause {
         Cause::CudnnSublibraryMismatch => {
             let files: Vec<_> = report.mapped.iter().filter(|file| file.is_cudnn()).collect();
-            evidence.extend(files.iter().map(|file| format!("loaded {}", label(observed.stock, file, &file.path))));
+            evidence.extend(files.iter().map(|file| loaded_line(observed.stock, file)));
             let part = files.iter().find(|file| file.key.replacen('_', "-", 1) == *name).or(files.last());
             let summary = files.first().zip(part).filter(|(front, part)| front != part).map(|(front, part)| {
-                format!("cuDNN is mixed: {} does not fit {} or another of its parts.", file_name(part), file_name(front))
+                format!("cuDNN is mixed: {} does not fit {} or another of its parts.", file_name(&part.path), file_name(&front.path))
             });
             return (summary.unwrap_or(plain), MIXED_CUDNN_FIX.into());
         }
@@ -204,6 +204,9 @@ fn words(
         Cause::CpuFallback => format!("Have `{name}` put its work on the GPU, and look in its log for why it did not."),
         Cause::WrongResult => "Do not use this combination on this GPU. If another GPU of the model gives the right result, test this one's memory.".into(),
         Cause::OutOfMemory => "Use a GPU with more memory, or a smaller workload.".into(),
+        Cause::Undetermined if observed.gpu.is_none() && machine::says_no_device(&report.output) => {
+            format!("`{name}` needs a GPU. Give it `gpu: true`, so that it is skipped where there is none.")
+        }
         Cause::LibraryShadowed | Cause::TensorrtMismatch | Cause::Undetermined => format!("Read the log of `{name}`, and compare it with a cell in which it passes."),
     };
     (plain, fix)

@@ -31,10 +31,14 @@ impl Stock {
         self.asked(&mapped.key).find(|file| mapped.sha256.as_ref() == Some(&file.sha256))
     }
 
-    /// The release of the package that has a file of this content.
-    pub fn packaged_release(&self, mapped: &MappedFile) -> Option<&Version> {
-        let mut copies = self.files.iter().filter(|file| mapped.sha256.as_ref() == Some(&file.sha256));
-        copies.find_map(|file| file.release.as_ref())
+    /// Every file, asked for or stray, that has the content of `mapped`.
+    pub fn copies<'a>(&'a self, mapped: &'a MappedFile) -> impl Iterator<Item = &'a StockFile> {
+        self.files.iter().filter(|file| mapped.sha256.as_ref() == Some(&file.sha256))
+    }
+
+    /// The release of a package that has a file of this content.
+    pub fn packaged_release<'a>(&'a self, mapped: &'a MappedFile) -> Option<&'a Version> {
+        self.copies(mapped).find_map(|file| file.release.as_ref())
     }
 
     /// By content if a package has it, or else by its name.

@@ -52,7 +52,6 @@ pub struct FrameworkBuild {
     pub build: String,
     pub cuda: Version,
     pub cudnn: Version,
-    pub oldest_python: Option<Version>,
     pub newest_python: Option<Version>,
     pub source: String,
 }

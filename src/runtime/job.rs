@@ -57,6 +57,8 @@ impl Job {
                 // Layers are read-only, and the cell's later checks should not compile them again.
                 ("PYTHONPYCACHEPREFIX", text(&home.join(".pycache"))),
             ]);
+            // Old frameworks raise on a driver without a device, unless they are told that there is none.
+            env.extend(self.gpu.is_none().then(|| ("CUDA_VISIBLE_DEVICES", String::new())));
             env.extend(PASSED_ON.into_iter().filter_map(|name| Some((name, std::env::var(name).ok()?))));
         }
         // What the matrix sets comes later, and wins.

@@ -1,0 +1,139 @@
+//! What only a container runtime does. Every test needs an engine and the base image's packages.
+
+mod support;
+
+use std::process::Command;
+
+use support::server::Server;
+use support::{Project, eventually, layer, standin};
+
+fn in_docker(matrix: &str) -> Project {
+    Project::online(matrix, "docker")
+}
+
+fn containers_of(cell: &str) -> usize {
+    let listed = Command::new("docker")
+        .args(["ps", "--all", "--quiet", "--filter", &format!("label=knowngood.cell={cell}")])
+        .output()
+        .unwrap();
+    assert!(listed.status.success());
+    String::from_utf8_lossy(&listed.stdout).lines().count()
+}
+
+#[test]
+#[ignore = "needs Docker and conda-forge"]
+fn a_cell_is_confined() {
+    let project = in_docker(
+        r#"
+vars: { confined: 1 }
+workloads:
+  - { name: not-root, run: 'test $(id -u) != 0' }
+  - { name: no-capabilities, run: 'grep -E "^CapBnd:\s+0+$" /proc/self/status; grep -E "^NoNewPrivs:\s+1" /proc/self/status' }
+  - { name: no-network, run: 'test "$(grep -c . /proc/net/route)" -le 1; test ! -e /sys/class/net/eth0' }
+  - { name: read-only, run: 'for at in / /project /opt/cell /opt/knowngood; do grep -E "^\S+ $at \S+ ro[, ]" /proc/mounts; done' }
+  - { name: runs-what-it-builds, run: 'for at in /tmp $HOME $KNOWNGOOD_WORK; do cp /usr/bin/true $at; $at/true; done' }
+"#,
+    );
+    project.run(&[]).exits(0).cell("").is("loads");
+    assert_eq!(containers_of("confined=1"), 0);
+}
+
+#[test]
+#[ignore = "needs Docker and conda-forge"]
+fn our_own_limits_are_errors() {
+    let project = in_docker(
+        "vars: { greed: [memory, processes] }\nlimits: { memory: 200MiB, processes: 40 }\nworkloads:\n\
+         - { name: it, run: 'head -c 900000000 /dev/zero | tail', where: { greed: memory } }\n\
+         - { name: it, run: [./forks], where: { greed: processes } }",
+    );
+    let source = "#include <unistd.h>\nint main(void) { for (int n = 0; n < 100; n++) { int p = fork(); if (p < 0) return 1; if (!p) pause(); } }";
+    project.compile("forks", source, &[]);
+    let ran = project.run(&[]).exits(3);
+    ran.cell("greed=memory").is("error").says("limits.memory");
+    ran.cell("greed=processes").is("error").says("limits.processes");
+}
+
+#[test]
+#[ignore = "needs Docker and conda-forge"]
+fn a_killed_run_leaves_no_container() {
+    let project = in_docker("vars: { killed: 1 }\nworkloads: [{ name: it, run: [sleep, '777.125'] }]");
+    let mut run = project.run_command(&[]).spawn().unwrap();
+    eventually("the cell began", || support::is_running("777.125"));
+    assert_eq!(containers_of("killed=1"), 1);
+    run.kill().unwrap();
+    run.wait().unwrap();
+    eventually("the engine removed the container", || containers_of("killed=1") == 0);
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn os_takes_a_dockerfile_or_an_image_and_a_missing_one_is_an_error() {
+    let registry = Server::start();
+    let project = in_docker(&format!(
+        "axes: {{ os: [images/bare, images/broken, images/absent, '{}/absent:1'] }}\n\
+         workloads: [{{ name: it, run: [hello], expect_output: from the image }}]",
+        registry.host
+    ));
+    project.write(
+        "images/bare/Dockerfile",
+        "FROM scratch\nCOPY hello /tools/\nENV PATH=/tools WORDS=\"from the image\"\n",
+    );
+    project.compile(
+        "images/bare/hello",
+        "#include <stdio.h>\n#include <stdlib.h>\nint main(void) { puts(getenv(\"WORDS\")); }",
+        &["-static"],
+    );
+    project.write("images/broken/Dockerfile", "FROM scratch\nCOPY missing-file /\n");
+    let ran = project.run(&[]).exits(3);
+    ran.cell("os=images/bare").is("loads");
+    ran.cell("os=images/broken").is("error").says("missing-file");
+    ran.cell("os=images/absent").is("error").says("no Dockerfile");
+    ran.cell(&format!("os={}/absent:1", registry.host)).is("error").says("Cannot pull");
+
+    let name = "knowngood-test:bare";
+    assert!(
+        Command::new("docker")
+            .args(["build", "--quiet", "--tag", name])
+            .arg(project.path("images/bare"))
+            .env("DOCKER_BUILDKIT", "0")
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    project
+        .write("matrix.yaml", format!("axes: {{ os: '{name}' }}\nworkloads: [{{ name: it, run: [hello] }}]"));
+    project.run(&["--offline"]).exits(0).cell("").is("loads");
+}
+
+#[test]
+#[ignore = "needs Docker and conda-forge"]
+fn a_gpu_that_does_not_reach_the_container_fails_the_canary_and_no_stack() {
+    let stack = standin::Stack::current();
+    let project = in_docker(&format!("axes: {{ cuda: [{}] }}", layer("c", &stack.cuda)));
+    let project = project.env("LD_LIBRARY_PATH", stack.driver).env("CUDA_VISIBLE_DEVICES", "0");
+    project.run(&[]).exits(3).cell("").is("error").says("failed its canary");
+}
+
+#[test]
+#[ignore = "needs Docker and conda-forge"]
+fn a_stray_in_the_system_folder_matters_only_to_a_program_that_looks_there() {
+    let stack = standin::Stack::current();
+    let (driver, cudnn) = (layer("d", &stack.driver), layer("n", &stack.cudnn));
+    let stray = standin::cudnn("8.9.7", "13.0");
+    let project = in_docker(&format!(
+        "axes: {{ driver: [{driver}], cuda: none, cudnn: [{cudnn}], stray: [{{ name: old, path: '{}', at: /usr/local/cuda/lib64 }}] }}\n\
+         vars: {{ opens: [libcudnn.so, /usr/local/cuda/lib64/libcudnn.so] }}\nworkloads: [{{ name: app, run: [./app, '{{opens}}'] }}]",
+        stray.display()
+    ));
+    project.compile(
+        "app",
+        "#include <dlfcn.h>\nint main(int count, char **words) { return !dlopen(words[1], RTLD_LAZY); }",
+        &["-ldl"],
+    );
+    let ran = project.run(&[]).exits(1);
+    ran.cell("opens=libcudnn.so").is("loads");
+    ran.cell("opens=/usr/local/cuda/lib64/libcudnn.so")
+        .is("library-shadowed")
+        .says("/usr/local/cuda/lib64/libcudnn.so.8.9.7");
+}
