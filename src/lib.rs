@@ -10,6 +10,7 @@ mod judge;
 mod layers;
 mod matrix;
 mod model;
+mod once;
 mod probe;
 mod publish;
 mod rules;

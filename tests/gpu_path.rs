@@ -38,6 +38,43 @@ fn a_sound_stack_works_and_is_timed() {
 }
 
 #[test]
+fn a_timing_is_set_against_the_folders_earlier_runs() {
+    let project = on_gpu("");
+    let axes = project.read("matrix.yaml");
+    let timing = |microseconds: u32| {
+        project.write(
+            "matrix.yaml",
+            format!("{axes}workloads: [memcpy]\nenv: {{ STANDIN_CALL_US: '{microseconds}' }}"),
+        );
+        project.run(&[]).exits(0).cell("").check("memcpy")["timings"][0].clone()
+    };
+    assert!(timing(100).get("comparison").is_none());
+    assert_eq!(timing(100)["comparison"]["change"], "same");
+    let slowed = timing(130);
+    assert_eq!(
+        (slowed["comparison"]["change"].as_str(), slowed["earlier"].as_array().unwrap().len()),
+        (Some("slower"), 2)
+    );
+    assert!(project.read("reports/index.html").contains("slower (×1.3)"));
+}
+
+#[test]
+fn another_driver_than_the_hosts_is_never_passed_off_as_the_hosts() {
+    let newer = standin::driver("590.48.01", "13.1");
+    let project = on_gpu(&format!(
+        "  stray: [{{ name: compat, path: '{}', at: library-path }}]\nworkloads: [memcpy]",
+        newer.display()
+    ));
+    project
+        .run(&QUICK)
+        .exits(1)
+        .cell("")
+        .is("library-shadowed")
+        .says("libcuda.so.590.48.01")
+        .says("580.65.06");
+}
+
+#[test]
 fn each_fault_gets_its_verdict() {
     let cases = [
         ("cudnnPoolingBackward:scale", "wrong-result", "failed", "dx["),
@@ -187,7 +224,7 @@ fn a_broken_driver_on_the_runner_is_an_error_and_never_a_quiet_loads() {
 fn a_library_older_than_the_card_is_warmed_up_within_its_own_limit() {
     let stack = standin::Stack::current();
     let project = |rest: &str| {
-        let old = layer("8.4.1", &standin::cudnn("8.4.1", "13.0"));
+        let old = layer("old", &standin::cudnn("8.4.1", "13.0"));
         let matrix = format!(
             "include: [{{ cuda: {}, cudnn: {old} }}]\nworkloads: [pool-backward]\n{rest}",
             layer("c", &stack.cuda)

@@ -149,6 +149,7 @@ fn wheel(version: &str, requirement: &str) -> Vec<u8> {
                 "Metadata-Version: 2.1\nName: greeter\nVersion: {version}\nRequires-Dist: {requirement}\n"
             ),
         ),
+        (format!("greeter-{version}.dist-info/RECORD"), String::new()),
         (format!("greeter-{version}.dist-info/WHEEL"), "Wheel-Version: 1.0\nTag: py3-none-any\n".into()),
         (
             format!("greeter-{version}.dist-info/entry_points.txt"),

@@ -18,11 +18,11 @@ pub async fn fetch(arguments: Fetch) -> Result<Exit, Failure> {
     let chosen = Chosen::read(&arguments.selection, &observer)?;
     let work = async {
         let workspace = chosen.resolve(&arguments.sources, arguments.update, &observer).await?;
-        let shared = Default::default();
+        let images = Default::default();
         let fetched = workspace
             .plans
             .iter()
-            .map(|plan| schedule::fetch(plan, &workspace.fetcher, workspace.runtime.as_ref(), &shared));
+            .map(|plan| schedule::fetch(plan, &workspace.fetcher, workspace.runtime.as_ref(), &images));
         let outcomes: Vec<_> = futures::stream::iter(fetched)
             .buffered(CELLS_AT_ONCE)
             .map(|outcome| outcome.map(drop))

@@ -71,7 +71,8 @@ pub async fn run(arguments: Run) -> Result<Exit, Failure> {
         benches,
         observer: Arc::clone(&observer),
         cancel: cancel.clone(),
-        shared: Default::default(),
+        images: Default::default(),
+        canaries: Default::default(),
     };
     let jobs = arguments.jobs.or(std::thread::available_parallelism().ok()).map_or(1, Into::into);
     observer(Progress::Planned { cells: workspace.plans.len() });

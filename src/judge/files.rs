@@ -2,7 +2,7 @@
 
 use super::Observed;
 use crate::model::{
-    Cause, CheckKind, CheckReport, Finding, LibraryName, MappedFile, Stock, Version, cudnn_parts,
+    Cause, CheckKind, CheckReport, Finding, Library, LibraryName, MappedFile, Stock, Version, cudnn_parts,
 };
 
 pub const MIXED_CUDNN_FIX: &str = "Remove every libcudnn* file from those folders and install one cuDNN release whole. Keep other copies off LD_LIBRARY_PATH.";
@@ -50,6 +50,18 @@ pub fn findings(observed: &Observed, report: &CheckReport) -> Vec<Finding> {
             "Remove the copy in {folder}, or have the program search the wanted copy's folder before that one."
         );
         findings.push(finding(Cause::LibraryShadowed, summary, evidence, &fix));
+    }
+    // The host's driver is in no layer, so it is told by its version.
+    let drivers = report.mapped.iter().filter(|file| file.key == Library::Driver.key());
+    for (file, host) in drivers.filter_map(|file| {
+        Some((
+            file,
+            observed.host_driver.filter(|host| file.release.as_ref().is_some_and(|own| own != *host))?,
+        ))
+    }) {
+        let summary = format!("{} was loaded instead of the runner's driver {host}.", file.path);
+        let fix = "Remove that copy, such as an image's /usr/local/cuda/compat, or ask for its version on the `driver` axis.";
+        findings.push(finding(Cause::LibraryShadowed, summary, vec![loaded_line(stock, file)], fix));
     }
     findings
 }
@@ -176,6 +188,7 @@ mod tests {
             stock: &stock,
             gpu: None,
             driver_mode: None,
+            host_driver: None,
             framework: None,
             build: None,
         };

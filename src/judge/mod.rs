@@ -13,7 +13,7 @@ pub use machine::{canary_fault, refused_supplied_driver};
 
 use crate::model::{
     Cause, CellResult, CheckKind, CheckReport, CheckResult, CheckStatus, DriverMode, Ending, Fact, Finding,
-    Gpu, Obstacle, Stock, Verdict,
+    Gpu, Obstacle, Stock, Verdict, Version,
 };
 use crate::rules::{Framework, FrameworkBuild};
 use crate::text;
@@ -26,6 +26,8 @@ pub struct Observed<'a> {
     pub stock: &'a Stock,
     pub gpu: Option<&'a Gpu>,
     pub driver_mode: Option<DriverMode>,
+    /// The runner's driver, where the cell is meant to use that one.
+    pub host_driver: Option<&'a Version>,
     pub framework: Option<&'a Framework>,
     /// The vendor's word on the build, for a framework that does not give its own.
     pub build: Option<&'a FrameworkBuild>,

@@ -55,6 +55,8 @@ const SIGNS: [(Cause, &[&str]); 9] = [
             "no kernel image is available",
             "InvalidDeviceFunction",
             "invalid device function",
+            // The only option that the probe gives NVRTC is the architecture.
+            "NVRTC_ERROR_INVALID_OPTION",
         ],
     ),
     (

@@ -1,8 +1,7 @@
 //! Brings each package into the cache once, however many cells and runs want it.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use futures::future::try_join_all;
 use tokio::sync::{OnceCell, Semaphore};
@@ -17,11 +16,10 @@ use super::pypi::Uv;
 use super::tree::Tree;
 use super::{blocking, conda, mirrors, own_files, unpack};
 use crate::model::{Observer, Obstacle, Progress, Version};
+use crate::once::{Once, OncePerKey};
 
 /// Few, so that the first cells' layers arrive early.
 const DOWNLOADS_AT_ONCE: usize = 3;
-
-type Once<T> = OnceCell<Result<T, Obstacle>>;
 
 pub struct Fetcher {
     pub cache: Arc<Cache>,
@@ -29,8 +27,8 @@ pub struct Fetcher {
     network: Network,
     observer: Observer,
     downloads: Semaphore,
-    layers: Mutex<HashMap<String, Arc<Once<Arc<Layer>>>>>,
-    failed_requests: Mutex<HashMap<String, Obstacle>>,
+    layers: OncePerKey<Arc<Layer>>,
+    pins: OncePerKey<Pin>,
     conda: Once<conda::Index>,
     uv: Once<Uv>,
 }
@@ -43,8 +41,8 @@ impl Fetcher {
             network: Network::new(offline),
             observer,
             downloads: Semaphore::new(DOWNLOADS_AT_ONCE),
-            layers: Mutex::default(),
-            failed_requests: Mutex::default(),
+            layers: OncePerKey::default(),
+            pins: OncePerKey::default(),
             conda: OnceCell::new(),
             uv: OnceCell::new(),
         }
@@ -53,23 +51,19 @@ impl Fetcher {
     /// What the lock says, or else the indexes.
     pub(super) async fn pin(&self, request: &Request) -> Result<Pin, Obstacle> {
         let key = request.to_string();
-        let failures = || self.failed_requests.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(obstacle) = failures().get(&key) {
-            return Err(obstacle.clone());
-        }
-        let pin = match self.lock.get(&key)? {
-            Some(pin) => pin,
-            None => {
-                self.network.permit(&format!("`{key}`, which is not in the lock"))?;
-                let pin = match Box::pin(catalogue::look_up(self, request)).await {
-                    Ok(pin) => pin,
-                    Err(Obstacle::Unavailable(why)) => Pin { unavailable: Some(why), ..Pin::default() },
-                    Err(obstacle) => return Err(failures().entry(key).or_insert(obstacle).clone()),
-                };
-                self.lock.add(key, pin.clone());
-                pin
+        let find = async {
+            if let Some(pin) = self.lock.get(&key)? {
+                return Ok(pin);
             }
+            self.network.permit(&format!("`{key}`, which is not in the lock"))?;
+            let pin = match Box::pin(catalogue::look_up(self, request)).await {
+                Err(Obstacle::Unavailable(why)) => Pin { unavailable: Some(why), ..Pin::default() },
+                other => other?,
+            };
+            self.lock.add(key.clone(), pin.clone());
+            Ok(pin)
         };
+        let pin = self.pins.get(key.clone(), find).await?;
         pin.unavailable.clone().map_or(Ok(pin), |why| Err(Obstacle::Unavailable(why)))
     }
 
@@ -132,10 +126,7 @@ impl Fetcher {
         key: &str,
         make: impl Future<Output = Result<Layer, Obstacle>>,
     ) -> Result<Arc<Layer>, Obstacle> {
-        let slot = Arc::clone(
-            self.layers.lock().unwrap_or_else(PoisonError::into_inner).entry(key.to_owned()).or_default(),
-        );
-        slot.get_or_init(|| async { make.await.map(Arc::new) }).await.clone()
+        self.layers.get(key.to_owned(), async { make.await.map(Arc::new) }).await
     }
 
     async fn cached(&self, digest: &str) -> Result<Option<Layer>, Obstacle> {

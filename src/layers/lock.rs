@@ -64,8 +64,7 @@ impl Lock {
     }
 
     pub(super) fn get(&self, request: &str) -> Result<Option<Pin>, Obstacle> {
-        let added = self.added.lock().unwrap_or_else(PoisonError::into_inner).get(request).cloned();
-        match added.or_else(|| self.stored.get(request).filter(|_| self.mode != LockMode::Update).cloned()) {
+        match self.stored.get(request).filter(|_| self.mode != LockMode::Update).cloned() {
             None if self.mode == LockMode::Frozen => Err(Obstacle::Input(format!(
                 "{} has no entry for `{request}`, and --locked forbids adding one. Run `knowngood fetch` and commit the file.",
                 self.path.as_deref().unwrap_or(Path::new("The lock")).display()

@@ -190,6 +190,9 @@ fn obstacle(stderr: &str) -> Obstacle {
         _ if message.contains("Couldn't parse requirement") => {
             Obstacle::Input(format!("One of the matrix's `packages` is no requirement: {message}"))
         }
+        _ if message.contains(" @ file://") => {
+            Obstacle::Input(format!("A wheel in the matrix's `packages` is not valid: {message}"))
+        }
         _ => Obstacle::Machine(format!("Cannot query the Python index: {message}")),
     }
 }

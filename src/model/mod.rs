@@ -31,7 +31,7 @@ pub use record::{
 };
 pub use selector::{Expectation, Selector};
 pub use stock::{Stock, StockFile};
-pub use timing::{Timing, median};
+pub use timing::{Change, Comparison, Timing, median};
 pub use verdict::{Cause, CheckStatus, Verdict};
 pub use version::Version;
 #[cfg(test)]

@@ -10,6 +10,7 @@ pub struct Timing {
     pub median_us: f64,
     /// A 95% confidence interval of the median.
     pub interval_us: [f64; 2],
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub samples_us: Vec<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gb_per_s: Option<f64>,
@@ -21,6 +22,27 @@ pub struct Timing {
     /// Why the GPU held its clock down, if it did.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub throttled: Vec<String>,
+    /// This bench in the earlier results of the same key, oldest first and without their samples.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier: Vec<Timing>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comparison: Option<Comparison>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Change {
+    Slower,
+    Faster,
+    Same,
+    CannotTell,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Comparison {
+    pub change: Change,
+    /// The new time over the earlier one: 1.2 is 20% slower.
+    pub ratio: f64,
 }
 
 impl Timing {
@@ -46,6 +68,8 @@ impl Timing {
             tflop_per_s,
             sm_clock_mhz,
             throttled,
+            earlier: Vec::new(),
+            comparison: None,
         })
     }
 }

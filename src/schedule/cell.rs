@@ -1,12 +1,10 @@
 //! One cell's way from its recipe to its result.
 
-use std::collections::HashMap;
 use std::path::{Component, Path};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::Timestamp;
-use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 use super::Next;
@@ -17,9 +15,10 @@ use crate::judge::{self, Observed};
 use crate::layers::{Blueprint, Fetcher, Image, SYSTEM_STRAY_FOLDER, blocking};
 use crate::matrix::{Settings, template};
 use crate::model::{
-    AXES, CellResult, CheckKind, CheckReport, Coordinates, DriverMode, Gpu, Library, Observer, Obstacle,
-    Progress, Version,
+    AXES, CellResult, CheckKind, CheckReport, Coordinates, DriverMode, Gpu, Library, LibraryName, Observer,
+    Obstacle, Progress, Version,
 };
+use crate::once::OncePerKey;
 use crate::probe::{Action, Spec, Step};
 use crate::runtime::{Evidence, ImageSource, Job, Runtime};
 use crate::{digest, rules};
@@ -33,12 +32,9 @@ pub struct Runner<'a> {
     pub benches: bool,
     pub observer: Observer,
     pub cancel: CancellationToken,
-    pub shared: Shared,
+    pub images: OncePerKey<String>,
+    pub canaries: OncePerKey<()>,
 }
-
-/// Work that many cells wait for and that is done once: images, and canaries.
-#[derive(Default)]
-pub struct Shared(Mutex<HashMap<String, Arc<OnceCell<Result<String, Obstacle>>>>>);
 
 pub struct Outcome {
     pub result: CellResult,
@@ -52,23 +48,12 @@ pub struct Ready {
     pub placement: Placement,
 }
 
-impl Shared {
-    async fn once(
-        &self,
-        key: String,
-        work: impl Future<Output = Result<String, Obstacle>>,
-    ) -> Result<String, Obstacle> {
-        let slot = Arc::clone(self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default());
-        slot.get_or_init(|| work).await.clone()
-    }
-}
-
 /// Brings a cell's layers into the cache and its image into the engine.
 pub async fn fetch(
     plan: &Planned,
     fetcher: &Fetcher,
     runtime: &dyn Runtime,
-    shared: &Shared,
+    images: &OncePerKey<String>,
 ) -> Result<(Blueprint, Option<String>), Obstacle> {
     plan.obstacle.clone().map_or(Ok(()), Err)?;
     let (blueprint, base) = fetcher.provide(&plan.recipe).await?;
@@ -79,7 +64,7 @@ pub async fn fetch(
         (_, Some(files)) => ImageSource::Base { name: os.clone(), files },
         (_, None) => return Ok((blueprint, None)),
     };
-    let image = shared.once(format!("image {os}"), runtime.prepare(&source)).await?;
+    let image = images.get(os, runtime.prepare(&source)).await?;
     Ok((blueprint, Some(image)))
 }
 
@@ -91,7 +76,7 @@ impl Runner<'_> {
     pub(super) async fn prepare(&self, plan: &Planned) -> Result<Box<Ready>, Obstacle> {
         plan.obstacle.clone().map_or(Ok(()), Err)?;
         let prepare = async {
-            let (blueprint, image) = fetch(plan, self.fetcher, self.runtime, &self.shared).await?;
+            let (blueprint, image) = fetch(plan, self.fetcher, self.runtime, &self.images).await?;
             let placement = placement::place(&plan.cell, self.runtime.hardware(), blueprint.driver.as_ref())?;
             Ok(Box::new(Ready { blueprint: Arc::new(blueprint), image, placement }))
         };
@@ -158,6 +143,7 @@ impl Runner<'_> {
             stock: &ready.blueprint.stock,
             gpu,
             driver_mode: mode,
+            host_driver: driver.filter(|_| ready.blueprint.driver.is_none()),
             framework: cell.framework().and_then(|pick| rules::framework(&pick.name)),
             build: plan.recipe.build,
         };
@@ -177,8 +163,8 @@ impl Runner<'_> {
         if self.cancel.is_cancelled() {
             return Err(interrupted());
         }
-        let key = format!("canary {:?} {:?}", ready.image, gpu.map(|gpu| &gpu.uuid));
-        self.shared.once(key, self.canary(ready, gpu)).await?;
+        let key = format!("{:?} {:?}", ready.image, gpu.map(|gpu| &gpu.uuid));
+        self.canaries.get(key, self.canary(ready, gpu)).await?;
         let mut values = plan.cell.axes();
         values.extend(result.resolved.clone());
         let spec = self.spec(plan, ready, gpu, &values)?;
@@ -214,12 +200,12 @@ impl Runner<'_> {
         let evidence = self.runtime.execute(&job, &on_check, &self.cancel).await;
         observer(Progress::Idle { cell: name });
         // What cannot be removed now, the next run sweeps up.
-        blocking(move || Ok(drop(scratch))).await?;
+        let _ = tokio::task::spawn_blocking(move || scratch.close()).await;
         Ok(evidence)
     }
 
     /// Runs a cell with no stack, so that a broken mount or GPU is the runner's fault and no stack's.
-    async fn canary(&self, ready: &Ready, gpu: Option<&Gpu>) -> Result<String, Obstacle> {
+    async fn canary(&self, ready: &Ready, gpu: Option<&Gpu>) -> Result<(), Obstacle> {
         let (blueprint, marker) = Blueprint::with_marker();
         let files = Step::load(
             "files",
@@ -235,7 +221,7 @@ impl Runner<'_> {
             Some(other) => return Err(other),
             None => judge::canary_fault(&evidence.reports, gpu),
         };
-        fault.map_or(Ok(String::new()), |why| {
+        fault.map_or(Ok(()), |why| {
             Err(Obstacle::Machine(format!("This runner failed its canary, so no stack is to blame: {why}")))
         })
     }
@@ -252,9 +238,14 @@ impl Runner<'_> {
         if gpu.is_some() && cell.has_stack() {
             libraries.entry(Library::Driver).or_insert(HOST_DRIVER.into());
         }
-        let version = |axis| values.get(axis).and_then(|text: &String| text.parse::<Version>().ok());
-        let is_cold = gpu
-            .is_some_and(|gpu| rules::may_need_ptx(version("cuda").as_ref(), version("cudnn").as_ref(), gpu));
+        // A user's own layer has a name instead of a version, but its files are numbered.
+        let version = |axis, library: Library| {
+            let numbered =
+                blueprint.stock.asked(library.key()).find_map(|file| LibraryName::of(&file.path)?.suffix);
+            values.get(axis).and_then(|text: &String| text.parse::<Version>().ok()).or(numbered)
+        };
+        let (cuda, cudnn) = (version("cuda", Library::Cudart), version("cudnn", Library::Cudnn));
+        let is_cold = gpu.is_some_and(|gpu| rules::may_need_ptx(cuda.as_ref(), cudnn.as_ref(), gpu));
         let equipment = Equipment {
             libraries: &libraries,
             cudnn_parts: &blueprint.cudnn_parts,

@@ -179,6 +179,7 @@ async fn run(
         stock: &target.stock,
         gpu,
         driver_mode: Some(DriverMode::Host),
+        host_driver: hardware.driver.as_ref(),
         framework: target.framework,
         build: None,
     };

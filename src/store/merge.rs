@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::timings;
 use crate::model::{Attempt, CellResult};
 
 #[derive(Default)]
@@ -19,8 +20,11 @@ impl Merged {
     }
 
     /// For one key, the newest decided result wins. `new` must be the newest.
-    pub fn add(&mut self, new: CellResult) {
+    pub fn add(&mut self, mut new: CellResult) {
         let own = self.by_id.entry(new.id.clone()).or_default();
+        if let Some(old) = own.iter().find(|old| old.key() == new.key()) {
+            timings::carry_history(old, &mut new);
+        }
         // A cell that never started has no driver or GPU, and so speaks for every key of its id.
         let is_keyless = |result: &CellResult| result.driver_mode.is_none() && !result.verdict.ran();
         let is_rival = |old: &CellResult| {

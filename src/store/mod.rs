@@ -3,7 +3,7 @@
 mod folder;
 mod log;
 mod merge;
-pub mod timings;
+mod timings;
 
 pub use folder::Folder;
 pub use log::transcript;

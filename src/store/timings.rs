@@ -3,12 +3,10 @@
 //! Runs differ from each other by more than their own samples suggest, so the unit of evidence is
 //! a run's median, on a logarithmic scale. `docs/workloads.md` states the rule.
 
-use serde::{Deserialize, Serialize};
-
-use crate::model::{Timing, median};
+use crate::model::{CellResult, Change, Comparison, Timing, median};
 
 /// How many earlier runs count.
-pub const HISTORY: usize = 10;
+const HISTORY: usize = 10;
 
 /// The spread between runs that is assumed, unless the known runs clearly show a wider one.
 const USUAL_SPREAD: f64 = 0.03;
@@ -21,25 +19,23 @@ const MATTERS: f64 = 1.15;
 /// Half of a 95% interval, in standard errors.
 const INTERVAL: f64 = 1.96;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Change {
-    Slower,
-    Faster,
-    Same,
-    CannotTell,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Comparison {
-    pub change: Change,
-    /// The new time over the earlier one: 1.2 is 20% slower.
-    pub ratio: f64,
+/// Sets each timing of `new` against the runs that `old`, the result which it replaces, knew of.
+pub fn carry_history(old: &CellResult, new: &mut CellResult) {
+    let known: Vec<&Timing> = old.workloads.iter().flat_map(|workload| &workload.timings).collect();
+    for timing in new.workloads.iter_mut().flat_map(|workload| &mut workload.timings) {
+        let Some(last) = known.iter().find(|last| last.name == timing.name) else { continue };
+        let summary =
+            Timing { samples_us: Vec::new(), earlier: Vec::new(), comparison: None, ..(*last).clone() };
+        let mut earlier: Vec<Timing> = last.earlier.iter().cloned().chain([summary]).collect();
+        earlier.drain(..earlier.len().saturating_sub(HISTORY));
+        timing.comparison = compare(&[timing], &earlier.iter().collect::<Vec<_>>());
+        timing.earlier = earlier;
+    }
 }
 
 /// Compares one or more runs of the new stack with earlier runs, given oldest first. `None` if
 /// either side has no usable timing.
-pub fn compare(new: &[&Timing], earlier: &[&Timing]) -> Option<Comparison> {
+fn compare(new: &[&Timing], earlier: &[&Timing]) -> Option<Comparison> {
     let (new, earlier) = (Side::of(new)?, Side::of(&earlier[earlier.len().saturating_sub(HISTORY)..])?);
     let difference = new.centre - earlier.centre;
     let spread = spread_between_runs([&new, &earlier]);

@@ -9,7 +9,9 @@ PADDING = ((0, 0), (0, 0), (1, 1), (1, 1))
 
 
 def describe() -> Description:
-    return Description(cupy.__version__, True, {"cudart": cuda_version(cupy.cuda.driver.get_build_version())}, {})
+    return Description(
+        cupy.__version__, True, {"cudart": cuda_version(cupy.cuda.driver.get_build_version())}, {}
+    )
 
 
 def select(gpu: bool) -> bool:

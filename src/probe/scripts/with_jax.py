@@ -29,7 +29,9 @@ def describe() -> Description:
         "cudart": cuda_version(versions.cuda_runtime_build_version()),
         "cudnn": cudnn_version(versions.cudnn_build_version()),
     }
-    return Description(jax.__version__, True, built_with, {"cudnn": cudnn_version(versions.cudnn_get_version())})
+    return Description(
+        jax.__version__, True, built_with, {"cudnn": cudnn_version(versions.cudnn_get_version())}
+    )
 
 
 def select(gpu: bool) -> bool:
