@@ -1,4 +1,4 @@
-"""The adapter for CuPy, which has no autograd: the passes are array operations that it compiles with NVRTC."""
+"""The adapter for CuPy. It has no autograd, so the passes are array operations, which NVRTC compiles."""
 
 from typing import Any, List
 
