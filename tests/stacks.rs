@@ -187,7 +187,7 @@ fn packages_and_a_users_own_wheels_are_installed() {
 
 #[test]
 #[ignore = "needs Docker and 2 GB of old packages"]
-fn old_stacks_load_and_paddle_2_1_takes_the_systems_cudnn() {
+fn slow_old_stacks_load_and_paddle_2_1_takes_the_systems_cudnn() {
     let ran = in_docker(
         "include:
   - { cuda: 9.2, cudnn: 7.6.5, os: glibc-2.17 }

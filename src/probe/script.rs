@@ -158,3 +158,34 @@ pub fn verify(operation: Operation, folder: &Path, facts: &mut Vec<Fact>) {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The faults found in the right outputs of batch norm, after `spoil` has had them.
+    fn faults_after(spoil: impl Fn(&mut Vec<Vec<String>>)) -> Vec<(String, String)> {
+        let (operation, folder) = (Operation::BatchnormBackward, tempfile::tempdir().unwrap());
+        let case = operation.cases().remove(0);
+        let texts =
+            |exact: &Exact| exact.tensor.values.iter().map(|value| (*value as f32).to_string()).collect();
+        let mut outputs = case.expected.iter().map(|(_, exact)| texts(exact)).collect();
+        spoil(&mut outputs);
+        fs::write(folder.path().join("outputs.json"), json!({ case.variant: outputs }).to_string()).unwrap();
+        let mut facts = vec![Fact::Closed { skipped: None }];
+        verify(operation, folder.path(), &mut facts);
+        let fault = |fact| match fact {
+            Fact::Fault { fault: Fault::WrongResult { mismatch } } => Some((mismatch.output, mismatch.got)),
+            _ => None,
+        };
+        facts.into_iter().filter_map(fault).collect()
+    }
+
+    #[test]
+    fn a_frameworks_wrong_or_missing_numbers_are_caught() {
+        assert_eq!(faults_after(|_| {}), []);
+        assert_eq!(faults_after(|outputs| outputs[1][9] = "7".into()), [("dx".into(), "7".into())]);
+        assert_eq!(faults_after(|outputs| outputs[2][0] = "nan".into()), [("dscale".into(), "NaN".into())]);
+        assert_eq!(faults_after(|outputs| outputs.truncate(3)), [("dbias".into(), "unwritten".into())]);
+    }
+}

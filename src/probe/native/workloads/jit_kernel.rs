@@ -8,10 +8,10 @@ use std::ptr::{null, null_mut};
 
 use rand::rngs::SmallRng;
 
-use crate::model::{Fact, Version};
+use crate::model::{Fact, Library, Version};
 use crate::probe::check::{Check, Stop};
 use crate::probe::native::ffi::nvrtc::*;
-use crate::probe::native::ffi::{Nvrtc, answer};
+use crate::probe::native::ffi::{Nvrtc, answer, loader};
 use crate::probe::native::reference::matrix::row_dots;
 use crate::probe::native::session::{Need, Session, in_variant, on_gpu};
 use crate::probe::native::tensor::{Element, Format, Tensor};
@@ -49,6 +49,7 @@ const FORMS: [(&str, Form); 2] = [("sass", Form::Sass), ("ptx", Form::Ptx)];
 
 pub fn run(check: &Check) -> Result<(), Stop> {
     let nvrtc = Nvrtc::open(check)?;
+    open_builtins_beside(check.library(Library::Nvrtc)?, &nvrtc.version()?);
     if !check.request.gpu {
         for (name, form) in FORMS {
             match compile_for_first(nvrtc, form, ARCHITECTURES) {
@@ -118,6 +119,14 @@ fn run_form(session: &Session, nvrtc: Nvrtc, form: Form, rng: &mut SmallRng) -> 
     };
     device.checked("cuLaunchKernel", launched)?;
     session.verify("dots", &dots, &row_dots(&host_a, &host_b), Arithmetic::Direct(Element::F32)).map(drop)
+}
+
+/// NVRTC asks for its other half by bare name, which a wheel's folder does not answer to. Frameworks open it first.
+fn open_builtins_beside(nvrtc: &str, version: &Version) {
+    if let Some((folder, _)) = nvrtc.rsplit_once('/') {
+        // Where it is not there, NVRTC's own search decides.
+        let _ = loader::open(&format!("{folder}/libnvrtc-builtins.so.{version}"));
+    }
 }
 
 /// The image for the first of `targets` that NVRTC knows, or its refusal of the last.
