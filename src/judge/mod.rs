@@ -113,7 +113,9 @@ fn notes(observed: &Observed, result: &CellResult) -> Vec<String> {
     }
     let unverified = result.loaded.iter().filter(|(key, file)| key.starts_with("cudnn_") && !file.verified);
     let unverified: Vec<&str> = unverified.map(|(key, _)| key.as_str()).collect();
-    if !unverified.is_empty() {
+    if !unverified.is_empty()
+        && result.findings.iter().all(|finding| finding.cause != Cause::CudnnSublibraryMismatch)
+    {
         notes.push(format!(
             "Unverified: {}. No version check and no known package shows their release.",
             unverified.join(", ")
