@@ -10,6 +10,7 @@ import argparse
 import json
 import statistics
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -17,8 +18,9 @@ import torch
 
 Call = Callable[[], object]
 
-WARM_UP_MS = 120
-SAMPLE_MS = 18
+WARM_UP_MS = 40
+SAMPLE_MS = 6
+REST = 2
 SAMPLES = 25
 ELEMENTS = {"f32": torch.float32, "f16": torch.float16}
 LAYOUTS = {"NCHW": torch.contiguous_format, "NHWC": torch.channels_last}
@@ -69,11 +71,13 @@ def milliseconds_a_call(call: Call, calls: int) -> float:
         call()
     end.record()
     torch.cuda.synchronize()
-    return float(start.elapsed_time(end)) / calls
+    milliseconds = float(start.elapsed_time(end))
+    time.sleep(REST * milliseconds / 1000)
+    return milliseconds / calls
 
 
 def median_us(call: Call) -> float:
-    """The probe's method: a warm-up, then the median of batches of calls between two events."""
+    """The probe's method: a warm-up, then the median of batches of calls between two events, with rests."""
     call()
     estimate = milliseconds_a_call(call, 10)
     estimate = milliseconds_a_call(call, 1 + int(WARM_UP_MS / estimate))

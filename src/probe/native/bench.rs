@@ -1,6 +1,6 @@
 //! Times kernels with criterion, on the GPU's own clock.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use criterion::{Criterion, SamplingMode};
 use cudarc::driver::result::event;
@@ -16,6 +16,9 @@ use crate::probe::check::Stop;
 const WARM_UP: Duration = Duration::from_millis(120);
 const MEASUREMENT: Duration = Duration::from_millis(450);
 const SAMPLES: usize = 25;
+/// The pause after a batch, in lengths of the batch. Without one, tensor cores drive the card into its
+/// power cap, and the time then says more about the card's temperature than about the library.
+const REST: u32 = 2;
 
 /// What one call has to do, whichever way a kernel does it.
 #[derive(Clone, Copy)]
@@ -72,12 +75,14 @@ impl Bench<'_> {
         let (start, end) = (Event::new(device)?, Event::new(device)?);
         let mut clocks = Clocks::of(&device.gpu);
         let batches = self.sample(|calls| {
+            let began = Instant::now();
             start.record()?;
             (0..calls).try_for_each(|_| launch())?;
             end.record()?;
             // Now, while the queue is still being worked off.
             clocks.read();
             device.synchronize()?;
+            std::thread::sleep(began.elapsed() * REST);
             end.since(&start)
         })?;
         let Some(mut timing) = Timing::from_samples(self.name.clone(), batches) else {
