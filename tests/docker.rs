@@ -137,3 +137,16 @@ fn a_stray_in_the_system_folder_matters_only_to_a_program_that_looks_there() {
         .is("library-shadowed")
         .says("/usr/local/cuda/lib64/libcudnn.so.8.9.7");
 }
+
+#[test]
+#[ignore = "needs Docker and conda-forge"]
+fn a_file_that_the_cells_user_may_not_read_is_an_error() {
+    let project = in_docker("vars: { a: 1 }\nworkloads: [{ name: it, run: [cat, private.txt] }]");
+    project.write("private.txt", "");
+    std::fs::set_permissions(
+        project.path("private.txt"),
+        std::os::unix::fs::PermissionsExt::from_mode(0o000),
+    )
+    .unwrap();
+    project.run(&[]).exits(3).cell("").is("error").says("may not read ./private.txt");
+}

@@ -266,3 +266,80 @@ fn here_tests_the_libraries_as_they_are() {
         .cell("")
         .is("wrong-result");
 }
+
+/// A copy of the stand-in's cuDNN with only sonames, as in a wheel.
+fn as_in_a_wheel(project: &Project, folder: &str) {
+    for file in std::fs::read_dir(standin::Stack::current().cudnn).unwrap().flatten() {
+        let name = file.file_name().into_string().unwrap();
+        if name.ends_with(".so.9") {
+            project.write(&format!("{folder}/{name}"), std::fs::read(file.path()).unwrap());
+        }
+    }
+}
+
+#[test]
+fn here_tests_a_damaged_or_mixed_cudnn_instead_of_passing_it_by() {
+    let stack = standin::Stack::current();
+    let damaged = |damage: &dyn Fn(&Project)| {
+        let project = Project::new("");
+        as_in_a_wheel(&project, "lib");
+        damage(&project);
+        let path =
+            format!("{}:{}:{}", project.path("lib").display(), stack.driver.display(), stack.cuda.display());
+        project
+            .env("LD_LIBRARY_PATH", path)
+            .env("CUDA_VISIBLE_DEVICES", "0")
+            .env("PATH", "/nonexistent")
+            .run(&["--here", "--no-benches"])
+            .exits(1)
+            .cell("")
+    };
+    damaged(&|project| project.write("lib/libcudnn.so.9", "")).is("library-missing").says("libcudnn.so.9");
+    let engines = "libcudnn_engines_precompiled.so.9";
+    let mixed = damaged(&|project| {
+        std::fs::remove_file(project.path(&format!("lib/{engines}"))).unwrap();
+        std::os::unix::fs::symlink(
+            standin::cudnn("9.12.0", "13.0").join(engines),
+            project.path(&format!("lib/{engines}")),
+        )
+        .unwrap();
+    });
+    mixed
+        .is("cudnn-sublibrary-mismatch")
+        .says(&format!("{engines}.12.0 is from another release than libcudnn.so.9 (9.14.0)"));
+}
+
+#[test]
+fn here_names_a_driver_that_the_kernel_refuses_and_a_python_that_does_not_start() {
+    let project = Project::new("")
+        .env("LD_LIBRARY_PATH", standin::Stack::current().library_path())
+        .env("CUDA_VISIBLE_DEVICES", "0");
+    project.compile("bin/python", "int main(void) { return 1; }", &[]);
+    let programs = project.path("bin");
+    let ran = project.env("PATH", programs).env("STANDIN_INIT_STATUS", "803").run(&["--here"]).exits(1);
+    ran.cell("here=machine").is("driver-library-mismatch").says("libcuda.so.580.65.06");
+    ran.cell("here=python").is("error").says("does not start");
+}
+
+#[test]
+fn a_command_that_loses_its_gpu_is_an_error_and_one_that_hides_its_library_does_not_work() {
+    let project = on_gpu(
+        r#"vars: { case: [busy, hides] }
+workloads:
+  - memcpy
+  - { name: it, where: { case: busy }, gpu: true, run: 'echo "CUDA-capable device(s) is/are busy or unavailable"; false' }
+  - { name: it, where: { case: hides }, run: 'cd $KNOWNGOOD_CELL; LD_PRELOAD=./lib/libcudart.so.13 /bin/true' }
+"#,
+    );
+    let ran = project.run(&QUICK).exits(3);
+    ran.cell("case=busy").is("error");
+    ran.cell("case=hides").is("loads").says("unknown which copy ./lib/libcudart.so.13 was");
+}
+
+#[test]
+fn a_cudnn_for_another_cuda_is_a_mismatch() {
+    let project = on_gpu("");
+    let (cuda, cudnn) = (layer("c", &standin::cuda("12.9.79")), layer("n", &standin::Stack::current().cudnn));
+    project.write("matrix.yaml", format!("include: [{{ cuda: {cuda}, cudnn: {cudnn} }}]\nworkloads: []"));
+    project.run(&[]).exits(1).cell("").is("cuda-version-mismatch").says("built for CUDA 13.0");
+}

@@ -217,3 +217,22 @@ fn a_users_own_path_must_exist_and_hold_its_library() {
     packed.write("cudnn.any", archive(&stack.cudnn));
     assert_eq!(packed.run(&[]).exits(0).cell("").text("resolved/cudnn"), "mine");
 }
+
+#[test]
+fn a_users_folder_gives_only_its_cuda_libraries_and_a_broken_one_replaces_the_old_pass() {
+    let stack = standin::Stack::current();
+    let project = Project::new(&format!(
+        "include: [{{ driver: {}, cuda: {{ name: mine, path: system }} }}]",
+        layer("d", &stack.driver)
+    ));
+    project.write("system/libcudart.so.13", fs::read(stack.cuda.join("libcudart.so.13")).unwrap());
+    project.write("system/libc.so.6", "another system's");
+    project.run(&[]).exits(0).cell("").is("loads");
+    std::os::unix::fs::symlink("gone", project.path("system/libnvrtc.so.13")).unwrap();
+    project.run(&[]).exits(3).says("libnvrtc.so.13 is a link to nothing");
+    assert!(project.read("reports/index.html").contains("last try: error"));
+    for name in ["libnvrtc.so.13", "libcudart.so.13"] {
+        fs::remove_file(project.path(&format!("system/{name}"))).unwrap();
+    }
+    project.run(&[]).exits(3).cell("").is("error");
+}

@@ -132,6 +132,8 @@ fn a_fault_is_told_with_its_line_and_its_cure() {
             4,
             "has no `n`",
         ),
+        ("vars: { a: 1 }\npackages: ['a-{driver}.whl']", 2, "use a var"),
+        ("name:\u{a0}x\naxes: { cuda: 13 }", 2, "non-breaking space"),
         ("name: x\nversion: 2\nfuture: 1", 2, "upgrade"),
         ("", 1, "no cells"),
     ] {

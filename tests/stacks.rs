@@ -205,3 +205,20 @@ fn slow_old_stacks_load_and_paddle_2_1_takes_the_systems_cudnn() {
     ran.cell("stray=system").is("library-shadowed").says("/usr/local/cuda/lib64/libcudnn.so.8");
     ran.cell("os=glibc-2.34").is("system-abi-mismatch");
 }
+
+#[test]
+#[ignore = "needs conda-forge, for uv"]
+fn the_users_index_is_asked_and_one_that_knows_nothing_locks_nothing() {
+    let index = support::server::Server::start();
+    let project = Project::online(
+        "axes: { python: 3.12 }\npackages: [greeter]\nworkloads: [{ name: it, run: [greet] }]",
+        "local",
+    )
+    .env("PIP_INDEX_URL", format!("http://me:hunter2@{}/simple", index.host))
+    .env("no_proxy", "127.0.0.1");
+    let lock = project.read("matrix.lock");
+    project.run(&[]).exits(3).cell("").is("error").says("Check its address");
+    assert_eq!(project.read("matrix.lock"), lock);
+    assert!(index.take_requests().iter().any(|request| request.starts_with("GET /simple/greeter/")));
+    assert!(!project.read("reports/results.json").contains("hunter2"));
+}

@@ -36,7 +36,7 @@ impl Exit {
         } else if results.iter().any(|result| result.unexpected) {
             (Self::Unexpected, Some("Some cells did not do as expected."))
         } else if results.iter().any(|result| result.verdict == Verdict::Error) {
-            (Self::Inconclusive, Some("Some cells could not be tested because of a fault of this machine."))
+            (Self::Inconclusive, Some("Some cells ended in an error, which says nothing about their stacks."))
         } else if !results.iter().any(|result| result.verdict.ran()) {
             (Self::Inconclusive, Some("Nothing ran."))
         } else if require_gpu && !results.iter().any(used_gpu) {

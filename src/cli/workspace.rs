@@ -103,6 +103,11 @@ impl Chosen {
         if let Err(fault) = fetcher.lock.save() {
             observer(Progress::Warning(&format!("{fault}; the next run will resolve these layers again")));
         }
+        if fetcher.lock.denied_a_build() {
+            observer(Progress::Message(
+                "The lock has some builds as unavailable; `knowngood fetch --update` looks for them again.",
+            ));
+        }
         let cells = text::count(plans.len(), "cell");
         observer(Progress::Message(&match schedule::download_size(&plans, &fetcher) {
             (0, _) => format!("{cells}; nothing to download."),

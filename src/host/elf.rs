@@ -5,7 +5,7 @@ use std::path::Path;
 
 use object::elf::{DT_SONAME, FileHeader64};
 use object::read::elf::{Dyn, FileHeader, SectionHeader};
-use object::{Endianness, ReadCache};
+use object::{Endianness, FileKind, ReadCache};
 
 type Header = FileHeader64<Endianness>;
 
@@ -37,4 +37,9 @@ pub fn forward_compatible_branches(path: &Path) -> Option<Vec<u32>> {
     let note = section.notes(endian, &file).ok()??.next().ok()??;
     let json = note.desc().split(|byte| *byte == 0).next()?;
     serde_json::from_slice::<Note>(json).ok().map(|note| note.driver)
+}
+
+/// The loader passes over such a file, as multiarch systems have them.
+pub fn is_32_bit(path: &Path) -> bool {
+    File::open(path).is_ok_and(|file| matches!(FileKind::parse(&ReadCache::new(file)), Ok(FileKind::Elf32)))
 }

@@ -112,23 +112,31 @@ fn in_loader_cache() -> Vec<PathBuf> {
     listing.lines().filter_map(|line| line.split_once(" => ")).map(|(_, path)| PathBuf::from(path)).collect()
 }
 
-/// Only a file that goes by its soname is one that programs load; a toolkit's link-time stubs are none.
+/// The file that the loader would take for each library. A damaged one counts, so that its check fails.
 fn first_copies(files: impl Iterator<Item = PathBuf>) -> Copies {
-    let mut copies = Copies::new();
-    for file in files {
-        let Some(name) = name_of(&file) else { continue };
-        let Some(library) = Library::ALL.into_iter().find(|library| library.key() == name.key) else {
-            continue;
-        };
-        let is_stub = file.parent().is_some_and(|folder| folder.ends_with("stubs"));
-        if !is_stub
-            && !copies.contains_key(&library)
-            && elf::soname(&file).is_some_and(|soname| file.ends_with(soname))
-        {
-            copies.insert(library, file);
+    let (mut copies, mut remains) = (Copies::new(), Copies::new());
+    // A toolkit's stubs and unversioned names serve only the linker.
+    for file in files.filter(|file| {
+        !file.parent().is_some_and(|folder| folder.ends_with("stubs")) && !elf::is_32_bit(file)
+    }) {
+        let Some(LibraryName { key, suffix: Some(suffix) }) = name_of(&file) else { continue };
+        match Library::ALL.into_iter().find(|library| library.key() == key) {
+            Some(library) if !file.exists() => _ = remains.entry(library).or_insert(file),
+            Some(library) if elf::soname(&file).is_none_or(|soname| file.ends_with(soname)) => {
+                _ = copies.entry(library).or_insert(file)
+            }
+            None if LibraryName::is_cudnn(&key) => {
+                remains
+                    .entry(Library::Cudnn)
+                    .or_insert(file.with_file_name(format!("libcudnn.so.{}", suffix.major())));
+            }
+            _ => {}
         }
     }
-    copies
+    // A dangling link, or parts without their front library, matter only where there is no other copy.
+    remains.remove(&Library::Driver);
+    remains.extend(copies);
+    remains
 }
 
 #[cfg(test)]

@@ -17,12 +17,27 @@ pub struct Python {
 
 const QUESTION: &str = include_str!("describe_python.py");
 
-/// The first Python 3 on `PATH`.
-pub fn active(modules: &[&str]) -> Option<Python> {
-    ["python", "python3"].into_iter().find_map(|name| {
-        let answer =
-            Command::new(name).args(["-c", QUESTION]).args(modules).stdin(Stdio::null()).output().ok()?;
+/// The first Python 3 on `PATH`. `Err` has the last words of one that is there and does not answer.
+pub fn active(modules: &[&str]) -> Result<Option<Python>, String> {
+    let mut complaint = None;
+    for name in ["python", "python3"] {
+        let Ok(answer) =
+            Command::new(name).args(["-c", QUESTION]).args(modules).stdin(Stdio::null()).output()
+        else {
+            continue;
+        };
+        let last_line = |bytes| String::from_utf8_lossy(bytes).lines().last().unwrap_or_default().to_owned();
         // Start-up files may print before it.
-        serde_json::from_str(String::from_utf8_lossy(&answer.stdout).lines().last()?).ok()
-    })
+        match serde_json::from_str(&last_line(&answer.stdout)) {
+            Ok(python) => return Ok(Some(python)),
+            Err(_) => {
+                complaint = Some(format!(
+                    "`{name}` does not start ({}). {}",
+                    answer.status,
+                    last_line(&answer.stderr)
+                ))
+            }
+        }
+    }
+    complaint.map_or(Ok(None), Err)
 }

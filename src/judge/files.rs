@@ -21,13 +21,13 @@ pub fn findings(observed: &Observed, report: &CheckReport) -> Vec<Finding> {
     let mixed: Vec<_> = cudnn
         .iter()
         .enumerate()
-        .filter_map(|(index, file)| mixed_pair(stock, &cudnn[..index], file))
+        .filter_map(|(index, file)| mixed_pair(observed, &cudnn[..index], file))
         .collect();
     for (odd, other) in mixed.iter().filter(|(odd, _)| report.mapped.contains(odd)) {
         let [odd_name, other_name] =
-            [odd, other].map(|file| label(file_name(&file.path), stock.release_of(file)));
+            [odd, other].map(|file| label(file_name(&file.path), release(observed, file)));
         let summary = format!("cuDNN is mixed: {odd_name} is from another release than {other_name}.");
-        let evidence = [odd, other].map(|file| loaded_line(stock, file)).into();
+        let evidence = [odd, other].map(|file| loaded_line(observed, file)).into();
         findings.push(finding(Cause::CudnnSublibraryMismatch, summary, evidence, MIXED_CUDNN_FIX));
     }
     for file in report
@@ -39,10 +39,10 @@ pub fn findings(observed: &Observed, report: &CheckReport) -> Vec<Finding> {
         let wanted = label(file_name(&asked.path), asked.release.as_ref());
         let summary = format!(
             "{} was loaded instead of the cell's {wanted}.",
-            label(&file.path, stock.release_of(file))
+            label(&file.path, release(observed, file))
         );
         let evidence = vec![
-            loaded_line(stock, file),
+            loaded_line(observed, file),
             format!("asked for {}", label(&asked.path, asked.release.as_ref())),
         ];
         let folder = file.path.rsplit_once('/').map_or("", |(folder, _)| folder);
@@ -61,22 +61,40 @@ pub fn findings(observed: &Observed, report: &CheckReport) -> Vec<Finding> {
     }) {
         let summary = format!("{} was loaded instead of the runner's driver {host}.", file.path);
         let fix = "Remove that copy, such as an image's /usr/local/cuda/compat, or ask for its version on the `driver` axis.";
-        findings.push(finding(Cause::LibraryShadowed, summary, vec![loaded_line(stock, file)], fix));
+        findings.push(finding(Cause::LibraryShadowed, summary, vec![loaded_line(observed, file)], fix));
     }
     findings
 }
 
-/// By content. `None` if the cell asked for no such library.
+/// By content. `None` if the cell asked for no such library, or the file could not be read.
 pub fn is_asked(stock: &Stock, file: &MappedFile) -> Option<bool> {
-    stock.asked(&file.key).next().map(|_| stock.asked_copy(file).is_some())
+    stock.asked(&file.key).next().and(file.sha256.as_ref()).map(|_| stock.asked_copy(file).is_some())
+}
+
+/// A file in the place of an asked library that was gone before it could be hashed, or was named by a relative path.
+pub fn unidentified<'a>(observed: &Observed<'a>) -> Option<&'a MappedFile> {
+    let mut files = observed.reports.iter().flat_map(|report| &report.mapped);
+    files.find(|file| file.sha256.is_none() && observed.stock.asked(&file.key).next().is_some())
 }
 
 pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-pub fn loaded_line(stock: &Stock, file: &MappedFile) -> String {
-    format!("loaded {}", label(&file.path, stock.release_of(file)))
+pub fn loaded_line(observed: &Observed, file: &MappedFile) -> String {
+    format!("loaded {}", label(&file.path, release(observed, file)))
+}
+
+/// By content if a package has the file, or else by its own word.
+pub fn release<'a>(observed: &Observed<'a>, file: &'a MappedFile) -> Option<&'a Version> {
+    observed.stock.packaged_release(file).or(own_word(observed, file))
+}
+
+/// A file's name; or for the files that `cudnnGetVersion` goes through, its answer.
+fn own_word<'a>(observed: &Observed<'a>, file: &'a MappedFile) -> Option<&'a Version> {
+    let answers = ["cudnn", "cudnn_graph", "cudnn_ops_infer"].contains(&file.key.as_str());
+    let mut reports = observed.reports.iter().filter(|report| answers && report.mapped.contains(file));
+    file.release.as_ref().or_else(|| reports.find_map(|report| report.version_of(Library::Cudnn)))
 }
 
 /// `name`, with the release unless the name says it.
@@ -119,26 +137,28 @@ fn cudnn_files<'a>(observed: &Observed<'a>, report: &'a CheckReport) -> Vec<&'a 
 
 /// The one that does not belong, and the one that shows it, if `file` differs from an earlier one.
 fn mixed_pair<'a>(
-    stock: &Stock,
+    observed: &Observed,
     earlier: &[&'a MappedFile],
     file: &'a MappedFile,
 ) -> Option<(&'a MappedFile, &'a MappedFile)> {
+    let stock = observed.stock;
     // Two majors in one process are two libraries, and two copies of one part are a matter of shadowing.
     let is_kin = |other: &MappedFile| {
         other.key != file.key && major(other).zip(major(file)).is_none_or(|(a, b)| a == b)
     };
-    let other = earlier.iter().copied().find(|other| is_kin(other) && differ(stock, other, file))?;
+    let other = earlier.iter().copied().find(|other| is_kin(other) && differ(observed, other, file))?;
     let other_is_odd = is_asked(stock, other) == Some(false) && is_asked(stock, file) == Some(true);
     Some(if other_is_odd { (other, file) } else { (file, other) })
 }
 
 /// A file may be the same in several releases, as the front library of 8.9.6 and 8.9.7 is.
-fn differ(stock: &Stock, a: &MappedFile, b: &MappedFile) -> bool {
+fn differ(observed: &Observed, a: &MappedFile, b: &MappedFile) -> bool {
+    let stock = observed.stock;
     let both_packaged = [a, b].iter().all(|file| stock.packaged_release(file).is_some());
     let releases = |file: &MappedFile| -> Vec<Version> {
         let packaged = stock.copies(file).filter_map(|copy| copy.release.as_ref());
         packaged
-            .chain(file.release.as_ref().filter(|_| !both_packaged))
+            .chain(own_word(observed, file).filter(|_| !both_packaged))
             .map(|release| release.truncated(3))
             .collect()
     };

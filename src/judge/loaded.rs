@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Observed;
-use super::files::is_asked;
+use super::files::{is_asked, release};
 use crate::model::{CheckReport, Coordinates, Ending, Fact, Library, Loaded, MappedFile, Version};
 
 pub type LoadedLibraries = BTreeMap<String, Loaded>;
@@ -34,7 +34,7 @@ fn describe(observed: &Observed, file: &MappedFile, resolved: &Coordinates) -> L
         resolved.get("cuda").filter(|_| library == Some(Library::Cudart) && asked == Some(true));
     let packaged_runtime =
         packaged_runtime.and_then(|cuda| cuda.parse::<Version>().ok()).map(|cuda| cuda.truncated(2));
-    let version = answer.or(stock.release_of(file)).cloned().or(packaged_runtime);
+    let version = answer.or(release(observed, file)).cloned().or(packaged_runtime);
     let verified = match file.key.strip_prefix("cudnn_") {
         Some(part) => {
             stock.packaged_release(file).is_some()

@@ -27,6 +27,7 @@ const LOST_DEVICE: [&str; 8] = [
     "ECCUncorrectable",
 ];
 const FULL_DISK: [&str; 2] = ["No space left on device", "Disk quota exceeded"];
+const UNMAPPABLE: &str = "failed to map segment from shared object";
 
 pub fn is_driver_refusal(text: &str) -> bool {
     DRIVER_REFUSALS.iter().any(|sign| text.contains(sign))
@@ -86,11 +87,15 @@ pub fn fault(observed: &Observed, report: &CheckReport, check: &CheckResult) -> 
         Some(format!("`{name}` could not be judged: {}.", checks::describe(fault)))
     } else if let Some(sign) = FULL_DISK.iter().find(|sign| ending.contains(*sign)) {
         Some(format!("`{name}` ran out of disk space ({sign})."))
+    } else if [ending, reason].iter().any(|text| text.contains(UNMAPPABLE)) {
+        Some(format!(
+            "`{name}` could not map a library into memory. Check `ulimit -v`, and that the cache is not on a noexec mount."
+        ))
     } else if is_supplied
         && (is_driver_refusal(ending) || refused_supplied_driver(std::slice::from_ref(report)).is_some())
     {
         Some(format!("This machine refused the user-mode driver that the cell was given: {reason}."))
-    } else if observed.gpu.is_some() && report.kind == CheckKind::Framework && says_no_device(ending) {
+    } else if observed.gpu.is_some() && report.kind.is_gpu_workload() && says_no_device(ending) {
         Some(format!("The cell's GPU is missing or unusable: {reason}."))
     } else {
         statuses(report).find(is_lost).map(|status| {

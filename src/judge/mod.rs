@@ -6,10 +6,12 @@ mod files;
 mod framework;
 mod loaded;
 mod machine;
+mod pairs;
 mod symptoms;
 
 pub use expectations::{apply_expectations, idle_expectations};
 pub use machine::{canary_fault, refused_supplied_driver};
+pub use pairs::kernel_refusal;
 
 use crate::model::{
     Cause, CellResult, CheckKind, CheckReport, CheckResult, CheckStatus, DriverMode, Ending, Fact, Finding,
@@ -40,11 +42,11 @@ pub fn judge(observed: &Observed, result: &mut CellResult) {
     let mut findings = Vec::new();
     // What the files show comes first, since it explains the symptoms and names them best.
     for report in reports() {
-        for finding in files::findings(observed, report).into_iter().chain(framework::findings(
-            observed,
-            report,
-            &result.loaded,
-        )) {
+        for finding in files::findings(observed, report)
+            .into_iter()
+            .chain(framework::findings(observed, report, &result.loaded))
+            .chain(pairs::findings(observed, report, &result.loaded))
+        {
             add(&mut findings, finding);
         }
     }
@@ -121,6 +123,9 @@ fn notes(observed: &Observed, result: &CellResult) -> Vec<String> {
             unverified.join(", ")
         ));
     }
+    notes.extend(files::unidentified(observed).map(|file| {
+        format!("Unverified: {} was loaded, and could not be found afterwards to be compared with the cell's copy.", file.path)
+    }));
     if let Some(framework) = observed.framework {
         let title = &framework.title;
         notes.extend(result.unused.iter().map(|axis| {
@@ -170,6 +175,9 @@ fn verdict(observed: &Observed, result: &CellResult, machine_fault: Option<Strin
     let Some(gpu) = observed.gpu else {
         return (Verdict::Loads, format!("{passed} passed, with no GPU."));
     };
+    if let Some(file) = files::unidentified(observed) {
+        return (Verdict::Loads, format!("{passed} passed, but it is unknown which copy {} was.", file.path));
+    }
     match gpu_workloads
         .iter()
         .find(|check| check.status != CheckStatus::Passed || check.device.as_ref() != Some(&gpu.name))

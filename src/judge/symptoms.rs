@@ -11,6 +11,9 @@ use crate::{rules, text};
 /// Earlier lines are mostly warnings that the program lived through.
 const TELLING_LINES: usize = 12;
 
+pub const DRIVER_MISMATCH_FIX: &str =
+    "Take other copies of libcuda off the library path; after a driver upgrade, restart the machine.";
+
 /// A line shows a cause if it holds one of its signs: status names, or the words of the loader, the driver
 /// and the frameworks.
 const SIGNS: [(Cause, &[&str]); 9] = [
@@ -180,7 +183,7 @@ fn words(
     let fix = match cause {
         Cause::CudnnSublibraryMismatch => {
             let files: Vec<_> = report.mapped.iter().filter(|file| file.is_cudnn()).collect();
-            evidence.extend(files.iter().map(|file| loaded_line(observed.stock, file)));
+            evidence.extend(files.iter().map(|file| loaded_line(observed, file)));
             let part = files.iter().find(|file| file.key.replacen('_', "-", 1) == *name).or(files.last());
             let summary = files.first().zip(part).filter(|(front, part)| front != part).map(|(front, part)| {
                 format!("cuDNN is mixed: {} does not fit {} or another of its parts.", file_name(&part.path), file_name(&front.path))
@@ -193,7 +196,7 @@ fn words(
         }
         Cause::SystemAbiMismatch => "Use an OS with a newer glibc and libstdc++, or a build that was made for this one.".into(),
         Cause::LibraryMissing => "Install the package that holds this library whole, and put its folder on LD_LIBRARY_PATH.".into(),
-        Cause::DriverLibraryMismatch => "Take other copies of libcuda off the library path; after a driver upgrade, restart the machine.".into(),
+        Cause::DriverLibraryMismatch => DRIVER_MISMATCH_FIX.into(),
         Cause::CudnnVersionMismatch => format!("Use the cuDNN that {framework} was built with."),
         Cause::CudaVersionMismatch => "Take every CUDA library from one release, of the major that the program was built for.".into(),
         Cause::ArchUnsupported => {
@@ -208,6 +211,9 @@ fn words(
         Cause::OutOfMemory => "Use a GPU with more memory, or a smaller workload.".into(),
         Cause::Undetermined if observed.gpu.is_none() && machine::says_no_device(&report.output) => {
             format!("`{name}` needs a GPU. Give it `gpu: true`, so that it is skipped where there is none.")
+        }
+        Cause::Undetermined if report.output.contains("Read-only file system") => {
+            format!("Have `{name}` write under $KNOWNGOOD_WORK; the matrix's folder is read-only.")
         }
         Cause::LibraryShadowed | Cause::TensorrtMismatch | Cause::Undetermined => format!("Read the log of `{name}`, and compare it with a cell in which it passes."),
     };

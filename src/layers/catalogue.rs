@@ -6,7 +6,7 @@ use super::conda::Build;
 use super::fetcher::Fetcher;
 use super::lock::Pin;
 use super::package::Package;
-use super::pypi::Target;
+use super::pypi::{Target, UNKNOWN_NAME};
 use crate::model::{Obstacle, Version};
 use crate::rules;
 
@@ -131,6 +131,9 @@ async fn wheels(
 ) -> Result<Option<Vec<Package>>, Obstacle> {
     let requirement = series.as_ref().map_or(name.into(), |series| format!("{name}=={series}.*"));
     match fetcher.uv().await?.resolve(&[requirement], &Target::any(), with_dependencies).await {
+        Err(Obstacle::Unavailable(why)) if why.contains(UNKNOWN_NAME) => {
+            Err(Obstacle::Machine(format!("The Python index does not carry {name}; use one that does.")))
+        }
         Err(Obstacle::Unavailable(_)) => Ok(None),
         resolved => resolved.map(Some),
     }

@@ -86,7 +86,7 @@ impl Fetcher {
                     [&driver, &cuda, &cudnn],
                     action.as_ref().map(|action| (action, &stray)),
                 )
-                .map_err(Obstacle::Machine)?;
+                .map_err(Obstacle::Input)?;
             blueprint
                 .add_python(&python, &wheels, &python_series)
                 .map_err(Obstacle::while_trying("install a wheel"))?;
@@ -115,11 +115,9 @@ impl Blueprint {
         [driver, cuda, cudnn]: [&Layers; 3],
         stray: Option<(&StrayAction, &Layers)>,
     ) -> Result<(), String> {
-        let is_driver = |key: &str| key == "driver" || key.starts_with("nvidia-");
-        let mut driver_folder = self.ask("driver", "driver", driver, cache, is_driver)?;
-        let mut folder =
-            self.ask("cuda", "lib", cuda, cache, |key| !is_driver(key) && !LibraryName::is_cudnn(key))?;
-        let cudnn_folder = self.ask("cudnn", "lib", cudnn, cache, LibraryName::is_cudnn)?;
+        let mut driver_folder = self.ask("driver", "driver", driver, cache, is_of_driver)?;
+        let mut folder = self.ask("cuda", "lib", cuda, cache, is_of_toolkit)?;
+        let cudnn_folder = self.ask("cudnn", "lib", cudnn, cache, is_of_cudnn)?;
         let parts =
             cudnn_folder.0.keys().filter_map(|name| Some(LibraryName::of(name)?.cudnn_part()?.to_owned()));
         self.cudnn_parts = parts.collect::<BTreeSet<_>>().into_iter().collect();
@@ -200,6 +198,21 @@ impl Blueprint {
     }
 }
 
+fn is_of_driver(name: &str) -> bool {
+    ["libcuda.so", "libcudadebugger", "libnvidia-"].iter().any(|start| name.starts_with(start))
+}
+
+fn is_of_cudnn(name: &str) -> bool {
+    name.starts_with("libcudnn")
+}
+
+/// A user's folder may be a system's, whose other libraries would break the image's.
+fn is_of_toolkit(name: &str) -> bool {
+    let is_nvidias = LibraryName::of(name).is_some()
+        || ["libnv", "libnpp", "libcufile", "libcutensor"].iter().any(|start| name.starts_with(start));
+    is_nvidias && !is_of_driver(name) && !is_of_cudnn(name)
+}
+
 fn stock_files(axis: &'static str, place: &str, folder: &LibraryFolder) -> Vec<StockFile> {
     let files = folder.real_files().filter_map(|(name, file)| {
         let (path, sha256, release) = (format!("{place}/{name}"), file.sha256.clone(), file.release.clone());
@@ -210,8 +223,7 @@ fn stock_files(axis: &'static str, place: &str, folder: &LibraryFolder) -> Vec<S
 
 /// A part of cuDNN in a user's folder says nothing of its release, unless a cached package has the same file.
 fn identify(folder: &mut LibraryFolder, cache: &Cache) {
-    let is_unknown_cudnn =
-        |name: &str, release: &Option<Version>| release.is_none() && name.starts_with("libcudnn");
+    let is_unknown_cudnn = |name: &str, release: &Option<Version>| release.is_none() && is_of_cudnn(name);
     if !folder.0.iter().any(|(name, file)| is_unknown_cudnn(name, &file.release)) {
         return;
     }

@@ -36,14 +36,14 @@ pub fn stem(name: &str) -> &str {
 }
 
 impl LibraryFolder {
-    /// The libraries of `layers` that `wanted` accepts by key; those that are no part of CUDA come along.
+    /// The libraries of `layers` that `wanted` accepts by file name.
     pub fn gather(layers: &[Arc<Layer>], wanted: impl Fn(&str) -> bool) -> Result<Self, String> {
         let mut folder = Self::default();
         for layer in layers {
             let paths = layer.manifest.files.keys().chain(layer.manifest.links.keys());
-            for path in paths.filter(|path| {
-                is_shared_library(path) && LibraryName::of(path).is_none_or(|name| wanted(&name.key))
-            }) {
+            for path in paths
+                .filter(|path| is_shared_library(path) && wanted(path.rsplit('/').next().unwrap_or(path)))
+            {
                 let Some(real) = follow_links(layer, path) else { continue };
                 let file = LibraryFile {
                     sha256: layer.manifest.files[&real].sha256.clone(),

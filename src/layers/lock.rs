@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::{fs, io};
 
@@ -53,6 +54,7 @@ pub struct Lock {
     mode: LockMode,
     stored: BTreeMap<String, Pin>,
     added: Mutex<BTreeMap<String, Pin>>,
+    denied: AtomicBool,
 }
 
 impl Lock {
@@ -60,7 +62,13 @@ impl Lock {
         let path = matrix.map(|matrix| matrix.with_extension("lock"));
         let stored =
             path.as_ref().map(|path| read(path).map_err(|fault| format!("{}: {fault}", path.display())));
-        Ok(Self { stored: stored.transpose()?.unwrap_or_default(), path, mode, added: Mutex::default() })
+        Ok(Self {
+            stored: stored.transpose()?.unwrap_or_default(),
+            path,
+            mode,
+            added: Mutex::default(),
+            denied: AtomicBool::new(false),
+        })
     }
 
     pub(super) fn get(&self, request: &str) -> Result<Option<Pin>, Obstacle> {
@@ -69,8 +77,17 @@ impl Lock {
                 "{} has no entry for `{request}`, and --locked forbids adding one. Run `knowngood fetch` and commit the file.",
                 self.path.as_deref().unwrap_or(Path::new("The lock")).display()
             ))),
-            pin => Ok(pin),
+            pin => {
+                self.denied
+                    .fetch_or(pin.as_ref().is_some_and(|pin| pin.unavailable.is_some()), Ordering::Relaxed);
+                Ok(pin)
+            }
         }
+    }
+
+    /// Whether a cell is `unavailable` on the file's word, and not on an index's.
+    pub fn denied_a_build(&self) -> bool {
+        self.denied.load(Ordering::Relaxed)
     }
 
     pub(super) fn add(&self, request: String, pin: Pin) {

@@ -13,6 +13,7 @@ mod own_files;
 mod package;
 mod pypi;
 mod recipe;
+mod resolver;
 mod rootfs;
 mod tree;
 mod unpack;
@@ -22,7 +23,8 @@ pub use cache::Cache;
 pub use compose::{Blueprint, DriverLayer, SYSTEM_STRAY_FOLDER};
 pub use fetcher::Fetcher;
 pub use lock::{Lock, LockMode};
-pub use recipe::{Image, Recipe, Resolver, Setting};
+pub use recipe::{Image, Recipe};
+pub use resolver::{Circumstances, Resolver};
 pub use rootfs::RootFs;
 
 use crate::model::Obstacle;

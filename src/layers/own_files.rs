@@ -8,6 +8,7 @@ use super::cache::{Cache, Layer, Manifest};
 use super::libraries::is_shared_library;
 use super::unpack;
 use crate::digest;
+use crate::model::LibraryName;
 
 /// Relative path to content and source.
 type Listing = BTreeMap<PathBuf, (String, PathBuf)>;
@@ -37,6 +38,14 @@ fn libraries_in(folder: &Path) -> io::Result<Listing> {
     for entry in walkdir::WalkDir::new(folder) {
         let path = entry?.into_path();
         let name = path.strip_prefix(folder).map_err(io::Error::other)?;
+        if !path.exists()
+            && LibraryName::of(&name.to_string_lossy()).is_some_and(|library| library.suffix.is_some())
+        {
+            return Err(io::Error::other(format!(
+                "{} is a link to nothing; restore its target or remove it",
+                name.display()
+            )));
+        }
         if is_shared_library(&name.to_string_lossy()) && path.is_file() {
             let real = fs::canonicalize(&path)?;
             if !hashed.contains_key(&real) {

@@ -12,6 +12,9 @@ use super::package::{Package, Source};
 use crate::model::{Obstacle, Version};
 use crate::text;
 
+/// uv's words for a name of which the index has no release at all.
+pub const UNKNOWN_NAME: &str = "was not found in the package registry";
+
 /// A prefix that holds uv and a Python for it.
 pub struct Uv {
     pub prefix: TempDir,
@@ -76,7 +79,17 @@ impl Uv {
         let (python, platform) = (target.python.to_string(), target.platform());
         let mut options = vec!["--python-version", &python, "--python-platform", &platform];
         options.extend((!with_dependencies).then_some("--no-deps"));
-        let locked = self.compile(requirements, &options).await?;
+        let locked = self.compile(requirements, &options).await;
+        // A wrong address answers 404 to every name, which must not be locked as the lack of a build.
+        if matches!(&locked, Err(Obstacle::Unavailable(why)) if why.contains(UNKNOWN_NAME))
+            && self.compile(&["pip".into()], &["--no-deps"]).await.is_err()
+        {
+            return Err(Obstacle::Machine(
+                "The Python index does not even have pip. Check its address in uv's and pip's settings."
+                    .into(),
+            ));
+        }
+        let locked = locked?;
         let package = |locked: Locked| {
             let wheel = locked.wheels.last()?;
             let described =

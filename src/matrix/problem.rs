@@ -79,6 +79,8 @@ impl Source {
         };
         let cure = if error.to_string().contains("duplicate entry") {
             "keep one of the two"
+        } else if self.text.lines().take(line).any(|text| text.contains(":\u{a0}")) {
+            "a colon here or above is followed by a non-breaking space; retype it as a plain one"
         } else if quoted.trim_start_matches(' ').starts_with('\t') {
             "indent with spaces, not tabs"
         } else if [">", "!", "*"].into_iter().any(has_bare) {
@@ -157,7 +159,7 @@ impl Node {
             let name = key.word()?;
             if !known.iter().any(|known| known.as_ref() == name) {
                 let cure = match name.contains(':') {
-                    true => "put a space after the colon".into(),
+                    true => "put a plain space after the colon".into(),
                     false => text::suggestion(name, known),
                 };
                 return Err(key.problem(format!("unknown key `{name}`; {cure}")));

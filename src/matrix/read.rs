@@ -143,6 +143,11 @@ impl Scope {
             return Err(node
                 .problem(format!("`{{{name}}}` is no axis or var; {}", text::suggestion(name, &self.keys))));
         }
+        if template::names(package).any(|name| name == "driver") {
+            return Err(
+                node.problem("packages are chosen before the driver is; use a var instead of `{driver}`")
+            );
+        }
         if package.starts_with('-') || package.contains("://") {
             return Err(node.problem("a package is a requirement such as numpy<2, or the path of a wheel; set indexes in uv's or pip's own settings"));
         }

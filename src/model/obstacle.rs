@@ -13,7 +13,7 @@ pub enum Obstacle {
     /// The machine, the network or the harness failed.
     #[error("{0}")]
     Machine(String),
-    /// The user's files or flags are wrong, which stops the run.
+    /// The user's files or flags are wrong. Seen before any cell starts, that stops the run.
     #[error("{0}")]
     Input(String),
 }

@@ -40,9 +40,4 @@ impl Stock {
     pub fn packaged_release<'a>(&'a self, mapped: &'a MappedFile) -> Option<&'a Version> {
         self.copies(mapped).find_map(|file| file.release.as_ref())
     }
-
-    /// By content if a package has it, or else by its name.
-    pub fn release_of<'a>(&'a self, mapped: &'a MappedFile) -> Option<&'a Version> {
-        self.packaged_release(mapped).or(mapped.release.as_ref())
-    }
 }

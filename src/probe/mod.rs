@@ -1,5 +1,6 @@
 //! Runs inside a cell and reports evidence. It must not judge, or know the scheduler.
 
+mod access;
 pub mod check;
 mod identity;
 mod native;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use super::access::{try_files, unreadable_input};
 use super::check::{EVIDENCE_LOST, Request};
 use super::identity::Identities;
 use super::process::{self, Watch};
@@ -126,6 +127,12 @@ impl Supervisor<'_> {
             Action::Script { operation: Some(operation), .. } => {
                 script::verify(*operation, folder, &mut report.facts)
             }
+            Action::Command { .. } if report.ending != Ending::Exited(0) => {
+                report.facts.extend(
+                    unreadable_input(&report.output)
+                        .map(|message| Fact::Fault { fault: Fault::Harness { message } }),
+                );
+            }
             Action::Native { .. } if self.runner_libc.is_some() => {
                 let library_path = self.search_path("LD_LIBRARY_PATH", &self.spec.library_path);
                 let objections =
@@ -200,19 +207,4 @@ fn read_facts(path: &Path, ending: &Ending) -> Vec<Fact> {
     let unwritten =
         (*ending == Ending::Exited(EVIDENCE_LOST)).then(|| lost("it could not write its evidence".into()));
     lines.map(read).chain(unwritten).collect()
-}
-
-fn try_files(readable: &[PathBuf], writable: &[PathBuf]) -> io::Result<()> {
-    let blame = |verb: &str, path: &Path, error| {
-        io::Error::other(format!("cannot {verb} {}: {error}", path.display()))
-    };
-    for path in readable {
-        let tried = if path.is_dir() { fs::read_dir(path).map(drop) } else { fs::File::open(path).map(drop) };
-        tried.map_err(|error| blame("read", path, error))?;
-    }
-    for folder in writable {
-        let tried = tempfile::NamedTempFile::new_in(folder).and_then(|mut file| file.write_all(b"canary"));
-        tried.map_err(|error| blame("write to", folder, error))?;
-    }
-    Ok(())
 }

@@ -37,7 +37,12 @@ pub fn predict(cell: &Cell, resolved: &Coordinates) -> Option<Prediction> {
         cuda.zip(driver).map(|(cuda, driver)| cuda_on_driver(cuda, driver)),
         cuda.zip(gpu.as_ref()).map(|(cuda, gpu)| cuda_on_gpu(cuda, gpu)),
         cudnn.zip(cuda).map(|(cudnn, cuda)| cudnn_on(cudnn, cuda, driver, gpu.as_ref())),
-        cell.framework().map(|pick| framework_on(pick, cuda, cudnn)),
+        cell.framework().map(|pick| match cell.has_cuda() && cell.has_cudnn() {
+            true => framework_on(pick, cuda, cudnn),
+            false => {
+                Opinion::silent("The build table says nothing of a framework without its libraries.".into())
+            }
+        }),
     ];
     let mut opinions: Vec<Opinion> = opinions.into_iter().flatten().collect();
     let outlook = [Outlook::Fails, Outlook::Unknown, Outlook::Supported]

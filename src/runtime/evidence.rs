@@ -83,6 +83,8 @@ async fn read(
             }
         }
     }
-    let when = running.map_or("before its first check".into(), |check| format!("during `{check}`"));
+    let when = running.map_or("before its first check".into(), |check| {
+        format!("during `{check}`, as it does when temporary files use up `limits.memory`")
+    });
     Err(format!("it ended {when}. {}", text::printable(&complaints)).trim_end().to_owned())
 }

@@ -13,12 +13,13 @@ pub fn driver_library() -> Option<PathBuf> {
     installed::on_machine().remove(&Library::Driver)
 }
 
-/// The driver's folder, if a process without the runner's library path might not find it there.
-pub fn driver_folders(driver: Option<&Path>) -> Vec<PathBuf> {
-    let is_special = |folder: &&Path| {
-        installed::library_path().iter().any(|own| own == folder) || folder.starts_with("/usr/local")
-    };
-    driver.and_then(Path::parent).filter(is_special).map(Path::to_owned).into_iter().collect()
+/// The driver's libraries, which a process without the runner's library path might not find.
+pub fn driver_files(driver: Option<&Path>) -> Vec<PathBuf> {
+    let siblings = driver.and_then(Path::parent).into_iter().flat_map(std::fs::read_dir).flatten().flatten();
+    let own = siblings.filter(|file| {
+        ["libcuda.so", "libnvidia-"].iter().any(|start| file.file_name().to_string_lossy().starts_with(start))
+    });
+    own.filter_map(|file| std::path::absolute(file.path()).ok()).collect()
 }
 
 /// `report` is that of the `driver` check, if there is a driver to check.

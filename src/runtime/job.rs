@@ -34,7 +34,7 @@ pub struct View {
     /// `None` leaves the cell the user's own.
     pub home: Option<PathBuf>,
     /// Where this machine keeps its driver, if the loader needs to be told.
-    pub host_driver: Vec<PathBuf>,
+    pub host_driver: Option<PathBuf>,
 }
 
 impl Job {

@@ -27,7 +27,7 @@ pub struct Local {
     probe: PathBuf,
     jit_cache: PathBuf,
     hardware: Hardware,
-    driver_folders: Vec<PathBuf>,
+    driver_files: Vec<PathBuf>,
     /// Cells see the user's whole environment, for `run --here`.
     as_it_is: bool,
 }
@@ -41,7 +41,7 @@ impl Local {
             probe: super::own_program()?,
             jit_cache: super::jit_cache(cache, nix::unistd::geteuid().as_raw())?,
             hardware: Hardware::default(),
-            driver_folders: hardware::driver_folders(driver.as_deref()),
+            driver_files: hardware::driver_files(driver.as_deref()),
             as_it_is: true,
         };
         let mut evidence = Evidence::default();
@@ -68,6 +68,9 @@ impl Local {
 
     /// Cells see only the variables that a container would, and `PATH`.
     pub async fn confined(cache: &Arc<Cache>, working_folder: &Path) -> Result<Self, Obstacle> {
+        if cache.root().to_string_lossy().contains([':', ';']) {
+            return Err(Obstacle::Machine("A library path cannot hold the : or ; in the cache's path; set KNOWNGOOD_CACHE to another folder.".into()));
+        }
         Ok(Self { as_it_is: false, ..Self::as_it_is(cache, working_folder).await? })
     }
 
@@ -78,9 +81,13 @@ impl Local {
         cancel: &CancellationToken,
     ) -> std::io::Result<Evidence> {
         let folder = self.cache.scratch()?;
-        let [work, scratch, home, temporary] =
-            ["work", "probe", "home", "tmp"].map(|name| folder.path().join(name));
-        [&work, &home, &temporary].into_iter().try_for_each(std::fs::create_dir)?;
+        let [work, scratch, home, temporary, driver] =
+            ["work", "probe", "home", "tmp", "driver"].map(|name| folder.path().join(name));
+        [&work, &home, &temporary, &driver].into_iter().try_for_each(std::fs::create_dir)?;
+        // The driver alone, and not the libraries that share its folder.
+        for file in &self.driver_files {
+            std::os::unix::fs::symlink(file, driver.join(file.file_name().unwrap_or_default()))?;
+        }
         let spec = job.spec_for(&View {
             root: job.root.clone(),
             work,
@@ -88,7 +95,7 @@ impl Local {
             jit_cache: self.jit_cache.clone(),
             probe: self.probe.clone(),
             home: (!self.as_it_is).then_some(home),
-            host_driver: if self.as_it_is { Vec::new() } else { self.driver_folders.clone() },
+            host_driver: (!self.as_it_is).then_some(driver),
         });
         let mut command = tokio::process::Command::new(&self.probe);
         if !self.as_it_is {

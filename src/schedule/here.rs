@@ -23,6 +23,9 @@ use crate::probe::Spec;
 use crate::rules::{self, Framework};
 use crate::runtime::{Evidence, Job, Runtime};
 
+const NOTHING_FOUND: &str =
+    "No CUDA library and no framework was found on this machine or in the active Python.";
+
 struct Target<'a> {
     cell: Cell,
     copies: Copies,
@@ -43,7 +46,7 @@ pub async fn run_here(
     let modules: Vec<&str> =
         rules::frameworks().iter().filter_map(|framework| framework.module.as_deref()).collect();
     let python = python::active(&modules);
-    let mut targets = targets(python.as_ref());
+    let mut targets = targets(python.as_ref().ok().and_then(Option::as_ref));
     if let Some(first) = targets.first_mut().filter(|_| !command.is_empty()) {
         let command = Command { words: command.to_vec(), gpu: false, expect_output: None };
         first
@@ -51,10 +54,33 @@ pub async fn run_here(
             .workloads
             .push(Arc::new(Workload { command: Some(command), ..Workload::builtin("command") }));
     }
-    observer(Progress::Planned { cells: targets.len() });
+    observer(Progress::Planned { cells: targets.len() + usize::from(python.is_err()) });
     for (index, target) in targets.iter().enumerate() {
         finish(index, run(runtime, target, benches, observer, cancel).await);
     }
+    if let Err(complaint) = &python {
+        let result = CellResult::without_checks(
+            &cell_of("python", None),
+            runtime.name(),
+            Verdict::Error,
+            complaint.clone(),
+            Timestamp::now(),
+        );
+        finish(targets.len(), Outcome { result, reports: Vec::new() });
+    }
+}
+
+fn cell_of(place: &str, framework: Option<&Framework>) -> Cell {
+    let values = [("here", place)]
+        .into_iter()
+        .chain(framework.map(|framework| ("framework", framework.name.as_str())));
+    Cell::new(
+        values
+            .map(|(key, text)| {
+                Arc::new(Coordinate { key: key.into(), text: text.into(), setting: Setting::Text })
+            })
+            .collect(),
+    )
 }
 
 fn targets(python: Option<&Python>) -> Vec<Target<'_>> {
@@ -62,16 +88,7 @@ fn targets(python: Option<&Python>) -> Vec<Target<'_>> {
     let driver: Copies =
         machine.get(&Library::Driver).map(|path| (Library::Driver, path.clone())).into_iter().collect();
     let target = |place: &str, copies: Copies, stock: &Stock, framework: Option<&'static Framework>| {
-        let values = [("here", place)]
-            .into_iter()
-            .chain(framework.map(|framework| ("framework", framework.name.as_str())));
-        let mut cell = Cell::new(
-            values
-                .map(|(key, text)| {
-                    Arc::new(Coordinate { key: key.into(), text: text.into(), setting: Setting::Text })
-                })
-                .collect(),
-        );
+        let mut cell = cell_of(place, framework);
         let applying = builtins().into_iter().filter(|builtin| {
             builtin.framework.as_ref() == framework.map(|framework| &framework.name)
                 && builtin.needs.iter().all(|library| copies.contains_key(library))
@@ -133,27 +150,31 @@ async fn run(
         has_gpu: gpu.is_some(),
         warm_up: is_cold.then_some(Limits::default().warm_up),
     };
-    let evidence =
-        match (equipment.steps(&target.cell.workloads, |word| Ok(word.to_owned())), &hardware.fault) {
-            (_, Some(fault)) => Obstacle::Machine(fault.clone()).into(),
-            (Err(obstacle), _) => obstacle.into(),
-            (Ok(steps), _) if steps.is_empty() => Evidence::from(Obstacle::Untested(
-                "No CUDA library and no framework was found on this machine or in the active Python.".into(),
-            )),
-            (Ok(steps), _) => {
-                let spec = Spec { steps, libraries, benches, ..Spec::default() };
-                let job = Job {
-                    name: id.into(),
-                    spec,
-                    root: "/".into(),
-                    system_stray: None,
-                    image: None,
-                    gpu: gpu.cloned(),
-                    limits: Limits::default(),
-                };
-                runtime.execute(&job, &|check| observer(Progress::Checking { cell: id, check }), cancel).await
-            }
-        };
+    let mut evidence = match equipment.steps(&target.cell.workloads, |word| Ok(word.to_owned())) {
+        Err(obstacle) => obstacle.into(),
+        Ok(steps) if steps.is_empty() => Evidence::from(Obstacle::Untested(NOTHING_FOUND.into())),
+        Ok(steps) => {
+            let spec = Spec { steps, libraries, benches, ..Spec::default() };
+            let job = Job {
+                name: id.into(),
+                spec,
+                root: "/".into(),
+                system_stray: None,
+                image: None,
+                gpu: gpu.cloned(),
+                limits: Limits::default(),
+            };
+            runtime.execute(&job, &|check| observer(Progress::Checking { cell: id, check }), cancel).await
+        }
+    };
+    // A GPU that cannot be used is an error, unless the checks have found the reason.
+    if let Some(fault) = hardware
+        .fault
+        .as_ref()
+        .filter(|_| evidence.reports.iter().all(|report| judge::kernel_refusal(report).is_none()))
+    {
+        evidence.cut_short = Some(Obstacle::Machine(fault.clone()));
+    }
     observer(Progress::Idle { cell: id });
 
     let mut result = CellResult::without_checks(
@@ -184,6 +205,7 @@ async fn run(
         build: None,
     };
     judge::judge(&observed, &mut result);
+    result.notes.extend((result.checks.is_empty() && result.verdict.ran()).then(|| NOTHING_FOUND.to_owned()));
     judge::apply_expectations(&[], &target.cell, &mut result);
 
     let version = |library: Library| Some(result.loaded.get(library.key())?.version.as_ref()?.to_string());

@@ -3,6 +3,7 @@
 
 mod cell;
 mod here;
+mod launch;
 mod placement;
 mod plan;
 mod slots;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::placement;
-use crate::layers::{Fetcher, Recipe, Resolver, Setting};
+use crate::layers::{Circumstances, Fetcher, Recipe, Resolver};
 use crate::model::{Cell, Hardware, Obstacle, Version};
 
 pub struct Planned {
@@ -29,7 +29,7 @@ pub async fn resolve(
     let mut plans = Vec::with_capacity(cells.len());
     for cell in cells {
         let ruled_out = placement::check(&cell, supplies.hardware, supplies.host_glibc.is_none()).err();
-        let setting = Setting {
+        let circumstances = Circumstances {
             driver_layer: ruled_out.is_none() && placement::needs_driver_layer(&cell, supplies.hardware),
             host_glibc: supplies.host_glibc.clone(),
             stack_only: ruled_out.is_some(),
@@ -37,7 +37,7 @@ pub async fn resolve(
         // Linux's packages say nothing of which builds Windows has.
         let (recipe, unresolved) = match cell.written("os") {
             Some("windows") => (Recipe::default(), None),
-            _ => resolver.resolve(&cell, &setting).await,
+            _ => resolver.resolve(&cell, &circumstances).await,
         };
         let obstacle = match unresolved {
             Some(input @ Obstacle::Input(_)) => return Err(input),

@@ -36,7 +36,9 @@ impl Merged {
             if !is_rival(old) {
                 return true;
             }
-            let stays = old.verdict.is_decided() && !new.verdict.is_decided();
+            // An old result must not stand for other inputs, or hide a fault that has been seen since.
+            let is_outdated = !new.findings.is_empty() || (new.inputs.is_some() && new.inputs != old.inputs);
+            let stays = old.verdict.is_decided() && !new.verdict.is_decided() && !is_outdated;
             is_outranked |= stays;
             old.later_attempt = Some(attempt.clone());
             stays
@@ -82,6 +84,20 @@ mod tests {
             .iter()
             .map(|result| (result.verdict, result.later_attempt.as_ref().map(|later| later.verdict)))
             .collect()
+    }
+
+    #[test]
+    fn a_pass_does_not_outlive_its_inputs() {
+        let with =
+            |verdict, inputs: &str| CellResult { inputs: Some(inputs.into()), ..result(verdict, Some("A")) };
+        assert_eq!(
+            after(vec![with(Verdict::Works, "a"), with(Verdict::Error, "a")]),
+            [(Verdict::Works, Some(Verdict::Error))]
+        );
+        assert_eq!(
+            after(vec![with(Verdict::Works, "a"), with(Verdict::Error, "b")]),
+            [(Verdict::Error, None)]
+        );
     }
 
     #[test]

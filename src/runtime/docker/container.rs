@@ -80,7 +80,7 @@ impl Template {
             jit_cache: JIT_CACHE.into(),
             probe: Path::new(HARNESS).join("knowngood"),
             home: Some(HOME.into()),
-            host_driver: vec![MOUNTED_DRIVER.into()],
+            host_driver: Some(MOUNTED_DRIVER.into()),
         });
         Spec { runner_libc: Some(Path::new(HARNESS).join("libc")), ..spec }
     }
