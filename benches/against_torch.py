@@ -19,7 +19,9 @@ import torch
 Call = Callable[[], object]
 
 WARM_UP_MS = 40
-SAMPLE_MS = 6
+SAMPLE_MS = 3
+FILLER_BYTES = 128 << 20
+FILLS = 100
 REST = 2
 SAMPLES = 25
 ELEMENTS = {"f32": torch.float32, "f16": torch.float16}
@@ -66,6 +68,10 @@ def counterpart(name: str) -> Call | None:
 
 def milliseconds_a_call(call: Call, calls: int) -> float:
     start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    # Work that keeps the GPU busy while the batch is queued, so that the events do not time the CPU.
+    filler = torch.empty(FILLER_BYTES, dtype=torch.uint8, device="cuda")
+    for _ in range(FILLS):
+        filler.zero_()
     start.record()
     for _ in range(calls):
         call()

@@ -7,7 +7,7 @@ use cudarc::driver::result::event;
 use cudarc::driver::sys::{CUevent, CUevent_flags};
 
 use super::clocks::Clocks;
-use super::device::{Device, DeviceTensor};
+use super::device::{Buffer, Device, DeviceTensor};
 use super::session::{Session, declined, in_variant, is_out_of_memory};
 use super::tensor::{Format, Shape, Tensor};
 use crate::model::{Fact, Fault, Timing};
@@ -74,16 +74,20 @@ impl Bench<'_> {
         device.synchronize()?;
         let (start, end) = (Event::new(device)?, Event::new(device)?);
         let mut clocks = Clocks::of(&device.gpu);
+        let mut head_start = HeadStart::new(device, [&start, &end])?;
         let batches = self.sample(|calls| {
-            let began = Instant::now();
+            head_start.give(calls)?;
             start.record()?;
+            let began = Instant::now();
             (0..calls).try_for_each(|_| launch())?;
+            head_start.learn(began.elapsed(), calls);
             end.record()?;
             // Now, while the queue is still being worked off.
             clocks.read();
             device.synchronize()?;
-            std::thread::sleep(began.elapsed() * REST);
-            end.since(&start)
+            let time = end.since(&start)?;
+            std::thread::sleep(time * REST);
+            Ok(time)
         })?;
         let Some(mut timing) = Timing::from_samples(self.name.clone(), batches) else {
             return Err(Fault::Harness { message: format!("CUDA events gave {} no time", self.name) }.into());
@@ -128,6 +132,43 @@ impl Bench<'_> {
             },
         );
         failure.map_or_else(|| Ok(samples.split_off(samples.len().saturating_sub(SAMPLES))), Err)
+    }
+}
+
+/// Keeps the GPU busy while a batch is queued. cuDNN can take longer to queue a convolution than the GPU
+/// takes to run it, and the events would then time the CPU.
+struct HeadStart<'a> {
+    device: &'a Device,
+    buffer: Buffer,
+    one_fill: Duration,
+    /// The least that the CPU has taken to queue one call.
+    one_call: Option<Duration>,
+}
+
+impl<'a> HeadStart<'a> {
+    const BYTES: usize = 128 << 20;
+    /// Well inside the driver's queue.
+    const MOST_FILLS: u32 = 400;
+
+    fn new(device: &'a Device, [start, end]: [&Event; 2]) -> Result<Self, Stop> {
+        const FILLS: u32 = 16;
+        let buffer = device.allocate(Self::BYTES)?;
+        start.record()?;
+        (0..FILLS).try_for_each(|_| device.poison(&buffer))?;
+        end.record()?;
+        device.synchronize()?;
+        Ok(Self { device, buffer, one_fill: end.since(start)? / FILLS, one_call: None })
+    }
+
+    /// Queues work for twice as long as queueing `calls` should take.
+    fn give(&self, calls: u64) -> Result<(), Stop> {
+        let fills = 2.0 * calls as f64 * self.one_call.unwrap_or_default().div_duration_f64(self.one_fill);
+        (0..(fills.ceil() as u32).min(Self::MOST_FILLS)).try_for_each(|_| self.device.poison(&self.buffer))
+    }
+
+    fn learn(&mut self, queueing: Duration, calls: u64) {
+        let one_call = queueing.div_f64(calls.max(1) as f64);
+        self.one_call = Some(self.one_call.map_or(one_call, |least| least.min(one_call)));
     }
 }
 

@@ -91,9 +91,14 @@ impl Device {
         // SAFETY: the memory is filled before anything reads it. The driver refuses a size of 0.
         let address = self.checked("cuMemAlloc", unsafe { cuda::malloc_sync(bytes.max(1)) })?;
         let buffer = Buffer { address, bytes };
-        // SAFETY: within the allocation.
-        self.checked("cuMemsetD8", unsafe { cuda::memset_d8_sync(address, POISON, bytes) })?;
+        self.poison(&buffer)?;
         Ok(buffer)
+    }
+
+    /// Queues the filling, and does not wait for it.
+    pub fn poison(&self, buffer: &Buffer) -> Result<(), Stop> {
+        // SAFETY: the whole allocation.
+        self.checked("cuMemsetD8", unsafe { cuda::memset_d8_sync(buffer.address, POISON, buffer.bytes) })
     }
 
     /// A tensor for a kernel to write.
