@@ -181,3 +181,16 @@ fn a_matrix_that_would_fill_the_memory_is_refused() {
     let vars: String = ('a'..='z').map(|name| format!("  {name}: {values}\n")).collect();
     Project::new(&format!("vars:\n{vars}")).knowngood(&["plan"]).exits(2).says("more than 1000000 cells");
 }
+
+#[test]
+fn the_manuals_examples_are_sound() {
+    let examples: Vec<&str> = include_str!("../docs/matrix.md")
+        .split("```yaml")
+        .skip(1)
+        .filter_map(|rest| rest.split("```").next())
+        .collect();
+    assert!(examples.len() >= 3);
+    for example in examples {
+        assert_eq!(Project::new(example).knowngood(&["plan"]).exits(0).stderr, "");
+    }
+}

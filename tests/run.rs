@@ -130,3 +130,15 @@ expect: [{ where: {}, why: <script>3</script> }]
     }
     assert!(page.contains("&lt;script&gt;2") && !ran.stdout.contains('\x1b'));
 }
+
+#[test]
+fn published_results_of_format_1_open_whole_and_outlast_other_runs() {
+    let published = include_str!("../reports/published/h200/results.json");
+    let project = Project::new(SWITCHED);
+    project.write("reports/results.json", published);
+    let cells: Vec<serde_json::Value> =
+        project.run(&[]).exits(0).cells().into_iter().map(|cell| cell.json).collect();
+    let published: serde_json::Value = serde_json::from_str(published).unwrap();
+    assert!(published["cells"].as_array().unwrap().iter().all(|cell| cells.contains(cell)));
+    project.env("PATH", "/nonexistent").run(&["--here"]).cell("n=1").is("loads");
+}

@@ -48,7 +48,7 @@ pub async fn run(arguments: Run) -> Result<Exit, Failure> {
         return recorder.close(
             &arguments,
             &ids.iter().map(String::as_str).collect::<Vec<_>>(),
-            true,
+            schedule::is_of_here,
             &cancel,
         );
     }
@@ -84,7 +84,12 @@ pub async fn run(arguments: Run) -> Result<Exit, Failure> {
         .iter()
         .for_each(|warning| observer(Progress::Warning(warning)));
     let ids: Vec<&str> = chosen.matrix.cells.iter().map(|cell| cell.id.as_str()).collect();
-    recorder.close(&arguments, &ids, arguments.selection.only.is_empty(), &cancel)
+    // Only a run of the whole matrix shows that a cell has left it.
+    let obsolete: fn(&CellResult) -> bool = match arguments.selection.only.is_empty() {
+        true => |result| !schedule::is_of_here(result),
+        false => |_| false,
+    };
+    recorder.close(&arguments, &ids, obsolete, &cancel)
 }
 
 /// The first Ctrl-C or SIGTERM stops the cells and keeps their results; a second one does not wait.
@@ -129,7 +134,7 @@ impl Recorder {
         mut self,
         arguments: &Run,
         ids: &[&str],
-        is_whole: bool,
+        obsolete: fn(&CellResult) -> bool,
         cancel: &CancellationToken,
     ) -> Result<Exit, Failure> {
         self.results.sort_by_key(|(index, _)| *index);
@@ -137,7 +142,7 @@ impl Recorder {
         let unwritten = |error: &dyn std::error::Error| {
             Failure::machine(format!("cannot write to {}: {}", self.path.display(), text::chain(error)))
         };
-        let stored = self.folder.store(ids, is_whole);
+        let stored = self.folder.store(ids, obsolete);
         if arguments.format == Format::Table {
             super::print(format!("\n{}", table::closing(&fresh)))?;
         }

@@ -196,10 +196,8 @@ fn var_name(key: &Node) -> Checked<String> {
     if AXES.contains(&name) {
         return Err(key.problem(format!("`{name}` is an axis; move it under `axes`")));
     }
-    if ["work", "cell", "cache"].contains(&name) {
-        return Err(
-            key.problem(format!("KNOWNGOOD_{} is taken; give the var another name", name.to_uppercase()))
-        );
+    if ["work", "cell", "cache", "here"].contains(&name) {
+        return Err(key.problem(format!("knowngood uses the name `{name}` itself; give the var another")));
     }
     Ok(name.to_owned())
 }

@@ -70,6 +70,10 @@ pub async fn run_here(
     }
 }
 
+pub fn is_of_here(result: &CellResult) -> bool {
+    result.axes.contains_key("here")
+}
+
 fn cell_of(place: &str, framework: Option<&Framework>) -> Cell {
     let values = [("here", place)]
         .into_iter()

@@ -15,7 +15,7 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 
 pub use cell::{Outcome, Runner, fetch};
-pub use here::run_here;
+pub use here::{is_of_here, run_here};
 pub use plan::{Planned, Supplies, download_size, resolve};
 pub use steps::builtins;
 

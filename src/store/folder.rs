@@ -89,14 +89,14 @@ impl Folder {
         logged.and(self.append(&Entry::Cell { result: Box::new(result.clone()) }))
     }
 
-    /// Writes `results.json` in the order of `ids`. Only a run of a whole matrix drops the cells that are not in it.
-    pub fn store(&mut self, ids: &[&str], is_whole: bool) -> io::Result<Results> {
+    /// Writes `results.json` in the order of `ids`. Results of other ids are dropped if they are `obsolete`.
+    pub fn store(&mut self, ids: &[&str], obsolete: fn(&CellResult) -> bool) -> io::Result<Results> {
         let results = Results {
             format: Results::FORMAT,
             name: self.name.clone(),
             harness: env!("CARGO_PKG_VERSION").into(),
             started: self.started,
-            cells: std::mem::take(&mut self.results).into_list(ids, !is_whole),
+            cells: std::mem::take(&mut self.results).into_list(ids, obsolete),
         };
         files::replace(&self.path.join(RESULTS), serde_json::to_string_pretty(&results)? + "\n")?;
         self.append(&Entry::Stored)?;

@@ -48,12 +48,12 @@ impl Merged {
         }
     }
 
-    /// In the order of `ids`. Results of other ids follow if `keep_others`, and are dropped if not.
-    pub fn into_list(mut self, ids: &[&str], keep_others: bool) -> Vec<CellResult> {
+    /// In the order of `ids`. Results of other ids follow, unless they are `obsolete`.
+    pub fn into_list(mut self, ids: &[&str], obsolete: fn(&CellResult) -> bool) -> Vec<CellResult> {
         let mut list: Vec<CellResult> =
             ids.iter().filter_map(|id| self.by_id.remove(*id)).flatten().collect();
         let mut others: Vec<CellResult> =
-            self.by_id.into_values().flatten().filter(|_| keep_others).collect();
+            self.by_id.into_values().flatten().filter(|result| !obsolete(result)).collect();
         others.sort_by(|a, b| a.id.cmp(&b.id));
         list.append(&mut others);
         list
@@ -80,7 +80,7 @@ mod tests {
         let mut merged = Merged::default();
         results.into_iter().for_each(|result| merged.add(result));
         merged
-            .into_list(&[], true)
+            .into_list(&[], |_| false)
             .iter()
             .map(|result| (result.verdict, result.later_attempt.as_ref().map(|later| later.verdict)))
             .collect()
