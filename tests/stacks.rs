@@ -208,7 +208,7 @@ fn slow_old_stacks_load_and_paddle_2_1_takes_the_systems_cudnn() {
 
 #[test]
 #[ignore = "needs conda-forge, for uv"]
-fn the_users_index_is_asked_and_one_that_knows_nothing_locks_nothing() {
+fn the_users_index_is_used_with_its_login_and_one_that_knows_nothing_locks_nothing() {
     let index = support::server::Server::start();
     let project = Project::online(
         "axes: { python: 3.12 }\npackages: [greeter]\nworkloads: [{ name: it, run: [greet] }]",
@@ -221,4 +221,23 @@ fn the_users_index_is_asked_and_one_that_knows_nothing_locks_nothing() {
     assert_eq!(project.read("matrix.lock"), lock);
     assert!(index.take_requests().iter().any(|request| request.starts_with("GET /simple/greeter/")));
     assert!(!project.read("reports/results.json").contains("hunter2"));
+
+    // New content each time, so that the shared cache does not have it.
+    let version = format!("1.{}", std::time::UNIX_EPOCH.elapsed().unwrap().as_secs());
+    let (file, bytes) =
+        (format!("greeter-{version}-py3-none-any.whl"), wheel(&version, "six; python_version < '3'"));
+    let sha256 = hex::encode(<sha2::Sha256 as sha2::Digest>::digest(&bytes));
+    index.serve("/simple/greeter/", format!(r#"<a href="/files/{file}#sha256={sha256}">{file}</a>"#));
+    index.serve(&format!("/files/{file}"), bytes);
+    project.write("matrix.yaml", "axes: { python: 3.12 }\npackages: [greeter]\nworkloads: [{ name: it, run: [python, -c, 'import importlib.metadata as m; m.version(\"greeter\")'] }]");
+    // Locked first, so that the run has to find the file's address again.
+    project.knowngood(&["plan", "--resolve", "--runtime", "local"]).exits(0);
+    index.take_requests();
+    project.run(&["--locked"]).exits(0).cell("").is("loads");
+    let download = index
+        .take_requests()
+        .into_iter()
+        .find(|request| request.starts_with("GET /files/") && request.contains("knowngood/"));
+    assert!(download.unwrap().contains("Basic bWU6aHVudGVyMg=="));
+    assert!(!project.read("matrix.lock").contains("hunter2"));
 }

@@ -63,6 +63,9 @@ fn answer(mut stream: TcpStream, state: &Mutex<State>) {
     state.cuts = state.cuts.saturating_sub(1);
     state.requests.push(head);
     drop(state);
-    let head = format!("HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len());
+    let head = format!(
+        "HTTP/1.1 {status}\r\nContent-Type: text/html\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
+        body.len()
+    );
     let _ = stream.write_all(&[head.as_bytes(), &body[..sent]].concat());
 }
