@@ -39,6 +39,11 @@ pub fn suggestion<S: AsRef<str>>(unknown: &str, known: &[S]) -> String {
     }
 }
 
+/// The last part of a path or an address.
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
 /// `1 cell`, `2 cells`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

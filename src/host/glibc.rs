@@ -35,6 +35,6 @@ pub fn libraries() -> io::Result<Vec<(&'static str, PathBuf)>> {
 pub fn mapped(prefix: &str) -> io::Result<PathBuf> {
     let maps = fs::read_to_string("/proc/self/maps")?;
     let mut paths = maps.lines().filter_map(|line| line.find('/').map(|start| &line[start..]));
-    let path = paths.find(|path| path.rsplit('/').next().is_some_and(|name| name.starts_with(prefix)));
+    let path = paths.find(|path| crate::text::file_name(path).starts_with(prefix));
     path.map(PathBuf::from).ok_or_else(|| io::Error::other(format!("this process has not mapped {prefix}")))
 }

@@ -4,6 +4,7 @@ use super::Observed;
 use crate::model::{
     Cause, CheckKind, CheckReport, Finding, Library, LibraryName, MappedFile, Stock, Version, cudnn_parts,
 };
+use crate::text::file_name;
 
 pub const MIXED_CUDNN_FIX: &str = "Remove every libcudnn* file from those folders and install one cuDNN release whole. Keep other copies off LD_LIBRARY_PATH.";
 
@@ -75,10 +76,6 @@ pub fn is_asked(stock: &Stock, file: &MappedFile) -> Option<bool> {
 pub fn unidentified<'a>(observed: &Observed<'a>) -> Option<&'a MappedFile> {
     let mut files = observed.reports.iter().flat_map(|report| &report.mapped);
     files.find(|file| file.sha256.is_none() && observed.stock.asked(&file.key).next().is_some())
-}
-
-pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 pub fn loaded_line(observed: &Observed, file: &MappedFile) -> String {

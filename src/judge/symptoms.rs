@@ -1,6 +1,6 @@
 //! The cause of a failed check, from the statuses that it got and the last of what it printed.
 
-use super::files::{MIXED_CUDNN_FIX, file_name, loaded_line};
+use super::files::{MIXED_CUDNN_FIX, loaded_line};
 use super::loaded::LoadedLibraries;
 use super::{Observed, checks, machine};
 use crate::model::{
@@ -186,7 +186,7 @@ fn words(
             evidence.extend(files.iter().map(|file| loaded_line(observed, file)));
             let part = files.iter().find(|file| file.key.replacen('_', "-", 1) == *name).or(files.last());
             let summary = files.first().zip(part).filter(|(front, part)| front != part).map(|(front, part)| {
-                format!("cuDNN is mixed: {} does not fit {} or another of its parts.", file_name(&part.path), file_name(&front.path))
+                format!("cuDNN is mixed: {} does not fit {} or another of its parts.", text::file_name(&part.path), text::file_name(&front.path))
             });
             return (summary.unwrap_or(plain), MIXED_CUDNN_FIX.into());
         }

@@ -115,7 +115,7 @@ impl Blueprint {
         [driver, cuda, cudnn]: [&Layers; 3],
         stray: Option<(&StrayAction, &Layers)>,
     ) -> Result<(), String> {
-        let mut driver_folder = self.ask("driver", "driver", driver, cache, is_of_driver)?;
+        let mut driver_folder = self.ask("driver", "driver", driver, cache, LibraryName::is_of_driver)?;
         let mut folder = self.ask("cuda", "lib", cuda, cache, is_of_toolkit)?;
         let cudnn_folder = self.ask("cudnn", "lib", cudnn, cache, is_of_cudnn)?;
         let parts =
@@ -198,10 +198,6 @@ impl Blueprint {
     }
 }
 
-fn is_of_driver(name: &str) -> bool {
-    ["libcuda.so", "libcudadebugger", "libnvidia-"].iter().any(|start| name.starts_with(start))
-}
-
 fn is_of_cudnn(name: &str) -> bool {
     name.starts_with("libcudnn")
 }
@@ -210,7 +206,7 @@ fn is_of_cudnn(name: &str) -> bool {
 fn is_of_toolkit(name: &str) -> bool {
     let is_nvidias = LibraryName::of(name).is_some()
         || ["libnv", "libnpp", "libcufile", "libcutensor"].iter().any(|start| name.starts_with(start));
-    is_nvidias && !is_of_driver(name) && !is_of_cudnn(name)
+    is_nvidias && !LibraryName::is_of_driver(name) && !is_of_cudnn(name)
 }
 
 fn stock_files(axis: &'static str, place: &str, folder: &LibraryFolder) -> Vec<StockFile> {

@@ -8,6 +8,7 @@ use super::cache::Layer;
 use super::tree::{Entry, Tree};
 use crate::host::elf;
 use crate::model::{LibraryName, Version};
+use crate::text::file_name;
 
 #[derive(Clone)]
 pub struct LibraryFile {
@@ -23,7 +24,7 @@ pub struct LibraryFolder(pub BTreeMap<String, LibraryFile>);
 
 /// Stubs only serve the linker, and would hide the real library.
 pub fn is_shared_library(path: &str) -> bool {
-    let name = path.rsplit('/').next().unwrap_or(path);
+    let name = file_name(path);
     let is_named_so = name
         .split_once(".so")
         .is_some_and(|(_, suffix)| suffix.bytes().all(|b| b == b'.' || b.is_ascii_digit()));
@@ -41,16 +42,14 @@ impl LibraryFolder {
         let mut folder = Self::default();
         for layer in layers {
             let paths = layer.manifest.files.keys().chain(layer.manifest.links.keys());
-            for path in paths
-                .filter(|path| is_shared_library(path) && wanted(path.rsplit('/').next().unwrap_or(path)))
-            {
+            for path in paths.filter(|path| is_shared_library(path) && wanted(file_name(path))) {
                 let Some(real) = follow_links(layer, path) else { continue };
                 let file = LibraryFile {
                     sha256: layer.manifest.files[&real].sha256.clone(),
                     source: layer.root.join(real),
                     release: layer.manifest.cudnn_release.clone(),
                 };
-                let name = path.rsplit('/').next().unwrap_or(path);
+                let name = file_name(path);
                 if folder.0.get(name).is_some_and(|other| other.sha256 != file.sha256) {
                     return Err(format!(
                         "{} holds two different files named {name}; point at one library folder.",

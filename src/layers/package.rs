@@ -31,7 +31,7 @@ pub enum Source {
 
 impl Package {
     pub fn file_name(&self) -> &str {
-        self.file.rsplit('/').next().unwrap_or(&self.file)
+        crate::text::file_name(&self.file)
     }
 
     /// The cuDNN release that a vendor's package holds.

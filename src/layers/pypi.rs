@@ -98,7 +98,7 @@ impl Uv {
                         source: Source::Pypi,
                         name: locked.name.clone(),
                         version: locked.version.clone().unwrap_or_default(),
-                        file: address.path().rsplit('/').next().unwrap_or_default().replace("%2B", "+"),
+                        file: text::file_name(address.path()).replace("%2B", "+"),
                         sha256: sha256.to_lowercase(),
                         size: wheel.size,
                         address: Some(address),

@@ -8,6 +8,11 @@ use super::{Coordinates, Version, Workload};
 /// The axes, in the order that ids use. Vars follow them, sorted by name.
 pub const AXES: [&str; 8] = ["cuda", "cudnn", "driver", "framework", "python", "os", "gpu", "stray"];
 
+/// Sorts axes into the order of an id, and vars after them.
+pub fn axis_rank(key: &str) -> usize {
+    AXES.iter().position(|axis| *axis == key).unwrap_or(AXES.len())
+}
+
 #[derive(Clone, Debug)]
 pub struct Cell {
     pub id: String,
@@ -97,8 +102,7 @@ pub enum StraySource {
 
 impl Cell {
     pub fn new(mut coordinates: Vec<Arc<Coordinate>>) -> Self {
-        let rank = |key: &str| AXES.iter().position(|axis| *axis == key).unwrap_or(AXES.len());
-        coordinates.sort_by(|a, b| (rank(&a.key), &a.key).cmp(&(rank(&b.key), &b.key)));
+        coordinates.sort_by(|a, b| (axis_rank(&a.key), &a.key).cmp(&(axis_rank(&b.key), &b.key)));
         let mut id = String::new();
         for coordinate in &coordinates {
             if !id.is_empty() {

@@ -78,7 +78,7 @@ const FAMILIES: [&str; 14] = [
 impl LibraryName {
     /// `None` for a file that is no part of a CUDA stack.
     pub fn of(path: &str) -> Option<Self> {
-        let file = path.rsplit('/').next()?;
+        let file = crate::text::file_name(path);
         let (stem, suffix) = file.strip_prefix("lib")?.split_once(".so")?;
         let suffix = match suffix {
             "" => None,
@@ -95,6 +95,11 @@ impl LibraryName {
     /// Whether `key` is that of cuDNN's front library or of one of its parts.
     pub fn is_cudnn(key: &str) -> bool {
         key == "cudnn" || key.starts_with("cudnn_")
+    }
+
+    /// Whether a file of this name ships with the user-mode driver.
+    pub fn is_of_driver(file: &str) -> bool {
+        ["libcuda.so", "libcudadebugger", "libnvidia-"].iter().any(|start| file.starts_with(start))
     }
 
     /// The release, where the name spells it out: `libcudnn_ops.so.9.1.0`, `libcuda.so.570.26`.

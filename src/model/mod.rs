@@ -17,7 +17,7 @@ mod workload;
 
 pub use cell::{
     AXES, Cell, Coordinate, CustomLayer, FrameworkPick, Origin, Pick, Setting, Stray, StrayAction,
-    StraySource,
+    StraySource, axis_rank,
 };
 pub use evidence::{CheckKind, CheckReport, Ending, Event, MappedFile};
 pub use fact::{Fact, Fault, Mismatch, Status};

@@ -29,6 +29,10 @@ impl Obstacle {
         }
     }
 
+    pub fn interrupted() -> Self {
+        Self::Untested("The run was interrupted.".into())
+    }
+
     pub fn verdict(&self) -> Verdict {
         match self {
             Self::Unavailable(_) => Verdict::Unavailable,

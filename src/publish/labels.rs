@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use indexmap::IndexSet;
 
-use crate::model::{AXES, CellResult};
+use crate::model::{AXES, CellResult, axis_rank};
 
 pub struct Labels<'a> {
     /// What each written value resolved to, over all cells.
@@ -38,7 +38,7 @@ impl<'a> Labels<'a> {
                 keys.extend(Some(key.as_str()).filter(|key| ["cuda", "cudnn", "driver"].contains(key)));
             }
         }
-        keys.sort_by_key(|key| AXES.iter().position(|axis| axis == key).unwrap_or(AXES.len()));
+        keys.sort_by_key(|key| axis_rank(key));
         Self { meanings, keys: keys.into_iter().collect() }
     }
 

@@ -48,7 +48,7 @@ pub async fn collect(
     let cut_short = tokio::select! {
         outcome = talk => outcome.err().map(|why| Obstacle::Machine(format!("The probe did not finish: {why}"))),
         () = tokio::time::sleep(job.deadline()) => Some(Obstacle::Machine("The probe stopped answering.".into())),
-        () = cancel.cancelled() => Some(Obstacle::Untested("The run was interrupted.".into())),
+        () = cancel.cancelled() => Some(Obstacle::interrupted()),
     };
     let _ = input.shutdown().await;
     Evidence { reports, cut_short }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::host::installed;
-use crate::model::{CheckReport, Fact, Hardware, Library};
+use crate::model::{CheckReport, Fact, Hardware, Library, LibraryName};
 
 /// The driver's statuses for a GPU that is there and cannot be used: not ready, mismatched, not compatible.
 const UNUSABLE: [i32; 3] = [802, 803, 804];
@@ -16,9 +16,7 @@ pub fn driver_library() -> Option<PathBuf> {
 /// The driver's libraries, which a process without the runner's library path might not find.
 pub fn driver_files(driver: Option<&Path>) -> Vec<PathBuf> {
     let siblings = driver.and_then(Path::parent).into_iter().flat_map(std::fs::read_dir).flatten().flatten();
-    let own = siblings.filter(|file| {
-        ["libcuda.so", "libnvidia-"].iter().any(|start| file.file_name().to_string_lossy().starts_with(start))
-    });
+    let own = siblings.filter(|file| LibraryName::is_of_driver(&file.file_name().to_string_lossy()));
     own.filter_map(|file| std::path::absolute(file.path()).ok()).collect()
 }
 

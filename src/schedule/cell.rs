@@ -13,7 +13,9 @@ use super::plan::Planned;
 use crate::judge::{self, Observed};
 use crate::layers::{Blueprint, Fetcher, Image};
 use crate::matrix::Settings;
-use crate::model::{AXES, CellResult, CheckReport, Coordinates, DriverMode, Library, Observer, Obstacle};
+use crate::model::{
+    CellResult, CheckReport, Coordinates, DriverMode, Library, Observer, Obstacle, Verdict, axis_rank,
+};
 use crate::once::OncePerKey;
 use crate::runtime::{Evidence, ImageSource, Runtime};
 use crate::{digest, rules};
@@ -63,10 +65,6 @@ pub async fn fetch(
     Ok((blueprint, Some(image)))
 }
 
-pub(super) fn interrupted() -> Obstacle {
-    Obstacle::Untested("The run was interrupted.".into())
-}
-
 impl Runner<'_> {
     pub(super) async fn prepare(&self, plan: &Planned) -> Result<Box<Ready>, Obstacle> {
         plan.obstacle.clone().map_or(Ok(()), Err)?;
@@ -75,7 +73,7 @@ impl Runner<'_> {
             let placement = placement::place(&plan.cell, self.runtime.hardware(), blueprint.driver.as_ref())?;
             Ok(Box::new(Ready { blueprint: Arc::new(blueprint), image, placement }))
         };
-        self.cancel.run_until_cancelled(prepare).await.unwrap_or_else(|| Err(interrupted()))
+        self.cancel.run_until_cancelled(prepare).await.unwrap_or_else(|| Err(Obstacle::interrupted()))
     }
 
     /// The outcome of a cell that ran no check.
@@ -98,7 +96,14 @@ impl Runner<'_> {
         let (cell, hardware) = (&plan.cell, self.runtime.hardware());
         let gpu = gpu.map(|index| &hardware.gpus[index]);
         let (started, mode) = (Instant::now(), ready.placement.mode);
-        let mut result = self.stopped(plan, &interrupted()).result;
+        let mut result = CellResult::without_checks(
+            cell,
+            self.runtime.name(),
+            Verdict::Untested,
+            String::new(),
+            Timestamp::now(),
+        );
+        result.resolved = plan.recipe.resolved.clone();
         let driver = ready
             .blueprint
             .driver
@@ -160,6 +165,6 @@ impl Runner<'_> {
 /// Axes in the order of an id, then vars.
 pub fn in_order(values: &Coordinates) -> Coordinates {
     let mut values = values.clone();
-    values.sort_by_cached_key(|key, _| AXES.iter().position(|axis| axis == key).unwrap_or(AXES.len()));
+    values.sort_by_cached_key(|key, _| axis_rank(key));
     values
 }

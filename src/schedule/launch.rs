@@ -3,10 +3,10 @@
 use std::path::{Component, Path};
 use std::sync::Arc;
 
-use super::cell::{Ready, Runner, interrupted};
+use super::cell::{Ready, Runner};
 use super::plan::Planned;
 use super::steps::Equipment;
-use crate::judge::{self};
+use crate::judge;
 use crate::layers::{Blueprint, SYSTEM_STRAY_FOLDER, blocking};
 use crate::matrix::template;
 use crate::model::{
@@ -28,7 +28,7 @@ impl Runner<'_> {
         result: &mut CellResult,
     ) -> Result<Evidence, Obstacle> {
         if self.cancel.is_cancelled() {
-            return Err(interrupted());
+            return Err(Obstacle::interrupted());
         }
         let key = format!("{:?} {:?}", ready.image, gpu.map(|gpu| &gpu.uuid));
         self.canaries.get(key, self.canary(ready, gpu)).await?;

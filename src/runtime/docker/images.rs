@@ -51,7 +51,7 @@ pub async fn prepare(client: &Docker, image: &ImageSource, offline: bool) -> Res
         }
         ImageSource::Named(name) => {
             // Without a tag, the engine would pull every one.
-            let has_tag = name.rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
+            let has_tag = crate::text::file_name(name).contains([':', '@']);
             let options = CreateImageOptions {
                 from_image: Some(name.clone()),
                 tag: (!has_tag).then(|| "latest".into()),
