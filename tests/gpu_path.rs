@@ -343,3 +343,9 @@ fn a_cudnn_for_another_cuda_is_a_mismatch() {
     project.write("matrix.yaml", format!("include: [{{ cuda: {cuda}, cudnn: {cudnn} }}]\nworkloads: []"));
     project.run(&[]).exits(1).cell("").is("cuda-version-mismatch").says("built for CUDA 13.0");
 }
+
+#[test]
+fn a_command_named_like_a_load_check_keeps_its_own_status_in_the_log() {
+    let log = on_gpu("workloads: [{ name: cudnn, run: ['false'] }]").run(&QUICK).exits(1).cell("").log();
+    assert!(log.contains("== cudnn passed") && log.contains("== cudnn failed"), "{log}");
+}

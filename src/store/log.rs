@@ -7,7 +7,9 @@ use crate::text;
 pub fn transcript(result: &CellResult, reports: &[CheckReport]) -> Option<String> {
     let mut lines = vec![format!("{}: {}. {}", result.id, result.verdict, result.summary)];
     for report in reports {
-        let check = result.checks.iter().chain(&result.workloads).find(|check| check.name == report.name);
+        // A user's workload may have the name of a load check.
+        let own_kind = if report.kind.is_workload() { &result.workloads } else { &result.checks };
+        let check = own_kind.iter().find(|check| check.name == report.name);
         let status = check.map_or("ended".into(), |check| check.status.to_string());
         let reason = check
             .and_then(|check| check.reason.as_ref())
