@@ -39,9 +39,9 @@ pub fn suggestion<S: AsRef<str>>(unknown: &str, known: &[S]) -> String {
     }
 }
 
-/// The last part of a path or an address.
+/// The last part of an address, or of a path of either system.
 pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
+    path.rsplit(['/', '\\']).next().unwrap_or(path)
 }
 
 /// `1 cell`, `2 cells`.

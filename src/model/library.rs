@@ -52,9 +52,9 @@ pub fn cudnn_parts(major: u32) -> &'static [&'static str] {
 /// What the file name of a CUDA library says.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LibraryName {
-    /// `cudnn_ops` for `libcudnn_ops.so.9`; the driver's `libcuda` is `driver`.
+    /// `cudnn_ops` for `libcudnn_ops.so.9` and `cudnn_ops64_9.dll`; `libcuda` and `nvcuda` are `driver`.
     pub key: String,
-    /// The numbers after `.so`.
+    /// The numbers after `.so`, or the version in a DLL's name: 10.2 for `cudart64_102.dll`.
     pub suffix: Option<Version>,
 }
 
@@ -79,6 +79,9 @@ impl LibraryName {
     /// `None` for a file that is no part of a CUDA stack.
     pub fn of(path: &str) -> Option<Self> {
         let file = crate::text::file_name(path);
+        if let Some(stem) = file.to_ascii_lowercase().strip_suffix(".dll") {
+            return Self::of_dll(stem);
+        }
         let (stem, suffix) = file.strip_prefix("lib")?.split_once(".so")?;
         let suffix = match suffix {
             "" => None,
@@ -90,6 +93,32 @@ impl LibraryName {
             _ => return None,
         };
         Some(Self { key: key.to_owned(), suffix })
+    }
+
+    /// Windows ignores letter case, so the key is spelt as on Linux.
+    fn of_dll(stem: &str) -> Option<Self> {
+        let stem = without_wheel_hash(stem);
+        if stem == "nvcuda" {
+            return Some(Self { key: Library::Driver.key().into(), suffix: None });
+        }
+        let numbers_start = stem
+            .match_indices('_')
+            .map(|(index, _)| index)
+            .find(|index| stem[index + 1..].starts_with(|c: char| c.is_ascii_digit()));
+        let (name, suffix) = match numbers_start {
+            Some(index) => (&stem[..index], Some(version_in_dll_name(&stem[index + 1..])?)),
+            None => (stem, None),
+        };
+        let family = FAMILIES.iter().find(|family| name.starts_with(&family.to_ascii_lowercase()))?;
+        // Without the `64` it is a 32-bit build, or somebody's wrapper.
+        let is_plain = ["nvinfer", "nvJitLink", "nccl"].contains(family);
+        let rest = &name.strip_suffix("64").or(is_plain.then_some(name))?[family.len()..];
+        let rest = match rest {
+            "lt" => "Lt",
+            "mg" => "Mg",
+            other => other,
+        };
+        Some(Self { key: format!("{family}{rest}"), suffix })
     }
 
     /// Whether `key` is that of cuDNN's front library or of one of its parts.
@@ -114,10 +143,23 @@ impl LibraryName {
     }
 }
 
-/// auditwheel renames the copy that it bundles to `libcudart-d0da41ae.so.11.0`.
+/// NVIDIA leaves out the dot: `9`, `12`, `92` for 9.2, `112_0` for 11.2. CUPTI has `2024.1.1`.
+fn version_in_dll_name(text: &str) -> Option<Version> {
+    let written: Version = text.strip_suffix("_0").unwrap_or(text).parse().ok()?;
+    match written.major() {
+        number @ 50..1000 if written.precision() == 1 => Some(Version::new(&[number / 10, number % 10])),
+        _ => Some(written),
+    }
+}
+
+/// auditwheel renames the copy that it bundles to `libcudart-d0da41ae.so.11.0`, and delvewheel adds 32 digits.
 fn without_wheel_hash(stem: &str) -> &str {
     match stem.rsplit_once('-') {
-        Some((name, hash)) if hash.len() == 8 && hash.bytes().all(|b| b.is_ascii_hexdigit()) => name,
+        Some((name, hash))
+            if [8, 32].contains(&hash.len()) && hash.bytes().all(|b| b.is_ascii_hexdigit()) =>
+        {
+            name
+        }
         _ => stem,
     }
 }
@@ -135,6 +177,32 @@ mod tests {
         assert_eq!(key("libnvrtc-builtins.so.12.9").as_deref(), Some("nvrtc-builtins"));
         for other in ["libcurl.so.4", "libcudart_static.a", "libcudnn.so.8.bak", "libtorch_cuda.so"] {
             assert_eq!(key(other), None, "{other}");
+        }
+    }
+
+    #[test]
+    fn dlls_have_the_keys_of_their_linux_twins() {
+        for (path, key, suffix) in [
+            (r"C:\Windows\System32\NVCUDA.DLL", "driver", None),
+            (r"C:\my libs\cudnn64_9.dll", "cudnn", Some("9")),
+            ("cudnn_engines_runtime_compiled64_9.dll", "cudnn_engines_runtime_compiled", Some("9")),
+            ("cudart64_12.dll", "cudart", Some("12")),
+            ("cudart64_110.dll", "cudart", Some("11.0")),
+            ("cudart64_92.dll", "cudart", Some("9.2")),
+            ("CUBLASLT64_11.dll", "cublasLt", Some("11")),
+            ("nvrtc64_112_0.dll", "nvrtc", Some("11.2")),
+            ("nvrtc-builtins64_124.dll", "nvrtc-builtins", Some("12.4")),
+            ("nvJitLink_120_0.dll", "nvJitLink", Some("12.0")),
+            ("cupti64_2024.1.1.dll", "cupti", Some("2024.1.1")),
+            ("nvinfer.dll", "nvinfer", None),
+        ] {
+            let expected = LibraryName { key: key.into(), suffix: suffix.map(crate::model::v) };
+            assert_eq!(LibraryName::of(path), Some(expected), "{path}");
+        }
+        for other in
+            ["cudart32_110.dll", "cudnn64_9.dll.bak", "torch_cuda.dll", "nvrtc64_120_0.alt.dll", ".dll"]
+        {
+            assert_eq!(LibraryName::of(other), None, "{other}");
         }
     }
 }
