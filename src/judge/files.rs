@@ -1,12 +1,11 @@
 //! What the mapped files show by themselves: a mixed cuDNN, or another copy than was asked for.
 
 use super::Observed;
+use super::wording::Situation;
 use crate::model::{
     Cause, CheckKind, CheckReport, Finding, Library, LibraryName, MappedFile, Stock, Version, cudnn_parts,
 };
 use crate::text::file_name;
-
-pub const MIXED_CUDNN_FIX: &str = "Remove every libcudnn* file from those folders and install one cuDNN release whole. Keep other copies off LD_LIBRARY_PATH.";
 
 pub fn findings(observed: &Observed, report: &CheckReport) -> Vec<Finding> {
     let stock = observed.stock;
@@ -29,7 +28,8 @@ pub fn findings(observed: &Observed, report: &CheckReport) -> Vec<Finding> {
             [odd, other].map(|file| label(file_name(&file.path), release(observed, file)));
         let summary = format!("cuDNN is mixed: {odd_name} is from another release than {other_name}.");
         let evidence = [odd, other].map(|file| loaded_line(observed, file)).into();
-        findings.push(finding(Cause::CudnnSublibraryMismatch, summary, evidence, MIXED_CUDNN_FIX));
+        let fix = Situation::of(observed).fix(Cause::CudnnSublibraryMismatch);
+        findings.push(finding(Cause::CudnnSublibraryMismatch, summary, evidence, &fix));
     }
     for file in report
         .mapped
@@ -46,10 +46,8 @@ pub fn findings(observed: &Observed, report: &CheckReport) -> Vec<Finding> {
             loaded_line(observed, file),
             format!("asked for {}", label(&asked.path, asked.release.as_ref())),
         ];
-        let folder = file.path.rsplit_once('/').map_or("", |(folder, _)| folder);
-        let fix = format!(
-            "Remove the copy in {folder}, or have the program search the wanted copy's folder before that one."
-        );
+        let situation = Situation { library: Some(file.path.clone()), ..Situation::of(observed) };
+        let fix = situation.fix(Cause::LibraryShadowed);
         findings.push(finding(Cause::LibraryShadowed, summary, evidence, &fix));
     }
     // The host's driver is in no layer, so it is told by its version.

@@ -2,28 +2,19 @@
 
 use super::Observed;
 use super::loaded::LoadedLibraries;
-use crate::model::{Cause, CheckKind, CheckReport, Finding, Library, LibraryName, Version};
+use super::wording::Situation;
+use crate::model::{Cause, CheckKind, CheckReport, Finding, Library, LibraryName};
 
 pub fn findings(observed: &Observed, report: &CheckReport, loaded: &LoadedLibraries) -> Vec<Finding> {
     let Some(framework) = observed.framework.filter(|_| report.kind == CheckKind::Import) else {
         return Vec::new();
     };
-    let title = &framework.title;
-    let mismatch = |cause, library: Library, built: &Version, own: &Version, wanted: String| {
-        let name = if library == Library::Cudnn { "cuDNN" } else { "CUDA" };
-        Finding {
-            cause,
-            summary: format!("{title} was built with {name} {built} and got {own}."),
-            checks: vec![report.name.clone()],
-            evidence: loaded
-                .get(library.key())
-                .map(|file| format!("loaded {}", file.path))
-                .into_iter()
-                .collect(),
-            fix: format!(
-                "Give it {name} {wanted}, or install a build of {title} that was made for {name} {own}."
-            ),
-        }
+    let mismatch = |cause, library: Library, situation: Situation| Finding {
+        cause,
+        summary: situation.summary(cause),
+        checks: vec![report.name.clone()],
+        evidence: loaded.get(library.key()).map(|file| format!("loaded {}", file.path)).into_iter().collect(),
+        fix: situation.fix(cause),
     };
     let rule = framework.cudnn_rule;
     let cudnn = report
@@ -44,10 +35,20 @@ pub fn findings(observed: &Observed, report: &CheckReport, loaded: &LoadedLibrar
         report.built_with(Library::Cudart).zip(runtime).filter(|(built, own)| built.major() != own.major());
     let findings = [
         cudnn.map(|(built, own)| {
-            mismatch(Cause::CudnnVersionMismatch, Library::Cudnn, built, own, rule.wanted(built))
+            let (cudnn_built, cudnn_loaded) = (Some(built.clone()), Some(own.clone()));
+            mismatch(
+                Cause::CudnnVersionMismatch,
+                Library::Cudnn,
+                Situation { cudnn_built, cudnn_loaded, ..Situation::of(observed) },
+            )
         }),
         cuda.map(|(built, own)| {
-            mismatch(Cause::CudaVersionMismatch, Library::Cudart, built, own, format!("{}.x", built.major()))
+            let (cuda_built, cuda_loaded) = (Some(built.clone()), Some(own.clone()));
+            mismatch(
+                Cause::CudaVersionMismatch,
+                Library::Cudart,
+                Situation { cuda_built, cuda_loaded, ..Situation::of(observed) },
+            )
         }),
     ];
     findings.into_iter().flatten().collect()

@@ -8,6 +8,7 @@ mod loaded;
 mod machine;
 mod pairs;
 mod symptoms;
+mod wording;
 
 pub use expectations::{apply_expectations, idle_expectations};
 pub use machine::{canary_fault, refused_supplied_driver};
@@ -30,7 +31,7 @@ pub struct Observed<'a> {
     pub driver_mode: Option<DriverMode>,
     /// The runner's driver, where the cell is meant to use that one.
     pub host_driver: Option<&'a Version>,
-    pub framework: Option<&'a Framework>,
+    pub framework: Option<&'static Framework>,
     /// The vendor's word on the build, for a framework that does not give its own.
     pub build: Option<&'a FrameworkBuild>,
 }

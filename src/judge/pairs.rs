@@ -1,7 +1,7 @@
 //! Libraries that each load, and by their own answers do not fit each other.
 
 use super::loaded::LoadedLibraries;
-use super::symptoms::DRIVER_MISMATCH_FIX;
+use super::wording::Situation;
 use super::{Observed, machine};
 use crate::model::{Cause, CheckReport, DriverMode, Fact, Finding, Library, Status};
 
@@ -35,7 +35,8 @@ pub fn findings(observed: &Observed, report: &CheckReport, loaded: &LoadedLibrar
                 "This libcuda does not fit the kernel's driver: {} returned {}.",
                 status.function, status.name
             );
-            finding(Cause::DriverLibraryMismatch, summary, Library::Driver, DRIVER_MISMATCH_FIX.into())
+            let fix = Situation::of(observed).fix(Cause::DriverLibraryMismatch);
+            finding(Cause::DriverLibraryMismatch, summary, Library::Driver, fix)
         });
     wrong_flavour.into_iter().chain(refusal).collect()
 }

@@ -1,18 +1,16 @@
 //! The cause of a failed check, from the statuses that it got and the last of what it printed.
 
-use super::files::{MIXED_CUDNN_FIX, loaded_line};
+use super::files::loaded_line;
 use super::loaded::LoadedLibraries;
+use super::wording::Situation;
 use super::{Observed, checks, machine};
 use crate::model::{
-    Cause, CheckKind, CheckReport, CheckResult, CheckStatus, Fault, Finding, Library, LibraryName, Version,
+    Cause, CheckKind, CheckReport, CheckResult, CheckStatus, Fault, Finding, Library, LibraryName,
 };
-use crate::{rules, text};
+use crate::text;
 
 /// Earlier lines are mostly warnings that the program lived through.
 const TELLING_LINES: usize = 12;
-
-pub const DRIVER_MISMATCH_FIX: &str =
-    "Take other copies of libcuda off the library path; after a driver upgrade, restart the machine.";
 
 /// A line shows a cause if it holds one of its signs: status names, or the words of the loader, the driver
 /// and the frameworks.
@@ -178,73 +176,45 @@ fn words(
 ) -> (String, String) {
     let name = &report.name;
     let plain = format!("`{name}` failed: {}.", symptom.trim_end_matches('.'));
-    let version = |library: Library| loaded.get(library.key()).and_then(|file| file.version.as_ref());
-    let framework = observed.framework.map_or("the framework", |framework| &framework.title);
-    let fix = match cause {
+    let version = |library: Library| loaded.get(library.key()).and_then(|file| file.version.clone());
+    let situation = Situation {
+        cuda_loaded: version(Library::Cudart),
+        driver: version(Library::Driver),
+        driver_cuda: observed.reports.iter().find_map(|report| report.version_of(Library::Driver)).cloned(),
+        ..Situation::of(observed)
+    };
+    let summary = match cause {
         Cause::CudnnSublibraryMismatch => {
             let files: Vec<_> = report.mapped.iter().filter(|file| file.is_cudnn()).collect();
             evidence.extend(files.iter().map(|file| loaded_line(observed, file)));
             let part = files.iter().find(|file| file.key.replacen('_', "-", 1) == *name).or(files.last());
-            let summary = files.first().zip(part).filter(|(front, part)| front != part).map(|(front, part)| {
-                format!("cuDNN is mixed: {} does not fit {} or another of its parts.", text::file_name(&part.path), text::file_name(&front.path))
-            });
-            return (summary.unwrap_or(plain), MIXED_CUDNN_FIX.into());
+            files.first().zip(part).filter(|(front, part)| front != part).map(|(front, part)| {
+                let [front, part] = [front, part].map(|file| text::file_name(&file.path));
+                format!("cuDNN is mixed: {part} does not fit {front} or another of its parts.")
+            })
         }
-        Cause::DriverTooOld => {
-            let supported = observed.reports.iter().find_map(|report| report.version_of(Library::Driver));
-            return driver_too_old(version(Library::Cudart), version(Library::Driver), supported, plain);
+        Cause::DriverTooOld | Cause::CpuOnlyBuild => situation.exact_summary(cause),
+        Cause::ImportFailed => {
+            let framework = observed.framework.map_or("The framework", |framework| &framework.title);
+            Some(format!("{framework} does not import: {symptom}"))
         }
-        Cause::SystemAbiMismatch => "Use an OS with a newer glibc and libstdc++, or a build that was made for this one.".into(),
-        Cause::LibraryMissing => "Install the package that holds this library whole, and put its folder on LD_LIBRARY_PATH.".into(),
-        Cause::DriverLibraryMismatch => DRIVER_MISMATCH_FIX.into(),
-        Cause::CudnnVersionMismatch => format!("Use the cuDNN that {framework} was built with."),
-        Cause::CudaVersionMismatch => "Take every CUDA library from one release, of the major that the program was built for.".into(),
-        Cause::ArchUnsupported => {
-            let card = observed.gpu.map_or("this GPU".into(), |gpu| format!("{} ({})", gpu.name, gpu.architecture()));
-            format!("Use releases that hold code for {card}.")
-        }
-        Cause::PtxUnsupported => "Use a driver that is at least as new as the CUDA which produced the PTX.".into(),
-        Cause::CpuOnlyBuild => return (format!("This build of {framework} has no CUDA support."), format!("Install a CUDA build of {framework}.")),
-        Cause::ImportFailed => return (format!("{framework} does not import: {symptom}"), "Pin the package that the log names under `packages`, or try another Python or OS.".into()),
-        Cause::CpuFallback => format!("Have `{name}` put its work on the GPU, and look in its log for why it did not."),
-        Cause::WrongResult => "Do not use this combination on this GPU. If another GPU of the model gives the right result, test this one's memory.".into(),
-        Cause::OutOfMemory => "Use a GPU with more memory, or a smaller workload.".into(),
+        _ => None,
+    };
+    // What only a matrix can change.
+    let fix = match cause {
         Cause::Undetermined if observed.gpu.is_none() && machine::says_no_device(&report.output) => {
             format!("`{name}` needs a GPU. Give it `gpu: true`, so that it is skipped where there is none.")
         }
         Cause::Undetermined if report.output.contains("Read-only file system") => {
             format!("Have `{name}` write under $KNOWNGOOD_WORK; the matrix's folder is read-only.")
         }
-        Cause::LibraryShadowed | Cause::TensorrtMismatch | Cause::Undetermined => format!("Read the log of `{name}`, and compare it with a cell in which it passes."),
-    };
-    (plain, fix)
-}
-
-fn driver_too_old(
-    cuda: Option<&Version>,
-    driver: Option<&Version>,
-    supported: Option<&Version>,
-    plain: String,
-) -> (String, String) {
-    let summary = match (cuda, driver, supported) {
-        (Some(cuda), Some(driver), Some(supported)) if cuda.truncated(2) > *supported => {
-            format!(
-                "Driver {driver} supports CUDA up to {supported}, and CUDA {} refused it.",
-                cuda.truncated(2)
-            )
+        Cause::Undetermined => {
+            format!("Read the log of `{name}`, and compare it with a cell in which it passes.")
         }
-        _ => plain,
+        Cause::ImportFailed => format!("{} A matrix pins under `packages`.", situation.fix(cause)),
+        _ => situation.fix(cause),
     };
-    let newer =
-        cuda.and_then(rules::oldest_driver).filter(|floor| driver.is_none_or(|driver| driver < floor));
-    let newer = newer.map_or("a newer driver".into(), |floor| format!("driver {floor} or newer"));
-    (
-        summary,
-        format!(
-            "Install {newer}{}.",
-            supported.map(|cuda| format!(", or use CUDA {cuda}")).unwrap_or_default()
-        ),
-    )
+    (summary.unwrap_or(plain), fix)
 }
 
 #[cfg(test)]

@@ -158,9 +158,9 @@ impl Scope {
         let fields = node.fields(&["where", "cause", "why"])?;
         let cause = |node: &Node| {
             let word = node.word()?.to_lowercase();
-            let names: Vec<String> = Cause::ALL.iter().map(Cause::to_string).collect();
-            let index = names.iter().position(|name| *name == word);
-            index.map(|index| Cause::ALL[index]).ok_or_else(|| {
+            let causes = || Cause::ALL.iter().copied().filter(|cause| cause.can_fail_a_cell());
+            causes().find(|cause| cause.to_string() == word).ok_or_else(|| {
+                let names: Vec<String> = causes().map(|cause| cause.to_string()).collect();
                 node.problem(format!("unknown cause `{word}`; {}", text::suggestion(&word, &names)))
             })
         };

@@ -55,6 +55,8 @@ spelt!(listed
         CpuFallback = "cpu-fallback",
         WrongResult = "wrong-result",
         OutOfMemory = "out-of-memory",
+        NoDevice = "no-device",
+        Unrelated = "unrelated",
         Undetermined = "undetermined",
     }
 );
@@ -88,6 +90,13 @@ impl Verdict {
             Self::Untested => "?",
             Self::Unavailable => "–",
         }
+    }
+}
+
+impl Cause {
+    /// `no-device` and `unrelated` are answers of `doctor` and `explain` alone.
+    pub fn can_fail_a_cell(self) -> bool {
+        !matches!(self, Self::NoDevice | Self::Unrelated)
     }
 }
 
