@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use crate::model::Version;
 use crate::runtime::Choice;
 
 /// Runs CUDA × cuDNN × driver × framework combinations and publishes what works.
@@ -25,6 +26,8 @@ pub enum Command {
     Run(Run),
     /// List the cells and what vendors' tables predict for them, without a network
     Plan(Plan),
+    /// Show what a program, library, wheel or folder needs and which GPUs it has code for, without running it
+    Inspect(Inspect),
     /// Lock and download the layers of a matrix, so that it can run offline
     Fetch(Fetch),
     /// List, verify or prune the cache of layers (KNOWNGOOD_CACHE, else the user's cache folder)
@@ -107,6 +110,18 @@ pub struct Plan {
     pub resolve: bool,
     #[command(flatten)]
     pub sources: Sources,
+    /// What to print
+    #[arg(long, value_enum, default_value = "table")]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct Inspect {
+    /// An ELF or PE file, a static library, a wheel or zip, a folder, or - for standard input
+    pub file: PathBuf,
+    /// Also say whether this card is covered: sm_90, 9.0, or a name such as 'RTX 4090'
+    #[arg(long, value_name = "CARD", value_parser = super::inspect::card)]
+    pub gpu: Option<Version>,
     /// What to print
     #[arg(long, value_enum, default_value = "table")]
     pub format: Format,

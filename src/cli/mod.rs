@@ -4,6 +4,7 @@ mod arguments;
 mod cache;
 mod exit;
 mod fetch;
+mod inspect;
 mod live;
 mod plan;
 mod run;
@@ -24,6 +25,7 @@ pub fn main() -> ExitCode {
         Command::Run(arguments) => on_runtime(run::run(arguments)),
         Command::Plan(arguments) => on_runtime(plan::plan(arguments)),
         Command::Fetch(arguments) => on_runtime(fetch::fetch(arguments)),
+        Command::Inspect(arguments) => inspect::inspect(&arguments),
         Command::Cache { action } => cache::cache(action),
         Command::Probe(command) => run_probe(command)
             .map(|()| Exit::Success)

@@ -21,6 +21,19 @@ pub fn new<S: AsRef<str>>(headings: impl IntoIterator<Item = S>) -> Table {
     table
 }
 
+/// Indented pairs of a label and a value; those with no value are left out.
+pub fn facts<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) -> String {
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
+    table.add_rows(
+        rows.into_iter()
+            .filter(|(_, value)| !value.is_empty())
+            .map(|(label, value)| [label.to_owned(), value]),
+    );
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((2, 0)));
+    table.trim_fmt()
+}
+
 pub fn verdict_colour(verdict: Verdict) -> Style {
     match verdict {
         Verdict::Works => Style::new().green().bold(),

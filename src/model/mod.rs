@@ -1,6 +1,8 @@
 //! The values that every stage shares. Nothing here does I/O.
 
+mod binary;
 mod cell;
+mod code;
 mod evidence;
 mod fact;
 mod gpu;
@@ -15,10 +17,12 @@ mod verdict;
 mod version;
 mod workload;
 
+pub use binary::{Binary, Links};
 pub use cell::{
     AXES, Cell, Coordinate, CustomLayer, FrameworkPick, Origin, Pick, Setting, Stray, StrayAction,
     StraySource, axis_rank,
 };
+pub use code::{Coverage, GpuCode, Reach, Support, Target};
 pub use evidence::{CheckKind, CheckReport, Ending, Event, MappedFile};
 pub use fact::{Fact, Fault, Mismatch, Status};
 pub use gpu::{Gpu, Hardware};

@@ -10,7 +10,9 @@ use serde::Deserialize;
 
 use crate::model::Version;
 pub use frameworks::{BuildChoice, Framework, framework, frameworks};
-pub use predict::{lacks_forward_compatibility, may_need_ptx, oldest_driver, predict};
+pub use predict::{
+    capability, cuda_of_ptx, lacks_forward_compatibility, may_need_ptx, oldest_driver, predict,
+};
 pub use tables::FrameworkBuild;
 
 /// `images/base.yaml`.

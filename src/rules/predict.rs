@@ -143,7 +143,7 @@ fn framework_on(pick: &FrameworkPick, cuda: Option<&Version>, cudnn: Option<&Ver
 }
 
 /// Of a `gpu` value: an architecture, or a model that the table has under one capability.
-fn capability(gpu: &str) -> Option<Version> {
+pub fn capability(gpu: &str) -> Option<Version> {
     Gpu::capability_of(gpu).or_else(|| {
         let cards = GPUS.iter().map(|row| Gpu {
             name: row.name.clone(),
@@ -153,6 +153,11 @@ fn capability(gpu: &str) -> Option<Version> {
         let mut capabilities = cards.filter(|card| card.answers_to(gpu)).map(|card| card.capability);
         capabilities.next().filter(|first| capabilities.all(|other| other == *first))
     })
+}
+
+/// The first CUDA that writes, and so the first whose driver reads, this version of PTX.
+pub fn cuda_of_ptx(ptx: &Version) -> Option<&'static Version> {
+    CUDA_ARCH.iter().find(|row| row.ptx.as_ref() == Some(ptx)).map(|row| &row.cuda)
 }
 
 /// The oldest driver that runs this CUDA, where a confirmed row says.

@@ -23,6 +23,8 @@ pub struct CudaArch {
     pub cuda: Version,
     pub oldest_gpu: Version,
     pub newest_gpu: Version,
+    /// The version of the PTX language that it writes.
+    pub ptx: Option<Version>,
     pub source: String,
 }
 

@@ -1,6 +1,7 @@
 //! Runs the real binary in a scratch project, as a user would.
 #![allow(dead_code)] // Each test binary uses some of this.
 
+pub mod fatbin;
 pub mod server;
 pub mod standin;
 
