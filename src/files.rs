@@ -1,9 +1,10 @@
 //! Small file operations that several stages share.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+
+use crate::system;
 
 /// The folder that holds `path`, also where that is a bare file name.
 pub fn folder_of(path: &Path) -> &Path {
@@ -12,8 +13,7 @@ pub fn folder_of(path: &Path) -> &Path {
 
 /// Readers see the old content or the new, even after a crash.
 pub fn replace(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
-    let mut draft =
-        tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder_of(path))?;
+    let mut draft = system::temporary(0o666).tempfile_in(folder_of(path))?;
     draft.write_all(content.as_ref())?;
     draft.as_file().sync_all()?;
     draft.persist(path).map(drop).map_err(|error| error.error)
@@ -22,10 +22,7 @@ pub fn replace(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
 /// Creates a folder with exactly this mode: a cell's user is not the runner's, whatever the umask.
 pub fn create_folder(path: &Path, mode: u32) -> io::Result<()> {
     fs::create_dir_all(path)?;
-    match fs::metadata(path)?.permissions().mode() & 0o7777 == mode {
-        true => Ok(()),
-        false => fs::set_permissions(path, Permissions::from_mode(mode)),
-    }
+    system::set_mode(path, mode)
 }
 
 pub fn link_or_copy(from: &Path, to: &Path) -> io::Result<()> {

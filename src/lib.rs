@@ -2,6 +2,9 @@
 //!
 //! The supported interface is the command line and its JSON. `docs/architecture.md` describes the modules.
 
+// Windows has no container runtime, and so no use for what builds its images.
+#![cfg_attr(windows, allow(dead_code))]
+
 mod cli;
 mod digest;
 mod files;
@@ -17,6 +20,7 @@ mod rules;
 mod runtime;
 mod schedule;
 mod store;
+mod system;
 mod text;
 
 /// Runs the `knowngood` command with this process's arguments.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tokio::signal::unix::{SignalKind, signal};
+use futures::StreamExt;
 use tokio_util::sync::CancellationToken;
 
 use super::arguments::{Format, Run};
@@ -14,7 +14,7 @@ use crate::model::{CellResult, Observer, Progress};
 use crate::runtime::{Choice, Local, Runtime};
 use crate::schedule::{self, Outcome, Runner};
 use crate::store::{self, Folder};
-use crate::{files, judge, publish, text};
+use crate::{files, judge, publish, system, text};
 
 /// Stores and shows each outcome as it comes.
 struct Recorder {
@@ -34,7 +34,7 @@ pub async fn run(arguments: Run) -> Result<Exit, Failure> {
             return Err(Failure::input("--here uses no container; leave out --runtime".into()));
         }
         let mut recorder = Recorder::open(
-            arguments.out.as_deref().unwrap_or(Path::new("reports/here")),
+            arguments.out.as_deref().unwrap_or(&Path::new("reports").join("here")),
             "This machine",
             &observer,
         )?;
@@ -48,7 +48,7 @@ pub async fn run(arguments: Run) -> Result<Exit, Failure> {
         return recorder.close(
             &arguments,
             &ids.iter().map(String::as_str).collect::<Vec<_>>(),
-            schedule::is_of_here,
+            |result| schedule::is_of_here(result) && result.platform == system::platform(),
             &cancel,
         );
     }
@@ -95,14 +95,12 @@ pub async fn run(arguments: Run) -> Result<Exit, Failure> {
 /// The first Ctrl-C or SIGTERM stops the cells and keeps their results; a second one does not wait.
 pub fn cancel_on_signals() -> CancellationToken {
     let cancel = CancellationToken::new();
-    for mut signals in
-        [SignalKind::interrupt(), SignalKind::terminate()].into_iter().filter_map(|kind| signal(kind).ok())
-    {
+    for mut signals in system::interrupts() {
         let cancel = cancel.clone();
         tokio::spawn(async move {
-            signals.recv().await;
+            signals.next().await;
             cancel.cancel();
-            signals.recv().await;
+            signals.next().await;
             std::process::exit(Exit::Interrupted as i32);
         });
     }

@@ -94,12 +94,9 @@ impl Chosen {
             settings: &self.matrix.settings,
             file: self.file.as_deref().unwrap_or(Path::new("-")),
         };
-        let plans = schedule::resolve(
-            &resolver,
-            self.cells.clone(),
-            &Supplies { hardware, host_glibc: runtime.host_glibc() },
-        )
-        .await?;
+        let plans =
+            schedule::resolve(&resolver, self.cells.clone(), &Supplies { hardware, host: runtime.host_os() })
+                .await?;
         if let Err(fault) = fetcher.lock.save() {
             observer(Progress::Warning(&format!("{fault}; the next run will resolve these layers again")));
         }

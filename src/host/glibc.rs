@@ -1,6 +1,5 @@
 //! The C library that this process runs on.
 
-use std::ffi::CStr;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -10,9 +9,7 @@ use crate::model::Version;
 pub const LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
 
 pub fn version() -> Option<Version> {
-    // SAFETY: glibc returns a pointer to a static, NUL-terminated string.
-    let text = unsafe { CStr::from_ptr(nix::libc::gnu_get_libc_version()) };
-    Version::leading(text.to_str().ok()?)
+    Version::leading(&crate::system::glibc_version()?)
 }
 
 /// The files of glibc that the probe or a CUDA library may ask for, by soname. They must all be of one release.

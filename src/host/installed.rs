@@ -1,6 +1,7 @@
 //! The CUDA libraries that are installed on this machine and in a Python environment.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -8,8 +9,8 @@ use std::process::Command;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
-use super::elf;
 use super::python::Python;
+use super::{binary, dll_search, elf};
 use crate::model::{Library, LibraryName, Stock, StockFile, Version};
 
 /// The copy of each library that comes first.
@@ -17,6 +18,11 @@ pub type Copies = BTreeMap<Library, PathBuf>;
 
 /// In the loader's order, and then where NVIDIA's installers put them.
 pub fn on_machine() -> Copies {
+    if cfg!(windows) {
+        let toolkit = std::env::var_os("CUDA_PATH").map(PathBuf::from).into_iter().flat_map(library_folders);
+        let folders = dll_search::system_folders().into_iter().chain(library_path()).chain(toolkit);
+        return first_copies(folders.flat_map(|folder| files_in(&folder)));
+    }
     let on_path = library_path().into_iter().flat_map(|folder| files_in(&folder));
     let usual =
         ["/usr/local/cuda/lib64", "/usr/local/nvidia/lib64"].into_iter().flat_map(|f| files_in(Path::new(f)));
@@ -27,11 +33,33 @@ pub fn on_machine() -> Copies {
 pub fn in_environment(python: &Python) -> Copies {
     let packages = python.search_path.iter().flat_map(|site| files_in(&site.join("nvidia")));
     let conda = python.prefix.join("conda-meta").is_dir().then(|| python.prefix.clone());
-    first_copies(packages.chain(conda).flat_map(|package| files_in(&package.join("lib"))))
+    first_copies(packages.chain(conda).flat_map(library_folders).flat_map(|folder| files_in(&folder)))
+}
+
+/// Where a wheel, a conda environment or a toolkit keeps its libraries.
+pub fn library_folders(package: PathBuf) -> Vec<PathBuf> {
+    let on_windows = ["bin", r"bin\x64", r"bin\x86_64", r"Library\bin", r"Library\bin\x64"];
+    let folders: &[&str] = if cfg!(windows) { &on_windows } else { &["lib"] };
+    folders.iter().map(|folder| package.join(folder)).collect()
+}
+
+/// `PATH` for a cell that brings its own stack. On Windows it would also lead to the machine's.
+pub fn path_without_libraries() -> Option<OsString> {
+    let path = std::env::var_os("PATH").filter(|_| cfg!(windows));
+    let Some(path) = path else { return std::env::var_os("PATH") };
+    let is_clean = |folder: &PathBuf| {
+        dll_search::is_of_windows(folder) || files_in(folder).iter().all(|file| name_of(file).is_none())
+    };
+    std::env::join_paths(dll_search::folders_of(&path).into_iter().filter(is_clean)).ok()
+}
+
+/// The release that a file's name, or a DLL's file version, spells out.
+pub fn release_of(name: &LibraryName, file: &Path) -> Option<Version> {
+    name.release().cloned().or_else(|| name.release_in(&binary::file_version(file)?))
 }
 
 pub fn library_path() -> Vec<PathBuf> {
-    let path = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let path = std::env::var_os(crate::system::LIBRARY_PATH).unwrap_or_default();
     std::env::split_paths(&path).filter(|folder| !folder.as_os_str().is_empty()).collect()
 }
 
@@ -119,16 +147,23 @@ fn first_copies(files: impl Iterator<Item = PathBuf>) -> Copies {
     for file in files.filter(|file| {
         !file.parent().is_some_and(|folder| folder.ends_with("stubs")) && !elf::is_32_bit(file)
     }) {
-        let Some(LibraryName { key, suffix: Some(suffix) }) = name_of(&file) else { continue };
+        let Some(LibraryName { key, suffix }) = name_of(&file) else { continue };
+        // A folder that WSL or Wine shares holds the other system's files too.
+        let is_dll = file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("dll"));
+        if is_dll != cfg!(windows) || (suffix.is_none() && !is_dll) {
+            continue;
+        }
         match Library::ALL.into_iter().find(|library| library.key() == key) {
             Some(library) if !file.exists() => _ = remains.entry(library).or_insert(file),
             Some(library) if elf::soname(&file).is_none_or(|soname| file.ends_with(soname)) => {
                 _ = copies.entry(library).or_insert(file)
             }
-            None if LibraryName::is_cudnn(&key) => {
+            None if let Some(suffix) = suffix
+                && LibraryName::is_cudnn(&key) =>
+            {
                 remains
                     .entry(Library::Cudnn)
-                    .or_insert(file.with_file_name(format!("libcudnn.so.{}", suffix.major())));
+                    .or_insert(file.with_file_name(LibraryName::on_this_system("cudnn", suffix.major())));
             }
             _ => {}
         }

@@ -3,9 +3,14 @@
 pub mod binary;
 pub mod cgroup;
 pub mod collection;
+#[cfg_attr(unix, allow(dead_code))]
+pub mod dll_imports;
+#[cfg_attr(unix, allow(dead_code))]
+pub mod dll_search;
 pub mod elf;
 pub mod glibc;
 pub mod installed;
 pub mod loader_trace;
+#[cfg(unix)]
 pub mod processes;
 pub mod python;

@@ -15,6 +15,9 @@ pub struct Python {
     pub modules: Vec<String>,
 }
 
+/// The exit code of the `python.exe` that Windows has where no Python is installed.
+const STORE_PLACEHOLDER: i32 = 9009;
+
 const QUESTION: &str = include_str!("describe_python.py");
 
 /// The first Python 3 on `PATH`. `Err` has the last words of one that is there and does not answer.
@@ -26,6 +29,9 @@ pub fn active(modules: &[&str]) -> Result<Option<Python>, String> {
         else {
             continue;
         };
+        if answer.status.code() == Some(STORE_PLACEHOLDER) {
+            continue;
+        }
         let last_line = |bytes| String::from_utf8_lossy(bytes).lines().last().unwrap_or_default().to_owned();
         // Start-up files may print before it.
         match serde_json::from_str(&last_line(&answer.stdout)) {

@@ -2,9 +2,9 @@
 
 use indexmap::IndexMap;
 
-use super::{Observed, machine};
+use super::{Observed, aborts, machine};
 use crate::model::{
-    CheckKind, CheckReport, CheckResult, CheckStatus, Ending, Fact, Fault, Library, VariantResult,
+    CheckKind, CheckReport, CheckResult, CheckStatus, Ending, Fact, Fault, Library, NtStatus, VariantResult,
 };
 
 /// The exit code by which a command says that it was skipped, as in Automake and Meson.
@@ -28,6 +28,7 @@ pub fn result(observed: &Observed, report: &CheckReport) -> CheckResult {
         device: device(observed, report),
         seconds: (report.seconds * 1000.0).round() / 1000.0,
         mapped: report.mapped.iter().map(|file| file.path.clone()).collect(),
+        dlls: report.dlls.clone(),
         built_with: built_with.collect(),
         variants: variants(report),
         timings: timings.filter(|_| is_timed).collect(),
@@ -35,7 +36,8 @@ pub fn result(observed: &Observed, report: &CheckReport) -> CheckResult {
 }
 
 fn device(observed: &Observed, report: &CheckReport) -> Option<String> {
-    let on_gpu = report.held_gpu || report.facts.iter().any(|fact| matches!(fact, Fact::RanOnGpu { .. }));
+    let on_gpu = report.held_gpu == Some(true)
+        || report.facts.iter().any(|fact| matches!(fact, Fact::RanOnGpu { .. }));
     match report.facts.contains(&Fact::RanOnCpu) {
         true => Some("cpu".into()),
         false => observed.gpu.filter(|_| on_gpu).map(|gpu| gpu.name.clone()),
@@ -45,7 +47,9 @@ fn device(observed: &Observed, report: &CheckReport) -> Option<String> {
 /// Whether it finished without the GPU that it was given.
 pub fn fell_back(observed: &Observed, report: &CheckReport) -> bool {
     let unused = match report.kind {
-        CheckKind::Command { gpu } => gpu && !report.held_gpu && report.missing_output.is_none(),
+        CheckKind::Command { gpu } => {
+            gpu && report.held_gpu == Some(false) && report.missing_output.is_none()
+        }
         _ => report.facts.contains(&Fact::RanOnCpu),
     };
     unused && observed.gpu.is_some() && report.ending == Ending::Exited(0)
@@ -65,6 +69,9 @@ fn status(observed: &Observed, report: &CheckReport) -> (CheckStatus, Option<Str
             (CheckStatus::TimedOut, Some(format!("it was still running after {:.0} s", report.seconds)))
         }
         (Ending::Killed(signal), _) => (CheckStatus::Crashed, Some(format!("it was killed by {signal}"))),
+        (Ending::Exited(code), _) if NtStatus::of(*code).is_some() => {
+            (CheckStatus::Crashed, aborts::reason(report))
+        }
         (Ending::NotStarted(why), _) => failed(format!("it could not start: {why}")),
         (Ending::Exited(0), Some(Fault::Exception { message }))
             if report.kind == CheckKind::Framework
@@ -84,7 +91,9 @@ fn status(observed: &Observed, report: &CheckReport) -> (CheckStatus, Option<Str
             (None, None) if !is_command => failed(format!("it exited half-way with 0{silence}")),
             (None, _) => (CheckStatus::Passed, None),
         },
-        (Ending::Exited(code), None) => failed(format!("it exited with {code}{silence}")),
+        (Ending::Exited(code), None) => {
+            failed(aborts::reason(report).unwrap_or(format!("it exited with {code}{silence}")))
+        }
     }
 }
 

@@ -26,7 +26,8 @@ const LOST_DEVICE: [&str; 8] = [
     "ECC_UNCORRECTABLE",
     "ECCUncorrectable",
 ];
-const FULL_DISK: [&str; 2] = ["No space left on device", "Disk quota exceeded"];
+const FULL_DISK: [&str; 3] =
+    ["No space left on device", "Disk quota exceeded", "not enough space on the disk"];
 const UNMAPPABLE: &str = "failed to map segment from shared object";
 
 pub fn is_driver_refusal(text: &str) -> bool {

@@ -1,5 +1,6 @@
 //! Turns evidence into findings, fixes and a verdict. It must not do I/O.
 
+mod aborts;
 mod checks;
 mod expectations;
 mod files;
@@ -61,7 +62,10 @@ pub fn judge(observed: &Observed, result: &mut CellResult) {
             .min_by_key(|finding| finding.cause);
         if check.status.is_failure() && fault.is_none() {
             let mixed = explained.is_some_and(|finding| finding.cause == Cause::CudnnSublibraryMismatch);
-            for mut finding in symptoms::findings(observed, report, &check, &result.loaded) {
+            let of_symptoms = || symptoms::findings(observed, report, &check, &result.loaded);
+            for mut finding in
+                aborts::finding(observed, report, &check).map_or_else(of_symptoms, |finding| vec![finding])
+            {
                 // A part from another release fails in many ways.
                 finding.cause = if mixed { Cause::CudnnSublibraryMismatch } else { finding.cause };
                 add(&mut findings, finding);

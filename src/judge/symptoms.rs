@@ -30,6 +30,7 @@ const SIGNS: [(Cause, &[&str]); 9] = [
             "SUBLIBRARY_UNAVAILABLE",
             "RUNTIME_PREREQUISITE_MISSING",
             "Unable to load any of {libcu",
+            "Please make sure it is in your library path",
             "NVRTC_ERROR_BUILTIN_OPERATION_FAILURE",
             "STUB_LIBRARY",
             "StubLibrary",

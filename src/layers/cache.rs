@@ -4,17 +4,16 @@
 //! Every run shares a lock on `use.lock`; whatever deletes takes it alone.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-use crate::digest;
 use crate::model::Version;
+use crate::{digest, system};
 
 pub struct Cache {
     root: PathBuf,
@@ -58,16 +57,23 @@ impl Cache {
         for folder in ["layers", "locks", "staging"] {
             fs::create_dir_all(root.join(folder))?;
         }
-        let root = fs::canonicalize(root)?;
+        let root = dunce::canonicalize(root)?;
         if !root.join(TAG.0).exists() {
             fs::write(root.join(TAG.0), TAG.1)?;
         }
         let cache = Self { in_use: File::create(root.join("use.lock"))?, root };
         if cache.in_use.try_lock().is_ok() {
             cache.sweep_staging();
+            cache.release();
         }
         cache.in_use.lock_shared()?;
         Ok(cache)
+    }
+
+    /// Comes between two locks, since Windows adds the second to the first where Linux replaces it.
+    fn release(&self) {
+        // Wine reports a failure after it has unlocked.
+        let _ = self.in_use.unlock();
     }
 
     pub fn root(&self) -> &Path {
@@ -76,10 +82,7 @@ impl Cache {
 
     /// A folder that goes away when dropped, on the file system of the layers so that it can link to them.
     pub fn scratch(&self) -> io::Result<TempDir> {
-        tempfile::Builder::new()
-            .prefix("knowngood-")
-            .permissions(Permissions::from_mode(0o700))
-            .tempdir_in(self.root.join("staging"))
+        system::temporary(0o700).prefix("knowngood-").tempdir_in(self.root.join("staging"))
     }
 
     /// Removes what killed runs left behind.
@@ -110,7 +113,7 @@ impl Cache {
     pub fn get(&self, digest: &str) -> Option<Layer> {
         let layer = self.read(digest).filter(|layer| layer.damaged_file(false).is_none())?;
         // Only `prune` reads this, so a cache that cannot record it still serves.
-        let _ = File::open(self.folder(digest)).and_then(|folder| folder.set_modified(SystemTime::now()));
+        let _ = system::set_modified(&self.folder(digest), SystemTime::now());
         Some(layer)
     }
 
@@ -166,6 +169,7 @@ impl Cache {
 
     /// Removes the layers that no run has used for `age`, and returns how many and their size.
     pub fn prune(&self, age: Duration) -> io::Result<(usize, u64)> {
+        self.release();
         self.in_use
             .try_lock()
             .map_err(|_| io::Error::other("another run is using it; try again when that has ended"))?;
@@ -209,17 +213,15 @@ fn seal(root: &Path, manifest: &mut Manifest) -> io::Result<()> {
         let name = path.strip_prefix(root).ok().and_then(Path::to_str);
         let name = name
             .ok_or_else(|| io::Error::other(format!("the name {} is not UTF-8", path.display())))?
-            .to_owned();
+            .replace(std::path::MAIN_SEPARATOR, "/");
         if entry.file_type().is_symlink() {
             manifest.links.insert(name, fs::read_link(path)?.to_string_lossy().into_owned());
         } else if entry.file_type().is_file() {
             let metadata = entry.metadata()?;
-            let mode = if metadata.mode() & 0o111 == 0 { 0o444 } else { 0o555 };
-            fs::set_permissions(path, Permissions::from_mode(mode))?;
-            File::open(path)?.set_modified(digest::seal_time())?;
+            system::seal(path, digest::seal_time())?;
             manifest.files.insert(name, FileRecord { sha256: digest::of_file(path)?, size: metadata.len() });
         } else {
-            fs::set_permissions(path, Permissions::from_mode(0o755))?;
+            system::set_mode(path, 0o755)?;
         }
     }
     Ok(())

@@ -51,6 +51,9 @@ impl Fetcher {
     /// What the lock says, or else the indexes.
     pub(super) async fn pin(&self, request: &Request) -> Result<Pin, Obstacle> {
         let key = request.to_string();
+        if cfg!(windows) {
+            return Err(Obstacle::Untested(format!("knowngood cannot fetch `{key}` for Windows.")));
+        }
         let find = async {
             if let Some(pin) = self.lock.get(&key)? {
                 return Ok(pin);

@@ -47,7 +47,7 @@ fn libraries_in(folder: &Path) -> io::Result<Listing> {
             )));
         }
         if is_shared_library(&name.to_string_lossy()) && path.is_file() {
-            let real = fs::canonicalize(&path)?;
+            let real = dunce::canonicalize(&path)?;
             if !hashed.contains_key(&real) {
                 hashed.insert(real.clone(), digest::of_file(&real)?);
             }

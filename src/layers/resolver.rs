@@ -9,7 +9,7 @@ use super::pypi::Target;
 use super::recipe::{DEFAULT_PYTHON, Image, Recipe, Supply};
 use super::wheel;
 use crate::matrix::{Settings, template};
-use crate::model::{Cell, Coordinates, FrameworkPick, Obstacle, Origin, Pick, StraySource, Version};
+use crate::model::{Cell, Coordinates, FrameworkPick, HostOs, Obstacle, Origin, Pick, StraySource, Version};
 use crate::rules::{self, BuildChoice, Framework, FrameworkBuild};
 
 /// Assumed of a user's own image when wheels are chosen for it.
@@ -20,7 +20,7 @@ pub struct Circumstances {
     /// The cell brings its own user-mode driver.
     pub driver_layer: bool,
     /// `None` where cells run in images.
-    pub host_glibc: Option<Version>,
+    pub host: Option<HostOs>,
     /// The cell will not run here, so it only matters whether its stack exists.
     pub stack_only: bool,
 }
@@ -173,10 +173,10 @@ impl Resolver<'_> {
         runner: &Circumstances,
     ) -> Result<Version, Obstacle> {
         let base = rules::base_image();
-        if let Some(glibc) = &runner.host_glibc {
-            recipe.resolved.insert("os".into(), format!("host (glibc {glibc})"));
+        if let Some(host) = &runner.host {
+            recipe.resolved.insert("os".into(), host.to_string());
             // No newer than the default image's, so that one lock serves both runtimes.
-            return Ok(glibc.min(&base.default).clone());
+            return Ok(host.glibc().map_or(&base.default, |glibc| glibc.min(&base.default)).clone());
         }
         let os = cell.written("os").map_or_else(|| format!("glibc-{}", base.default), str::to_owned);
         let path = self.folder().join(&os);

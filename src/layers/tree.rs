@@ -3,13 +3,12 @@
 //! Hard links make it one real tree: `$ORIGIN` and Python's `realpath` stay inside it, and it is one mount.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io;
-use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use super::cache::Layer;
-use crate::files;
+use crate::{files, system};
 
 #[derive(Clone, Debug)]
 pub enum Entry {
@@ -61,10 +60,10 @@ impl Tree {
             let path = root.join(name);
             match entry {
                 Entry::File(source) => files::link_or_copy(source, &path)?,
-                Entry::Link(target) => symlink(target, &path)?,
+                Entry::Link(target) => system::alias(Path::new(target), &path)?,
                 Entry::Program(content) => {
                     fs::write(&path, content)?;
-                    fs::set_permissions(&path, Permissions::from_mode(0o555))?;
+                    system::set_mode(&path, 0o555)?;
                 }
             }
         }

@@ -50,7 +50,7 @@ pub fn find(folder: &Path, pattern: &str, python: &Version) -> Result<Vec<OwnWhe
                 entry.path().display()
             ))
         };
-        let path = fs::canonicalize(entry.path()).map_err(unreadable)?;
+        let path = dunce::canonicalize(entry.path()).map_err(unreadable)?;
         let needs = digest::of_bytes(dependencies(&path).map_err(unreadable)?);
         let address = url::Url::from_file_path(&path).map(String::from).unwrap_or_default();
         wheels.push(OwnWheel {

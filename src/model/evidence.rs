@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fact, Fault, Library, LibraryName, Version};
+use super::{Abort, Dll, Fact, Fault, Library, LibraryName, Version};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
@@ -44,12 +44,16 @@ pub struct CheckReport {
     pub facts: Vec<Fact>,
     /// The CUDA libraries that its processes mapped, in order.
     pub mapped: Vec<MappedFile>,
+    /// On Windows, every DLL that a command loaded.
+    pub dlls: Vec<Dll>,
+    /// The process that Windows ended, if the check failed after that.
+    pub abort: Option<Abort>,
     /// Standard output and error together; the middle of a flood is left out.
     pub output: String,
     /// The `expect_output` that never came.
     pub missing_output: Option<String>,
-    /// Whether one of its processes was seen holding a GPU context.
-    pub held_gpu: bool,
+    /// Whether one of its processes was seen holding a GPU context; `None` where that cannot be seen.
+    pub held_gpu: Option<bool>,
     /// Whether the driver's JIT cache grew while it ran.
     pub compiled_ptx: bool,
     /// The cell's limit that it ran into: `memory` or `processes`.
@@ -98,9 +102,11 @@ impl CheckReport {
             seconds: 0.0,
             facts: Vec::new(),
             mapped: Vec::new(),
+            dlls: Vec::new(),
+            abort: None,
             output: String::new(),
             missing_output: None,
-            held_gpu: false,
+            held_gpu: Some(false),
             compiled_ptx: false,
             limit_hit: None,
         }

@@ -40,6 +40,9 @@ impl Library {
     }
 }
 
+/// The name by which programs ask for the machine's driver.
+pub const HOST_DRIVER: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
+
 /// The sub-libraries that every release of a cuDNN major has: `ops` is `libcudnn_ops.so.9`.
 pub fn cudnn_parts(major: u32) -> &'static [&'static str] {
     match major {
@@ -121,6 +124,11 @@ impl LibraryName {
         Some(Self { key: format!("{family}{rest}"), suffix })
     }
 
+    /// The name by which programs ask for cuDNN, one of its parts or cuBLAS.
+    pub fn on_this_system(key: &str, major: u32) -> String {
+        if cfg!(windows) { format!("{key}64_{major}.dll") } else { format!("lib{key}.so.{major}") }
+    }
+
     /// Whether `key` is that of cuDNN's front library or of one of its parts.
     pub fn is_cudnn(key: &str) -> bool {
         key == "cudnn" || key.starts_with("cudnn_")
@@ -135,6 +143,24 @@ impl LibraryName {
     pub fn release(&self) -> Option<&Version> {
         let numbers = if self.key == "driver" { 2 } else { 3 };
         self.suffix.as_ref().filter(|suffix| suffix.precision() >= numbers)
+    }
+
+    /// The release, where a DLL's file version tells it. Each of NVIDIA's teams fills that in in its own way.
+    pub fn release_in(&self, file_version: &Version) -> Option<Version> {
+        let [third, fourth] = [2, 3].map(|index| file_version.part(index));
+        match self.key.as_str() {
+            // 32.0.15.6094 is 560.94.
+            "driver" if third >= 10 => {
+                format!("{}{:02}.{:02}", third % 10, fourth / 100, fourth % 100).parse().ok()
+            }
+            // 6.14.11.12040 is 12.4.
+            "cudart" if file_version.major() == 6 => Some(Version::from_cuda(fourth)),
+            // Older releases give their CUDA there, in the runtime's way.
+            key if Self::is_cudnn(key) && self.suffix.as_ref()?.major() == file_version.major() => {
+                Some(file_version.truncated(3))
+            }
+            _ => None,
+        }
     }
 
     /// `ops` for `libcudnn_ops.so.9`.
@@ -177,6 +203,21 @@ mod tests {
         assert_eq!(key("libnvrtc-builtins.so.12.9").as_deref(), Some("nvrtc-builtins"));
         for other in ["libcurl.so.4", "libcudart_static.a", "libcudnn.so.8.bak", "libtorch_cuda.so"] {
             assert_eq!(key(other), None, "{other}");
+        }
+    }
+
+    #[test]
+    fn a_file_version_gives_a_release_only_where_it_is_one() {
+        for (name, file_version, release) in [
+            ("cudnn_ops64_9.dll", "9.1.0.70", Some("9.1.0")),
+            ("cudnn64_7.dll", "6.14.11.10010", None),
+            ("cudart64_12.dll", "6.14.11.12040", Some("12.4")),
+            ("nvrtc64_120_0.dll", "6.14.11.9000", None),
+            ("nvcuda.dll", "32.0.15.6094", Some("560.94")),
+            ("nvcuda.dll", "27.21.14.5206", Some("452.06")),
+        ] {
+            let found = LibraryName::of(name).unwrap().release_in(&crate::model::v(file_version));
+            assert_eq!(found.map(|found| found.to_string()).as_deref(), release, "{name}");
         }
     }
 

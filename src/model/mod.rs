@@ -1,11 +1,13 @@
 //! The values that every stage shares. Nothing here does I/O.
 
+mod abort;
 mod binary;
 mod cell;
 mod code;
 mod evidence;
 mod fact;
 mod gpu;
+mod host_os;
 mod library;
 mod obstacle;
 mod progress;
@@ -17,6 +19,7 @@ mod verdict;
 mod version;
 mod workload;
 
+pub use abort::{Abort, Lack, NtStatus, UnmetImport};
 pub use binary::{Binary, Links};
 pub use cell::{
     AXES, Cell, Coordinate, CustomLayer, FrameworkPick, Origin, Pick, Setting, Stray, StrayAction,
@@ -26,12 +29,13 @@ pub use code::{Coverage, GpuCode, Reach, Support, Target};
 pub use evidence::{CheckKind, CheckReport, Ending, Event, MappedFile};
 pub use fact::{Fact, Fault, Mismatch, Status};
 pub use gpu::{Gpu, Hardware};
-pub use library::{Library, LibraryName, cudnn_parts};
+pub use host_os::HostOs;
+pub use library::{HOST_DRIVER, Library, LibraryName, cudnn_parts};
 pub use obstacle::Obstacle;
 pub use progress::{Observer, Progress};
 pub use record::{
-    Attempt, CellResult, CheckResult, Coordinates, DriverMode, Finding, Loaded, Outlook, Prediction, Results,
-    VariantResult,
+    Attempt, CellResult, CheckResult, Coordinates, Dll, DriverMode, Finding, Loaded, Outlook, Prediction,
+    Results, VariantResult,
 };
 pub use selector::{Expectation, Selector};
 pub use stock::{Stock, StockFile};

@@ -97,6 +97,9 @@ pub struct CheckResult {
     /// The paths of the CUDA libraries that it mapped.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mapped: Vec<String>,
+    /// On Windows, every DLL that a command loaded, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dlls: Vec<Dll>,
     /// What a framework was compiled against.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub built_with: BTreeMap<String, Version>,
@@ -104,6 +107,14 @@ pub struct CheckResult {
     pub variants: Vec<VariantResult>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub timings: Vec<Timing>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Dll {
+    pub path: String,
+    /// Its file version, which for most of NVIDIA's is not the release.
+    pub version: Option<Version>,
+    pub sha256: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -149,7 +160,7 @@ impl CellResult {
             id: cell.id.clone(),
             axes: cell.axes(),
             resolved: Coordinates::new(),
-            platform: std::env::consts::OS.to_owned(),
+            platform: crate::system::platform().to_owned(),
             gpu: None,
             driver_mode: None,
             runtime: runtime.to_owned(),

@@ -70,7 +70,7 @@ impl Version {
         self.parts.iter().zip(&other.parts).all(|(ours, theirs)| ours == theirs)
     }
 
-    fn part(&self, index: usize) -> u32 {
+    pub(super) fn part(&self, index: usize) -> u32 {
         self.parts.get(index).copied().unwrap_or(0)
     }
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use nix::unistd::{AccessFlags, access, getuid};
+use crate::system;
 
 pub fn try_files(readable: &[PathBuf], writable: &[PathBuf]) -> io::Result<()> {
     let blame = |verb: &str, path: &Path, error| {
@@ -33,10 +33,10 @@ pub fn unreadable_input(output: &str) -> Option<String> {
     let mut named = entries
         .flatten()
         .filter(|entry| denials.iter().any(|line| line.contains(&*entry.file_name().to_string_lossy())));
-    let entry = named.find(|entry| access(entry.path(), AccessFlags::R_OK).is_err())?;
+    let entry = named.find(|entry| !system::may_read(entry.path()))?;
     Some(format!(
         "the cell's user, {}, may not read {}; `chmod -R a+rX` it",
-        getuid(),
+        system::user_id(),
         entry.path().display()
     ))
 }

@@ -5,9 +5,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use indexmap::IndexSet;
+
 use crate::digest;
-use crate::host::loader_trace;
-use crate::model::{LibraryName, MappedFile};
+use crate::host::{binary, installed};
+use crate::model::{Dll, LibraryName, MappedFile};
 
 pub struct Identities<'a> {
     sealed: &'a BTreeMap<PathBuf, String>,
@@ -19,23 +21,34 @@ impl<'a> Identities<'a> {
         Self { sealed, hashed: HashMap::new() }
     }
 
-    /// The CUDA libraries in the loader's traces.
-    pub fn mapped(&mut self, traces: &Path) -> Vec<MappedFile> {
+    /// The CUDA libraries among `paths`.
+    pub fn mapped(&mut self, paths: &IndexSet<String>) -> Vec<MappedFile> {
         let mut files: Vec<MappedFile> = Vec::new();
-        for opened in loader_trace::mapped_paths(traces) {
-            let real = fs::canonicalize(&opened).unwrap_or_else(|_| opened.clone().into());
+        for opened in paths {
+            let real = real_path(opened);
             let path = real.to_string_lossy().into_owned();
-            let Some(name) = LibraryName::of(&path).or_else(|| LibraryName::of(&opened)) else { continue };
+            let Some(name) = LibraryName::of(&path).or_else(|| LibraryName::of(opened)) else { continue };
             if files.iter().all(|file| file.path != path) {
                 files.push(MappedFile {
                     path,
-                    release: name.release().cloned(),
+                    release: installed::release_of(&name, &real),
                     key: name.key,
                     sha256: self.digest(real),
                 });
             }
         }
         files
+    }
+
+    /// All of `paths`, whoever made them.
+    pub fn dlls(&mut self, paths: &IndexSet<String>) -> Vec<Dll> {
+        let files: IndexSet<PathBuf> = paths.iter().map(|opened| real_path(opened)).collect();
+        let describe = |file: PathBuf| Dll {
+            path: file.to_string_lossy().into_owned(),
+            version: binary::file_version(&file),
+            sha256: self.digest(file),
+        };
+        files.into_iter().map(describe).collect()
     }
 
     fn digest(&mut self, path: PathBuf) -> Option<String> {
@@ -49,4 +62,8 @@ impl<'a> Identities<'a> {
                 .clone(),
         }
     }
+}
+
+fn real_path(opened: &str) -> PathBuf {
+    dunce::canonicalize(opened).unwrap_or_else(|_| Path::new(opened).to_owned())
 }

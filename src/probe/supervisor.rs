@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{self, BufRead, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -13,8 +13,8 @@ use super::process::{self, Watch};
 use super::spec::{Action, SEED, Spec, Step};
 use super::{runner_libc, script};
 use crate::host::cgroup::LimitCounts;
-use crate::host::loader_trace;
 use crate::model::{CheckKind, CheckReport, Ending, Event, Fact, Fault};
+use crate::system::{self, LIBRARY_PATH};
 
 /// Reads a [`Spec`] from standard input and writes [`Event`]s to standard output.
 /// When standard input closes, whoever wanted the results is gone, and so is the cell.
@@ -22,9 +22,7 @@ pub fn supervise() -> io::Result<()> {
     let mut line = String::new();
     io::stdin().lock().read_line(&mut line)?;
     let spec: Spec = serde_json::from_str(&line)?;
-    nix::sys::prctl::set_child_subreaper(true)?;
-    // A crash is a result; a core file of a CUDA process is gigabytes.
-    nix::sys::resource::setrlimit(nix::sys::resource::Resource::RLIMIT_CORE, 0, 0)?;
+    process::take_charge()?;
     std::thread::Builder::new().spawn(|| {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
         // Held until the exit, so that the main thread can announce, and so start, no further step.
@@ -97,29 +95,30 @@ impl Supervisor<'_> {
             }
         };
         command.envs(self.spec.env.iter().cloned());
-        for (name, folders) in
-            [("PATH", &self.spec.program_path), ("LD_LIBRARY_PATH", &self.spec.library_path)]
-        {
-            match self.search_path(name, folders) {
+        for name in ["PATH", LIBRARY_PATH] {
+            match self.search_path(name) {
                 path if path.is_empty() => command.env_remove(name),
                 path => command.env(name, path),
             };
         }
-        loader_trace::enable(&mut command, &traces);
 
         let program = command.get_program().to_string_lossy().into_owned();
         let jit_cache_size = || (step.kind == CheckKind::WarmUp).then(|| self.jit_cache_size());
         let (limits_before, cache_before) = (LimitCounts::read(), jit_cache_size());
-        let watch =
-            Watch { timeout, expect_output, for_gpu_context: step.kind == CheckKind::Command { gpu: true } };
+        let for_gpu_context = step.kind == CheckKind::Command { gpu: true };
+        let watch = Watch { timeout, expect_output, for_gpu_context, traces: &traces };
         let finished =
             process::run(command, &watch).map_err(|error| io::Error::other(format!("{program}: {error}")))?;
         report.compiled_ptx = jit_cache_size() > cache_before;
         report.limit_hit = limit_hit(limits_before, LimitCounts::read()).map(str::to_owned);
         report.missing_output = expect_output.filter(|_| !finished.saw_expected_output).map(str::to_owned);
-        report.mapped = self.identities.mapped(&traces);
-        (report.ending, report.output, report.held_gpu) =
-            (finished.ending, finished.output, finished.held_gpu);
+        let seen = finished.seen;
+        report.mapped = self.identities.mapped(&seen.mapped);
+        if cfg!(windows) && matches!(step.action, Action::Command { .. }) {
+            report.dlls = self.identities.dlls(&seen.mapped);
+        }
+        (report.ending, report.output, report.held_gpu, report.abort) =
+            (seen.ending, finished.output, seen.held_gpu, seen.abort);
         if !matches!(step.action, Action::Command { .. }) {
             report.facts = read_facts(&facts, &report.ending);
         }
@@ -134,7 +133,7 @@ impl Supervisor<'_> {
                 );
             }
             Action::Native { .. } if self.runner_libc.is_some() => {
-                let library_path = self.search_path("LD_LIBRARY_PATH", &self.spec.library_path);
+                let library_path = self.search_path(LIBRARY_PATH);
                 let objections =
                     report.mapped.iter().filter_map(|file| runner_libc::objection(file, &library_path));
                 report.facts.extend(objections.map(|fault| Fact::Fault { fault }));
@@ -159,7 +158,7 @@ impl Supervisor<'_> {
         let mut command = match self.runner_libc {
             None => Command::new(&self.spec.probe),
             Some(libc) => {
-                let library_path = self.search_path("LD_LIBRARY_PATH", &self.spec.library_path);
+                let library_path = self.search_path(LIBRARY_PATH);
                 command_of(&runner_libc::launcher(libc, &library_path, &self.spec.probe))
             }
         };
@@ -168,14 +167,21 @@ impl Supervisor<'_> {
     }
 
     fn variable(&self, name: &str) -> Option<String> {
-        self.spec.env.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.clone())
+        self.spec
+            .env
+            .iter()
+            .rfind(|(key, _)| system::is_same_variable(key, name))
+            .map(|(_, value)| value.clone())
     }
 
     /// What the matrix sets comes first, then the cell's folders, then the image's or the machine's.
-    fn search_path(&self, name: &str, folders: &[PathBuf]) -> String {
-        let own = folders.iter().map(|folder| folder.to_string_lossy().into_owned());
+    fn search_path(&self, name: &str) -> String {
+        // On Windows one variable is both.
+        let lists = [(LIBRARY_PATH, &self.spec.library_path), ("PATH", &self.spec.program_path)];
+        let folders = lists.into_iter().filter(|(variable, _)| *variable == name).flat_map(|(_, list)| list);
+        let own = folders.map(|folder| folder.to_string_lossy().into_owned());
         let parts = self.variable(name).into_iter().chain(own).chain(std::env::var(name).ok());
-        parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(":")
+        parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(system::PATH_SEPARATOR)
     }
 
     fn jit_cache_size(&self) -> u64 {

@@ -1,4 +1,4 @@
-//! Lays results out as tables: one for each framework, with cuDNN and the driver across and the rest down.
+//! Lays results out as tables: one for each platform and framework, with cuDNN and the driver across and the rest down.
 
 use std::collections::BTreeMap;
 
@@ -38,11 +38,29 @@ struct Row<'a> {
 type Position<'a> = Vec<(Option<Version>, Option<&'a str>)>;
 
 pub fn grids<'a>(results: &'a [CellResult], labels: &Labels<'a>) -> Vec<Grid<'a>> {
-    let mut sections: IndexMap<Option<&str>, Vec<usize>> = IndexMap::new();
+    let mut sections: IndexMap<(&str, Option<&str>), Vec<usize>> = IndexMap::new();
     for (index, result) in results.iter().enumerate() {
-        sections.entry(labels.get(result, "framework")).or_default().push(index);
+        sections.entry((&result.platform, labels.get(result, "framework"))).or_default().push(index);
     }
-    sections.into_iter().map(|(framework, members)| grid(results, labels, framework, &members)).collect()
+    sections.sort_by_cached_key(|(platform, _), _| *platform);
+    let is_all_linux = results.iter().all(|result| result.platform == "linux");
+    let titled = |((platform, framework), members): ((&str, Option<&str>), Vec<usize>)| {
+        let grid = grid(results, labels, framework, &members);
+        match is_all_linux {
+            true => grid,
+            false => Grid { title: format!("{} · {}", platform_title(platform), grid.title), ..grid },
+        }
+    };
+    sections.into_iter().map(titled).collect()
+}
+
+fn platform_title(platform: &str) -> &str {
+    match platform {
+        "linux" => "Linux",
+        "windows" => "Windows",
+        "wine" => "Wine (no evidence for Windows)",
+        other => other,
+    }
 }
 
 fn grid<'a>(

@@ -7,8 +7,8 @@ use indexmap::IndexSet;
 use crate::model::{AXES, CellResult, axis_rank};
 
 pub struct Labels<'a> {
-    /// What each written value resolved to, over all cells.
-    meanings: HashMap<(&'a str, Option<&'a str>), BTreeSet<&'a str>>,
+    /// What each written value resolved to, over all cells of a platform.
+    meanings: HashMap<(&'a str, &'a str, Option<&'a str>), BTreeSet<&'a str>>,
     /// The axes and vars that are worth a column: those that were written, and the stack's that were resolved.
     pub keys: Vec<&'a str>,
 }
@@ -32,7 +32,7 @@ impl<'a> Labels<'a> {
             keys.extend(result.axes.keys().map(String::as_str));
             for (key, value) in &result.resolved {
                 meanings
-                    .entry((key.as_str(), result.axes.get(key).map(String::as_str)))
+                    .entry((result.platform.as_str(), key.as_str(), result.axes.get(key).map(String::as_str)))
                     .or_default()
                     .insert(value);
                 keys.extend(Some(key.as_str()).filter(|key| ["cuda", "cudnn", "driver"].contains(key)));
@@ -47,8 +47,10 @@ impl<'a> Labels<'a> {
         let written = result.axes.get(key).map(String::as_str);
         let borrowed = self
             .meanings
-            .get(&(key, written))
-            .filter(|values| values.len() == 1 && written.is_some() && !result.verdict.ran());
+            .get(&(result.platform.as_str(), key, written))
+            .filter(|values| values.len() == 1 && written.is_some() && !result.verdict.ran())
+            // Linux's packages say nothing of Windows's.
+            .filter(|_| result.platform != "linux" || result.axes.get("os").is_none_or(|os| os != "windows"));
         let resolved = result
             .resolved
             .get(key)

@@ -8,7 +8,7 @@ use crate::model::{CheckReport, Fact, Hardware, Library, LibraryName};
 /// The driver's statuses for a GPU that is there and cannot be used: not ready, mismatched, not compatible.
 const UNUSABLE: [i32; 3] = [802, 803, 804];
 
-/// The installed `libcuda.so.1`.
+/// The installed `libcuda.so.1` or `nvcuda.dll`.
 pub fn driver_library() -> Option<PathBuf> {
     installed::on_machine().remove(&Library::Driver)
 }

@@ -64,7 +64,7 @@ impl Job {
         // What the matrix sets comes later, and wins.
         spec.env.splice(0..0, env.into_iter().map(|(name, value)| (name.to_owned(), value)));
         for folder in spec.program_path.iter_mut().chain(&mut spec.library_path) {
-            *folder = view.root.join(&folder);
+            *folder = view.root.join(&folder).components().collect();
         }
         spec.library_path.extend(view.host_driver.iter().filter(|_| self.gpu.is_some()).cloned());
         spec.sealed = spec.sealed.into_iter().map(|(path, sha256)| (view.root.join(path), sha256)).collect();

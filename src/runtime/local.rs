@@ -13,10 +13,11 @@ use tokio_util::sync::CancellationToken;
 use super::evidence::{self, Chunk};
 use super::job::View;
 use super::{Evidence, ImageSource, Job, OnCheck, Runtime, hardware};
-use crate::host::glibc;
+use crate::host::{glibc, installed};
 use crate::layers::Cache;
-use crate::model::{Hardware, Library, Limits, Obstacle, Version};
+use crate::model::{Hardware, HostOs, Library, Limits, Obstacle};
 use crate::probe::{Spec, Step};
+use crate::system;
 
 /// For the probe to clear up after its input closes.
 const EXIT_GRACE: Duration = Duration::from_secs(15);
@@ -39,7 +40,7 @@ impl Local {
             cache: Arc::clone(cache),
             working_folder: working_folder.to_owned(),
             probe: super::own_program()?,
-            jit_cache: super::jit_cache(cache, nix::unistd::geteuid().as_raw())?,
+            jit_cache: super::jit_cache(cache, system::user_id())?,
             hardware: Hardware::default(),
             driver_files: hardware::driver_files(driver.as_deref()),
             as_it_is: true,
@@ -68,7 +69,10 @@ impl Local {
 
     /// Cells see only the variables that a container would, and `PATH`.
     pub async fn confined(cache: &Arc<Cache>, working_folder: &Path) -> Result<Self, Obstacle> {
-        if cache.root().to_string_lossy().contains([':', ';']) {
+        if [system::PATH_SEPARATOR, ";"]
+            .iter()
+            .any(|separator| cache.root().to_string_lossy().contains(separator))
+        {
             return Err(Obstacle::Machine("A library path cannot hold the : or ; in the cache's path; set KNOWNGOOD_CACHE to another folder.".into()));
         }
         Ok(Self { as_it_is: false, ..Self::as_it_is(cache, working_folder).await? })
@@ -86,7 +90,7 @@ impl Local {
         [&work, &home, &temporary, &driver].into_iter().try_for_each(std::fs::create_dir)?;
         // The driver alone, and not the libraries that share its folder.
         for file in &self.driver_files {
-            std::os::unix::fs::symlink(file, driver.join(file.file_name().unwrap_or_default()))?;
+            system::alias(file, &driver.join(file.file_name().unwrap_or_default()))?;
         }
         let spec = job.spec_for(&View {
             root: job.root.clone(),
@@ -94,19 +98,21 @@ impl Local {
             scratch,
             jit_cache: self.jit_cache.clone(),
             probe: self.probe.clone(),
-            home: (!self.as_it_is).then_some(home),
+            home: (!self.as_it_is).then(|| home.clone()),
             host_driver: (!self.as_it_is).then_some(driver),
         });
         let mut command = tokio::process::Command::new(&self.probe);
         if !self.as_it_is {
             command
                 .env_clear()
-                .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
-                .env("TMPDIR", temporary);
+                .envs(installed::path_without_libraries().map(|path| ("PATH", path)))
+                .envs(system::essential_variables(&home, &temporary));
             command.env("CUDA_VISIBLE_DEVICES", job.gpu.as_ref().map_or("", |gpu| &gpu.uuid));
         }
-        // In a group of its own, so that Ctrl-C reaches it through the run and not as a crash.
-        command.args(["probe", "supervise"]).current_dir(&self.working_folder).process_group(0);
+        // Ctrl-C reaches it through the run, and not as a crash.
+        system::shield_from_interrupts(
+            command.args(["probe", "supervise"]).current_dir(&self.working_folder),
+        );
         let mut child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let (Some(input), Some(events), Some(complaints)) =
@@ -144,8 +150,9 @@ impl Runtime for Local {
         &self.hardware
     }
 
-    fn host_glibc(&self) -> Option<Version> {
-        glibc::version()
+    fn host_os(&self) -> Option<HostOs> {
+        let otherwise = || system::wine_version().map_or(HostOs::Windows, HostOs::Wine);
+        Some(glibc::version().map_or_else(otherwise, HostOs::Glibc))
     }
 
     fn prepare<'a>(&'a self, _: &'a ImageSource) -> BoxFuture<'a, Result<String, Obstacle>> {

@@ -1,5 +1,6 @@
 //! Where cells run: in containers or as local processes. A runtime moves evidence and must not judge it.
 
+#[cfg(unix)]
 mod docker;
 mod evidence;
 mod hardware;
@@ -13,8 +14,7 @@ use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use crate::layers::{Cache, RootFs};
-use crate::model::{Hardware, Obstacle, Version};
-use docker::Docker;
+use crate::model::{Hardware, HostOs, Obstacle};
 pub use evidence::Evidence;
 pub use job::Job;
 pub use local::Local;
@@ -24,8 +24,8 @@ pub trait Runtime: Send + Sync {
 
     fn hardware(&self) -> &Hardware;
 
-    /// The glibc that every cell has, for a runtime without images.
-    fn host_glibc(&self) -> Option<Version>;
+    /// The system that every cell has, for a runtime without images.
+    fn host_os(&self) -> Option<HostOs>;
 
     /// Makes an image ready, and returns an id that changes with its content.
     fn prepare<'a>(&'a self, image: &'a ImageSource) -> BoxFuture<'a, Result<String, Obstacle>>;
@@ -63,14 +63,27 @@ pub async fn choose(
     choice: Choice,
     cache: &Arc<Cache>,
     working_folder: &Path,
-    offline: bool,
+    #[cfg_attr(windows, expect(unused_variables))] offline: bool,
 ) -> Result<(Box<dyn Runtime>, String), Obstacle> {
     let reason = match choice {
         Choice::Local => "as asked".to_owned(),
+        #[cfg(windows)]
+        Choice::Auto => "the only one on Windows".to_owned(),
+        #[cfg(windows)]
+        Choice::Docker => {
+            return Err(Obstacle::Input(
+                "Cells run in containers only on Linux. Use --runtime local, or the Linux build under WSL."
+                    .into(),
+            ));
+        }
+        #[cfg(unix)]
         Choice::Auto | Choice::Docker => match docker::connect().await {
             Ok(engine) => {
                 let reason = format!("Runtime: docker, because engine {} answers.", engine.version);
-                return Ok((Box::new(Docker::new(engine, cache, working_folder, offline).await?), reason));
+                return Ok((
+                    Box::new(docker::Docker::new(engine, cache, working_folder, offline).await?),
+                    reason,
+                ));
             }
             Err(fault) if choice == Choice::Auto => format!("because no container engine answers ({fault})"),
             Err(fault) => {
@@ -88,7 +101,7 @@ fn jit_cache(cache: &Cache, user: u32) -> Result<PathBuf, Obstacle> {
     let folder = cache.root().join("jit").join(user.to_string());
     let create = || {
         crate::files::create_folder(&folder, 0o755)?;
-        std::os::unix::fs::chown(&folder, Some(user), None)
+        crate::system::give_to(&folder, user)
     };
     create().map_err(Obstacle::while_trying("create the JIT cache"))?;
     Ok(folder)

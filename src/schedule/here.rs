@@ -209,7 +209,10 @@ async fn run(
         build: None,
     };
     judge::judge(&observed, &mut result);
-    result.notes.extend((result.checks.is_empty() && result.verdict.ran()).then(|| NOTHING_FOUND.to_owned()));
+    result.notes.extend(
+        (result.checks.is_empty() && result.loaded.is_empty() && result.verdict.ran())
+            .then(|| NOTHING_FOUND.to_owned()),
+    );
     judge::apply_expectations(&[], &target.cell, &mut result);
 
     let version = |library: Library| Some(result.loaded.get(library.key())?.version.as_ref()?.to_string());
@@ -229,7 +232,7 @@ async fn run(
                 .map(|(framework, version)| format!("{} {version}", framework.name)),
         ),
         ("python", target.python.map(|python| python.version.clone())),
-        ("os", runtime.host_glibc().map(|glibc| format!("host (glibc {glibc})"))),
+        ("os", runtime.host_os().map(|os| os.to_string())),
         ("gpu", gpu.map(|gpu| gpu.architecture())),
     ];
     result.resolved =
@@ -241,5 +244,5 @@ async fn run(
 
 /// As much of a library's release as the name of its real file tells.
 fn named_release(path: &Path) -> Option<Version> {
-    LibraryName::of(&std::fs::canonicalize(path).ok()?.to_string_lossy())?.suffix
+    LibraryName::of(&dunce::canonicalize(path).ok()?.to_string_lossy())?.suffix
 }

@@ -10,14 +10,11 @@ use crate::judge;
 use crate::layers::{Blueprint, SYSTEM_STRAY_FOLDER, blocking};
 use crate::matrix::template;
 use crate::model::{
-    CellResult, CheckKind, Coordinates, Gpu, Library, LibraryName, Obstacle, Progress, Version,
+    CellResult, CheckKind, Coordinates, Gpu, HOST_DRIVER, Library, LibraryName, Obstacle, Progress, Version,
 };
 use crate::probe::{Action, Spec, Step};
 use crate::runtime::{Evidence, Job};
 use crate::{digest, rules};
-
-/// The name by which a cell finds the runner's driver.
-const HOST_DRIVER: &str = "libcuda.so.1";
 
 impl Runner<'_> {
     pub(super) async fn launch(

@@ -1,7 +1,7 @@
 //! Which driver and which GPUs a cell can have on this runner.
 
 use crate::layers::DriverLayer;
-use crate::model::{Cell, DriverMode, Hardware, Obstacle, Pick, StrayAction};
+use crate::model::{Cell, DriverMode, Hardware, HostOs, Obstacle, Pick, StrayAction};
 use crate::rules;
 
 #[derive(Debug, PartialEq)]
@@ -37,12 +37,17 @@ pub fn needs_driver_layer(cell: &Cell, hardware: &Hardware) -> bool {
     cell.has_stack() && !host_serves
 }
 
-/// Whatever rules a cell out before anything is downloaded for it.
-pub fn check(cell: &Cell, hardware: &Hardware, has_images: bool) -> Result<(), Obstacle> {
-    let untested = |why: String| Err(Obstacle::Untested(why));
+/// Whatever rules a cell out before anything is downloaded for it. `host` is `None` where cells run in images.
+pub fn check(cell: &Cell, hardware: &Hardware, host: Option<&HostOs>) -> Result<(), Obstacle> {
+    let (untested, has_images) = (|why: String| Err(Obstacle::Untested(why)), host.is_none());
     match (cell.written("os"), cell.stray().map(|stray| &stray.action)) {
-        (Some("windows"), _) => return untested("This runner is Linux, and the cell is for Windows.".into()),
-        (Some(os), _) if !has_images => {
+        (Some("windows"), _) if matches!(host, Some(HostOs::Wine(_))) => {
+            return untested("This runner is Wine, which proves nothing about Windows.".into());
+        }
+        (Some("windows"), _) if host != Some(&HostOs::Windows) => {
+            return untested("This runner is Linux, and the cell is for Windows.".into());
+        }
+        (Some(os), _) if !has_images && os != "windows" => {
             return untested(format!(
                 "The local runtime cannot supply the OS {os}; that takes a container engine."
             ));
@@ -124,6 +129,17 @@ mod tests {
         assert!(!needs("cuda: 12.9", &h100) && !needs("cuda: 12.9, driver: 570", &h100));
         assert!(needs("cuda: 12.9, driver: 575", &h100) && needs("cuda: 12.9", &Hardware::default()));
         assert!(!needs("python: 3.12, driver: 575", &Hardware::default()));
+    }
+
+    #[test]
+    fn only_windows_itself_runs_a_cell_for_windows() {
+        let hosts =
+            [None, Some(HostOs::Glibc(v("2.36"))), Some(HostOs::Wine("8.0".into())), Some(HostOs::Windows)];
+        let runs =
+            |row| hosts.each_ref().map(|host| check(&cell(row), &Hardware::default(), host.as_ref()).is_ok());
+        assert_eq!(runs("cuda: 12, os: windows"), [false, false, false, true]);
+        assert_eq!(runs("cuda: 12, os: glibc-2.28"), [true, false, false, false]);
+        assert_eq!(runs("cuda: 12"), [true; 4]);
     }
 
     #[test]

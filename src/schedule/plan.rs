@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::placement;
 use crate::layers::{Circumstances, Fetcher, Recipe, Resolver};
-use crate::model::{Cell, Hardware, Obstacle, Version};
+use crate::model::{Cell, Hardware, HostOs, Obstacle};
 
 pub struct Planned {
     pub cell: Cell,
@@ -17,7 +17,7 @@ pub struct Planned {
 pub struct Supplies<'a> {
     pub hardware: &'a Hardware,
     /// `None` where cells run in images.
-    pub host_glibc: Option<Version>,
+    pub host: Option<HostOs>,
 }
 
 /// `Err` for bad input, which stops the run before anything has started.
@@ -28,15 +28,15 @@ pub async fn resolve(
 ) -> Result<Vec<Planned>, Obstacle> {
     let mut plans = Vec::with_capacity(cells.len());
     for cell in cells {
-        let ruled_out = placement::check(&cell, supplies.hardware, supplies.host_glibc.is_none()).err();
+        let ruled_out = placement::check(&cell, supplies.hardware, supplies.host.as_ref()).err();
         let circumstances = Circumstances {
             driver_layer: ruled_out.is_none() && placement::needs_driver_layer(&cell, supplies.hardware),
-            host_glibc: supplies.host_glibc.clone(),
+            host: supplies.host.clone(),
             stack_only: ruled_out.is_some(),
         };
         // Linux's packages say nothing of which builds Windows has.
         let (recipe, unresolved) = match cell.written("os") {
-            Some("windows") => (Recipe::default(), None),
+            Some("windows") if ruled_out.is_some() => (Recipe::default(), None),
             _ => resolver.resolve(&cell, &circumstances).await,
         };
         let obstacle = match unresolved {

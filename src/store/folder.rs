@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::merge::Merged;
 use crate::model::{CellResult, Results};
-use crate::{digest, files, text};
+use crate::{digest, files, system, text};
 
 const RESULTS: &str = "results.json";
 const JOURNAL: &str = "journal.jsonl";
@@ -46,7 +46,7 @@ impl Folder {
         let in_folder =
             |error: io::Error| format!("{}: {error}; choose another folder with --out", path.display());
         fs::create_dir_all(path.join("logs")).map_err(in_folder)?;
-        let only_writer = File::open(path).map_err(in_folder)?;
+        let only_writer = system::lock_file_of(path).map_err(in_folder)?;
         // A file system without locks is still one to write to.
         if let Err(TryLockError::WouldBlock) = only_writer.try_lock() {
             return Err(format!(
@@ -60,7 +60,13 @@ impl Folder {
         let journal =
             File::options().create(true).append(true).open(path.join(JOURNAL)).map_err(in_folder)?;
         // Results that only the journal has stay in it until they are stored.
-        journal.set_len(if unstored.is_empty() { 0 } else { whole_lines }).map_err(in_folder)?;
+        let kept = if unstored.is_empty() { 0 } else { whole_lines };
+        // Windows does not let a file that is open for appending be cut.
+        File::options()
+            .write(true)
+            .open(path.join(JOURNAL))
+            .and_then(|file| file.set_len(kept))
+            .map_err(in_folder)?;
         let mut results = Merged::of(earlier);
         unstored.into_iter().for_each(|result| results.add(result));
         let started = Timestamp::now();
@@ -117,7 +123,7 @@ impl Folder {
     /// `None` for a name that an edited file points elsewhere.
     fn log_path(&self, name: &str) -> Option<PathBuf> {
         name.strip_prefix("logs/")
-            .filter(|file| !file.contains('/') && file.ends_with(".log"))
+            .filter(|file| !file.contains(['/', '\\', ':']) && file.ends_with(".log"))
             .map(|_| self.path.join(name))
     }
 

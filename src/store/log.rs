@@ -16,7 +16,12 @@ pub fn transcript(result: &CellResult, reports: &[CheckReport]) -> Option<String
             .map(|reason| format!(": {reason}"))
             .unwrap_or_default();
         lines.push(format!("\n== {} {status} in {:.2} s{reason}", report.name, report.seconds));
-        lines.extend(report.mapped.iter().map(|file| format!("-- mapped {}", file.path)));
+        let mapped = report.mapped.iter().filter(|_| report.dlls.is_empty());
+        lines.extend(mapped.map(|file| format!("-- mapped {}", file.path)));
+        lines.extend(report.dlls.iter().map(|dll| match &dll.version {
+            Some(version) => format!("-- mapped {} ({version})", dll.path),
+            None => format!("-- mapped {}", dll.path),
+        }));
         lines.extend(report.facts.iter().filter_map(|fact| match fact {
             Fact::Version { library, version } => Some(format!("-- {} answered {version}", library.title())),
             Fact::BuiltWith { library, version } => {

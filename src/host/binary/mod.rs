@@ -42,6 +42,11 @@ pub fn gpu_code(path: &Path) -> io::Result<GpuCode> {
     of_file(path).map(|binary| binary.code)
 }
 
+/// From the version resource of a 64-bit DLL or program.
+pub fn file_version(path: &Path) -> Option<Version> {
+    pe::file_version(&object::read::pe::PeFile64::parse(&ReadCache::new(File::open(path).ok()?)).ok()?)
+}
+
 pub fn of_file(path: &Path) -> io::Result<Binary> {
     let real = std::fs::canonicalize(path)?;
     read(File::open(&real)?, &real.file_name().unwrap_or_default().to_string_lossy())

@@ -76,7 +76,7 @@ fn links<'data, Pe: ImageNtHeaders, R: ReadRef<'data>>(file: &PeFile<'data, Pe, 
     Ok(links)
 }
 
-fn file_version<'data, Pe: ImageNtHeaders, R: ReadRef<'data>>(
+pub fn file_version<'data, Pe: ImageNtHeaders, R: ReadRef<'data>>(
     file: &PeFile<'data, Pe, R>,
 ) -> Option<Version> {
     let (data, sections) = (file.data(), file.section_table());

@@ -3,7 +3,7 @@
 use super::device;
 use super::ffi::cudart::cudaErrorInsufficientDriver;
 use super::ffi::{Cublas, Cudart, Cudnn, Driver, Nvrtc, answer, loader};
-use crate::model::{Fact, Fault, Library, Status, Version};
+use crate::model::{Fact, Fault, Library, LibraryName, Status, Version};
 use crate::probe::check::{Check, Stop};
 
 /// Runtime statuses that speak of the machine's devices and not of the stack. By name, because
@@ -103,10 +103,12 @@ pub fn cudnn_part(check: &Check, part: &str) -> Result<(), Stop> {
 /// cuDNN 8.9 passes its version checks without cuBLAS, and then aborts in `cudnnCreate`.
 fn open_cublas_for(cudnn: Cudnn) -> Result<(), Stop> {
     let major = cudnn.built_for()?.major();
-    [format!("libcublasLt.so.{major}"), format!("libcublas.so.{major}")].into_iter().try_for_each(|name| {
-        loader::open_as("libcudnn_ops_infer.so.8", &name)
-            .map_err(|message| Fault::Load { name, message }.into())
-    })
+    ["cublasLt", "cublas"].map(|key| LibraryName::on_this_system(key, major)).into_iter().try_for_each(
+        |name| {
+            loader::open_as("libcudnn_ops_infer.so.8", &name)
+                .map_err(|message| Fault::Load { name, message }.into())
+        },
+    )
 }
 
 /// The graph library opens the parts that have no version check once there is work for them,
@@ -114,10 +116,11 @@ fn open_cublas_for(cudnn: Cudnn) -> Result<(), Stop> {
 fn open_part(part: &str, version: &Version) -> Result<(), Stop> {
     let opener = format!("libcudnn_graph.so.{}", version.major());
     let stem = format!("libcudnn_{part}.so");
-    let [patch, minor, soname] =
-        [3, 2, 1].map(|precision| format!("{stem}.{}", version.truncated(precision)));
+    let [patch, minor] = [3, 2].map(|precision| format!("{stem}.{}", version.truncated(precision)));
+    let soname = LibraryName::on_this_system(&format!("cudnn_{part}"), version.major());
+    let names: &[&String] = if cfg!(windows) { &[&soname] } else { &[&patch, &minor, &soname, &stem] };
     let mut refusals = Vec::new();
-    for name in [&patch, &minor, &soname, &stem] {
+    for &name in names {
         match loader::open_as(&opener, name) {
             Ok(()) => return Ok(()),
             // That an alternative name is absent says nothing.

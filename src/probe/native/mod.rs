@@ -37,6 +37,7 @@ pub const WORKLOADS: &[Workload] = &[
 
 /// Runs the load check or the workload that the request names.
 pub fn run(check: &Check) -> Result<(), Stop> {
+    ffi::loader::prepare(check.request.libraries.values());
     let name = &check.request.name;
     if let Some(library) = Library::ALL.into_iter().find(|library| library.key() == name) {
         load::library(check, library)

@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use super::evidence::{self, Chunk};
 use super::{Evidence, ImageSource, Job, Local, OnCheck, Runtime};
 use crate::layers::Cache;
-use crate::model::{Hardware, Obstacle, Version};
+use crate::model::{Hardware, HostOs, Obstacle};
 use crate::text;
 use container::Template;
 
@@ -126,7 +126,7 @@ impl Runtime for Docker {
         &self.hardware
     }
 
-    fn host_glibc(&self) -> Option<Version> {
+    fn host_os(&self) -> Option<HostOs> {
         None
     }
 

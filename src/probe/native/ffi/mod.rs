@@ -67,7 +67,9 @@ pub struct Nvml(Loaded);
 
 impl Nvml {
     pub fn open() -> Option<Self> {
-        Loaded::open(Library::Driver, "libnvidia-ml.so.1").ok().map(Self)
+        Loaded::open(Library::Driver, if cfg!(windows) { "nvml.dll" } else { "libnvidia-ml.so.1" })
+            .ok()
+            .map(Self)
     }
 }
 

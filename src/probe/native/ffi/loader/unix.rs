@@ -1,47 +1,21 @@
-//! Opens shared libraries, and asks the system's loader how it would search.
+//! glibc's loader.
 
 use std::error::Error;
 use std::ffi::{c_char, c_uint, c_void};
 use std::path::PathBuf;
 
-use libloading::os::unix::{Library as Handle, RTLD_LAZY};
+pub use libloading::os::unix::Library as Handle;
+use libloading::os::unix::RTLD_LAZY;
 use nix::libc;
 
-use super::text;
-use crate::model::{Fault, Library};
-use crate::probe::check::Stop;
+use super::open;
+use crate::probe::native::ffi::text;
 
-/// A library that stays open until the process ends: CUDA's do not survive being unloaded.
-#[derive(Clone, Copy)]
-pub struct Loaded {
-    library: Library,
-    handle: &'static Handle,
-}
+/// NVIDIA's libraries find their parts through their own RUNPATH.
+pub fn prepare<'a>(_libraries: impl Iterator<Item = &'a String>) {}
 
-impl Loaded {
-    pub fn open(library: Library, name: &str) -> Result<Self, Stop> {
-        let handle = open(name).map_err(|message| Fault::Load { name: name.to_owned(), message })?;
-        Ok(Self { library, handle })
-    }
-
-    /// # Safety
-    /// `T` is the symbol's type.
-    pub unsafe fn symbol<T: Copy>(&self, name: &str) -> Result<T, Stop> {
-        // SAFETY: the caller's promise; the library is never closed.
-        match unsafe { self.handle.get::<T>(name) } {
-            Ok(symbol) => Ok(*symbol),
-            Err(_) => Err(Fault::Symbol { library: self.library, symbol: name.to_owned() }.into()),
-        }
-    }
-}
-
-/// Fails in the loader's own words.
-pub fn open(name: &str) -> Result<&'static Handle, String> {
-    // SAFETY: running the library's initialisers is what a check is for, in a process of its own.
-    match unsafe { Handle::new(name) } {
-        Ok(handle) => Ok(Box::leak(Box::new(handle))),
-        Err(error) => Err(error.source().map_or_else(|| error.to_string(), ToString::to_string)),
-    }
+pub(super) fn complaint(_name: &str, error: &libloading::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), ToString::to_string)
 }
 
 /// Opens `name` as a `dlopen` inside the loaded library `opener` would.

@@ -1,0 +1,99 @@
+//! Linux's side: the supervisor adopts every orphan, and the loader leaves a trace of what it maps.
+
+use std::io::{self, PipeWriter};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::libc;
+use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+
+use super::{GRACE, Seen, Watch};
+use crate::host::{loader_trace, processes};
+use crate::model::Ending;
+
+/// Creating a CUDA context takes several times this long.
+const GPU_WATCH_INTERVAL: Duration = Duration::from_millis(10);
+
+/// Readies this process to run checks.
+pub fn take_charge() -> io::Result<()> {
+    nix::sys::prctl::set_child_subreaper(true)?;
+    // A crash is a result; a core file of a CUDA process is gigabytes.
+    Ok(setrlimit(Resource::RLIMIT_CORE, 0, 0)?)
+}
+
+pub(super) fn follow(mut command: Command, output: PipeWriter, watch: &Watch) -> io::Result<Seen> {
+    command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).process_group(0);
+    loader_trace::enable(&mut command, watch.traces);
+    // Started before the child, which could use up the cell's limit on processes.
+    let (started, when_started) = mpsc::channel();
+    let (ended, when_ended) = mpsc::channel();
+    thread::Builder::new().spawn(move || when_started.recv().map(|child| ended.send(reap_until(child))))?;
+
+    let child = command.spawn()?.id();
+    drop(command);
+    started.send(child).map_err(io::Error::other)?;
+    let deadline = Instant::now() + watch.timeout;
+    let mut held_gpu = false;
+    let ending = loop {
+        let left = deadline.saturating_duration_since(Instant::now());
+        let watching = watch.for_gpu_context && !held_gpu;
+        match when_ended.recv_timeout(if watching { left.min(GPU_WATCH_INTERVAL) } else { left }) {
+            Ok(ending) => break ending,
+            Err(RecvTimeoutError::Timeout) if Instant::now() >= deadline => break Ending::TimedOut,
+            Err(RecvTimeoutError::Timeout) => {
+                held_gpu = held_gpu || processes::descendants().into_iter().any(processes::holds_gpu_context);
+            }
+            Err(lost @ RecvTimeoutError::Disconnected) => return Err(io::Error::other(lost)),
+        }
+    };
+    kill_descendants();
+    Ok(Seen {
+        ending,
+        held_gpu: Some(held_gpu),
+        mapped: loader_trace::mapped_paths(watch.traces),
+        abort: None,
+    })
+}
+
+/// Orphans are reaped on the way, so that they do not count against the limit on processes.
+fn reap_until(child: u32) -> Ending {
+    loop {
+        let mut status = 0;
+        // SAFETY: `status` outlives the call. nix's wrapper would lose a child that a real-time signal killed.
+        match unsafe { libc::waitpid(-1, &raw mut status, 0) } {
+            -1 if Errno::last() == Errno::EINTR => {}
+            -1 => return Ending::NotStarted(format!("its process was lost: {}", Errno::last())),
+            reaped if reaped.unsigned_abs() != child => {}
+            _ if libc::WIFEXITED(status) => return Ending::Exited(libc::WEXITSTATUS(status)),
+            _ => {
+                let number = libc::WTERMSIG(status);
+                return Ending::Killed(
+                    Signal::try_from(number).map_or(format!("signal {number}"), |s| s.to_string()),
+                );
+            }
+        }
+    }
+}
+
+pub fn kill_descendants() {
+    let deadline = Instant::now() + GRACE;
+    while Instant::now() < deadline {
+        match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+            Err(Errno::ECHILD) => return,
+            Ok(WaitStatus::StillAlive) => {
+                for process in processes::descendants() {
+                    // It may have ended since it was listed.
+                    let _ = kill(process, Signal::SIGKILL);
+                }
+                thread::sleep(Duration::from_millis(2));
+            }
+            _ => {}
+        }
+    }
+}
