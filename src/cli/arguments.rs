@@ -30,6 +30,11 @@ pub enum Command {
     Inspect(Inspect),
     /// Lock and download the layers of a matrix, so that it can run offline
     Fetch(Fetch),
+    /// Read the log of a failed program, and name the root cause, the lines that show it and the fix
+    #[command(
+        after_help = "Exit codes: 0 the log was read, whatever it shows; 2 it cannot be read, or is empty or no text."
+    )]
+    Explain(Explain),
     /// List, verify or prune the cache of layers (KNOWNGOOD_CACHE, else the user's cache folder)
     Cache {
         #[command(subcommand)]
@@ -136,6 +141,15 @@ pub struct Fetch {
     /// Resolve these cells again, to the newest releases that fit
     #[arg(long, conflicts_with_all = ["locked", "offline"])]
     pub update: bool,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    /// The log, or - for standard input [default: standard input]
+    pub log: Option<PathBuf>,
+    /// What to print
+    #[arg(long, value_enum, default_value = "table")]
+    pub format: Format,
 }
 
 #[derive(Subcommand)]

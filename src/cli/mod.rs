@@ -3,6 +3,7 @@
 mod arguments;
 mod cache;
 mod exit;
+mod explain;
 mod fetch;
 mod inspect;
 mod live;
@@ -26,6 +27,7 @@ pub fn main() -> ExitCode {
         Command::Plan(arguments) => on_runtime(plan::plan(arguments)),
         Command::Fetch(arguments) => on_runtime(fetch::fetch(arguments)),
         Command::Inspect(arguments) => inspect::inspect(&arguments),
+        Command::Explain(arguments) => explain::explain(arguments),
         Command::Cache { action } => cache::cache(action),
         Command::Probe(command) => run_probe(command)
             .map(|()| Exit::Success)

@@ -1,20 +1,11 @@
 //! Faults of the machine or the harness, which say nothing about a stack.
 
-use super::{Observed, checks};
+use super::{Observed, checks, explain};
 use crate::model::{
     CheckKind, CheckReport, CheckResult, CheckStatus, DriverMode, Ending, Fact, Fault, Gpu, Library, Status,
 };
 use crate::text;
 
-/// 803 and 804, in the driver's and the runtime's names and words.
-const DRIVER_REFUSALS: [&str; 6] = [
-    "SYSTEM_DRIVER_MISMATCH",
-    "SystemDriverMismatch",
-    "unsupported display driver / cuda driver combination",
-    "COMPAT_NOT_SUPPORTED_ON_DEVICE",
-    "CompatNotSupportedOnDevice",
-    "forward compatibility was attempted on non supported HW",
-];
 /// The ends of the names of statuses for a GPU that is gone, taken or broken.
 const LOST_DEVICE: [&str; 8] = [
     "NO_DEVICE",
@@ -30,19 +21,14 @@ const FULL_DISK: [&str; 3] =
     ["No space left on device", "Disk quota exceeded", "not enough space on the disk"];
 const UNMAPPABLE: &str = "failed to map segment from shared object";
 
+/// Errors 803 and 804.
 pub fn is_driver_refusal(text: &str) -> bool {
-    DRIVER_REFUSALS.iter().any(|sign| text.contains(sign))
+    explain::shows(text, "driver-refused")
 }
 
 /// In the words of the CUDA runtime, which frameworks pass on, and of PyTorch.
 pub fn says_no_device(text: &str) -> bool {
-    [
-        "no CUDA-capable device",
-        "No CUDA GPUs are available",
-        "CUDA-capable device(s) is/are busy or unavailable",
-    ]
-    .iter()
-    .any(|sign| text.contains(sign))
+    explain::shows(text, "no-visible-device")
 }
 
 fn statuses(report: &CheckReport) -> impl Iterator<Item = &Status> {

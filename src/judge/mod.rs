@@ -3,6 +3,7 @@
 mod aborts;
 mod checks;
 mod expectations;
+mod explain;
 mod files;
 mod framework;
 mod loaded;
@@ -12,8 +13,10 @@ mod symptoms;
 mod wording;
 
 pub use expectations::{apply_expectations, idle_expectations};
+pub use explain::{Explanation, LogReader};
 pub use machine::{canary_fault, refused_supplied_driver};
 pub use pairs::kernel_refusal;
+pub use wording::Situation;
 
 use crate::model::{
     Cause, CellResult, CheckKind, CheckReport, CheckResult, CheckStatus, DriverMode, Ending, Fact, Finding,

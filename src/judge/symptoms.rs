@@ -1,87 +1,15 @@
 //! The cause of a failed check, from the statuses that it got and the last of what it printed.
 
+use super::explain::{Explanation, explain};
 use super::files::loaded_line;
 use super::loaded::LoadedLibraries;
 use super::wording::Situation;
 use super::{Observed, checks, machine};
-use crate::model::{
-    Cause, CheckKind, CheckReport, CheckResult, CheckStatus, Fault, Finding, Library, LibraryName,
-};
+use crate::model::{Cause, CheckKind, CheckReport, CheckResult, CheckStatus, Fault, Finding, Library};
 use crate::text;
 
-/// Earlier lines are mostly warnings that the program lived through.
+/// A failure that was printed earlier than this is one that the program lived through.
 const TELLING_LINES: usize = 12;
-
-/// A line shows a cause if it holds one of its signs: status names, or the words of the loader, the driver
-/// and the frameworks.
-const SIGNS: [(Cause, &[&str]); 9] = [
-    (
-        Cause::SystemAbiMismatch,
-        &["version `GLIBC", "version `CXXABI", "version `GCC_", "version GLIBC_", "wrong ELF class"],
-    ),
-    (
-        Cause::CudnnSublibraryMismatch,
-        &["CUDNN_STATUS_VERSION_MISMATCH", "CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH"],
-    ),
-    (
-        Cause::LibraryMissing,
-        &[
-            "SUBLIBRARY_LOADING_FAILED",
-            "SUBLIBRARY_UNAVAILABLE",
-            "RUNTIME_PREREQUISITE_MISSING",
-            "Unable to load any of {libcu",
-            "Please make sure it is in your library path",
-            "NVRTC_ERROR_BUILTIN_OPERATION_FAILURE",
-            "STUB_LIBRARY",
-            "StubLibrary",
-        ],
-    ),
-    (
-        Cause::DriverTooOld,
-        &[
-            "cudaErrorInsufficientDriver",
-            "driver version is insufficient",
-            "CallRequiresNewerDriver",
-            "INCOMPATIBLE_CUDA_DRIVER",
-            "NVIDIA driver on your system is too old",
-        ],
-    ),
-    (Cause::CudnnVersionMismatch, &["cuDNN version incompatibility", "cudnn version mismatch"]),
-    (Cause::CudaVersionMismatch, &["INCOMPATIBLE_CUDART"]),
-    (
-        Cause::ArchUnsupported,
-        &[
-            "ARCH_MISMATCH",
-            "NO_BINARY_FOR_GPU",
-            "NoKernelImageForDevice",
-            "no kernel image is available",
-            "InvalidDeviceFunction",
-            "invalid device function",
-            // The only option that the probe gives NVRTC is the architecture.
-            "NVRTC_ERROR_INVALID_OPTION",
-        ],
-    ),
-    (
-        Cause::PtxUnsupported,
-        &[
-            "UNSUPPORTED_PTX_VERSION",
-            "UnsupportedPtxVersion",
-            "compiled with an unsupported toolchain",
-            "CUDA_ERROR_INVALID_PTX",
-            "JIT_COMPILER_NOT_FOUND",
-        ],
-    ),
-    (
-        Cause::OutOfMemory,
-        &[
-            "CUDA_ERROR_OUT_OF_MEMORY",
-            "cudaErrorMemoryAllocation",
-            "STATUS_ALLOC_FAILED",
-            "DEVICE_ALLOCATION_FAILED",
-            "CUDA out of memory",
-        ],
-    ),
-];
 
 /// At least one finding, for a check that failed through no fault of the machine.
 pub fn findings(
@@ -92,9 +20,10 @@ pub fn findings(
 ) -> Vec<Finding> {
     let output = text::printable(text::tail(&report.output, 8000));
     let lines: Vec<&str> = output.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-    let last_lines = &lines[lines.len().saturating_sub(TELLING_LINES)..];
     let clip = |line: &str| line.chars().take(400).collect::<String>();
     let reason = check.reason.clone().unwrap_or_default();
+
+    let log = explain(&lines.join("\n"));
 
     let mut seen: Vec<(Cause, String)> =
         report.faults().map(|fault| (cause_of_fault(fault), checks::describe(fault))).collect();
@@ -103,11 +32,8 @@ pub fn findings(
     } else if seen.iter().all(|(cause, _)| *cause == Cause::Undetermined)
         && check.status != CheckStatus::TimedOut
     {
-        let in_log = last_lines
-            .iter()
-            .rev()
-            .filter_map(|line| Some((cause_of_line(line)?, clip(line))))
-            .min_by_key(|(cause, _)| *cause);
+        let is_its_end = log.failed_at.is_some_and(|line| line as usize + TELLING_LINES > lines.len());
+        let in_log = stacks_fault(&log).filter(|_| is_its_end).map(|cause| (cause, clip(&log.root_line)));
         seen.splice(0..0, in_log);
     }
     if seen.is_empty() {
@@ -117,23 +43,26 @@ pub fn findings(
     let finding = |(cause, symptom): (Cause, String)| {
         let mut evidence = vec![format!("{}: {symptom}", report.name)];
         if cause == Cause::Undetermined || cause == Cause::ImportFailed {
-            evidence.extend(last_lines.iter().rev().take(3).rev().map(|line| clip(line)));
+            evidence.extend(lines.iter().rev().take(3).rev().map(|line| clip(line)));
         }
-        let (summary, fix) = words(observed, report, cause, &symptom, loaded, &mut evidence);
+        let log = Some(&log).filter(|log| log.cause == cause && cause != Cause::Undetermined);
+        let (summary, fix) = words(observed, report, cause, &symptom, log, loaded, &mut evidence);
         Finding { cause, summary, checks: vec![report.name.clone()], evidence, fix }
     };
     seen.into_iter().map(finding).collect()
 }
 
 fn cause_of_fault(fault: &Fault) -> Cause {
-    let in_message = |message: &str| message.lines().filter_map(cause_of_line).min();
+    let in_message = |message: &str| stacks_fault(&explain(message));
     match fault {
         Fault::Abi { .. } => Cause::SystemAbiMismatch,
         Fault::Load { message, .. } => in_message(message).unwrap_or(Cause::LibraryMissing),
         Fault::Symbol { library: Library::Driver, .. } => Cause::DriverTooOld,
         Fault::Symbol { library: Library::Cudnn, .. } => Cause::CudnnVersionMismatch,
         Fault::Symbol { .. } => Cause::CudaVersionMismatch,
-        Fault::Call { status, .. } => cause_of_line(&status.name).unwrap_or(Cause::Undetermined),
+        // The only option that the probe gives NVRTC is the architecture.
+        Fault::Call { status, .. } if status.name == "NVRTC_ERROR_INVALID_OPTION" => Cause::ArchUnsupported,
+        Fault::Call { status, .. } => in_message(&status.name).unwrap_or(Cause::Undetermined),
         Fault::WrongResult { .. } => Cause::WrongResult,
         Fault::CpuOnlyBuild => Cause::CpuOnlyBuild,
         Fault::Import { message } => in_message(message).unwrap_or(Cause::ImportFailed),
@@ -143,46 +72,43 @@ fn cause_of_fault(fault: &Fault) -> Cause {
     }
 }
 
-fn cause_of_line(line: &str) -> Option<Cause> {
-    let words = line.split(|c: char| c.is_whitespace() || "'\"`:;,(){}".contains(c));
-    let libraries: Vec<LibraryName> =
-        words.filter_map(|word| LibraryName::of(word.trim_end_matches('.'))).collect();
-    let by_sign =
-        SIGNS.iter().find(|(_, signs)| signs.iter().any(|sign| line.contains(sign))).map(|(cause, _)| *cause);
-    // The loader names the object that lacks the symbol just before these words.
-    let lacking = line
-        .split_once(": undefined symbol")
-        .and_then(|(before, _)| LibraryName::of(before.rsplit(' ').next()?));
-    by_sign.or(match lacking {
-        Some(library) if library.cudnn_part().is_some() && !line.contains("libcublas") => {
-            Some(Cause::CudnnSublibraryMismatch)
-        }
-        Some(_) => Some(Cause::CudaVersionMismatch),
-        None if machine::is_driver_refusal(line) => Some(Cause::DriverLibraryMismatch),
-        None if line.contains("cannot open shared object file") && !libraries.is_empty() => {
-            Some(Cause::LibraryMissing)
-        }
-        None => None,
-    })
+/// A verdict is published, so it takes only what a log shows for certain.
+fn stacks_fault(log: &Explanation) -> Option<Cause> {
+    match log.signal {
+        // A log leaves open whether the part is missing or of another release, which a cell's files tell.
+        Some("cudnn-part-not-loaded") => Some(Cause::LibraryMissing),
+        Some("host-memory") => None,
+        _ => Some(log.cause).filter(|cause| log.is_certain && cause.can_fail_a_cell()),
+    }
 }
 
-/// The summary and the fix.
+/// The summary and the fix. `log` is given if it shows this cause; what the cell loaded outranks its facts.
 fn words(
     observed: &Observed,
     report: &CheckReport,
     cause: Cause,
     symptom: &str,
+    log: Option<&Explanation>,
     loaded: &LoadedLibraries,
     evidence: &mut Vec<String>,
 ) -> (String, String) {
     let name = &report.name;
     let plain = format!("`{name}` failed: {}.", symptom.trim_end_matches('.'));
     let version = |library: Library| loaded.get(library.key()).and_then(|file| file.version.clone());
+    let told = log.map(|log| log.facts.clone()).unwrap_or_default();
+    let given = Situation::of(observed);
+    let supported = observed.reports.iter().find_map(|report| report.version_of(Library::Driver));
     let situation = Situation {
-        cuda_loaded: version(Library::Cudart),
+        cudnn_built: told.cudnn_built,
+        cudnn_needed: told.cudnn_needed,
+        cudnn_loaded: told.cudnn_loaded,
+        cuda_built: told.cuda_built,
+        cuda_loaded: version(Library::Cudart).or(told.cuda_loaded),
         driver: version(Library::Driver),
-        driver_cuda: observed.reports.iter().find_map(|report| report.version_of(Library::Driver)).cloned(),
-        ..Situation::of(observed)
+        driver_cuda: supported.cloned().or(told.driver_cuda),
+        library: told.library,
+        framework: told.framework.or(given.framework),
+        ..given
     };
     let summary = match cause {
         Cause::CudnnSublibraryMismatch => {
@@ -194,7 +120,9 @@ fn words(
                 format!("cuDNN is mixed: {part} does not fit {front} or another of its parts.")
             })
         }
-        Cause::DriverTooOld | Cause::CpuOnlyBuild => situation.exact_summary(cause),
+        Cause::DriverTooOld | Cause::CudnnVersionMismatch | Cause::CpuOnlyBuild => {
+            situation.exact_summary(cause)
+        }
         Cause::ImportFailed => {
             let framework = observed.framework.map_or("The framework", |framework| &framework.title);
             Some(format!("{framework} does not import: {symptom}"))
@@ -213,7 +141,7 @@ fn words(
             format!("Read the log of `{name}`, and compare it with a cell in which it passes.")
         }
         Cause::ImportFailed => format!("{} A matrix pins under `packages`.", situation.fix(cause)),
-        _ => situation.fix(cause),
+        _ => log.and_then(|log| log.particular_fix).map_or_else(|| situation.fix(cause), str::to_owned),
     };
     (summary.unwrap_or(plain), fix)
 }
@@ -245,7 +173,7 @@ mod tests {
             ),
             ("AssertionError: 1 != 2", None),
         ] {
-            assert_eq!(cause_of_line(line), cause, "{line}");
+            assert_eq!(stacks_fault(&explain(line)), cause, "{line}");
         }
     }
 }
