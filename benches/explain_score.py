@@ -2,8 +2,8 @@
 
     python3 benches/explain_score.py KNOWNGOOD FOLDER
 
-FOLDER/cases.jsonl has a row for each log, with `file`, `cause` and `facts`. The exit code is 1 unless 95% of the
-causes and of the facts are right and no answer is wrong; `undetermined` is a miss, not a wrong answer.
+FOLDER/cases.jsonl has a row for each log, with `file`, `cause` and `facts`. The exit code is 1 unless 95% of
+the causes and of the facts are right and none is wrong; `undetermined` is a miss, not a wrong answer.
 """
 
 import json
@@ -34,15 +34,10 @@ def main(program: str, folder: Path) -> bool:
             facts["right" if value == labelled else "missing" if value is None else "wrong"] += 1
             if value != labelled:
                 print(f"{row['file']}: {name} is {value}, labelled {labelled}")
-    print(
-        f"{len(rows)} logs: {causes['right']} right, {causes['undetermined']} undetermined, {causes['wrong']} wrong"
-    )
-    print(
-        f"{facts.total()} facts: {facts['right']} right, {facts['missing']} missing, {facts['wrong']} wrong"
-    )
-    return all(
-        tally["right"] >= GOAL * tally.total() and not tally["wrong"] for tally in (causes, facts)
-    ) and bool(rows)
+    for name, tally, miss in ("logs", causes, "undetermined"), ("facts", facts, "missing"):
+        print(f"{tally.total()} {name}: {tally['right']} right, {tally[miss]} {miss}, {tally['wrong']} wrong")
+    tallies = (causes, facts)
+    return bool(rows) and all(one["right"] >= GOAL * one.total() and not one["wrong"] for one in tallies)
 
 
 if __name__ == "__main__":

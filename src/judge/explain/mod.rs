@@ -109,7 +109,7 @@ fn conclude(seen: &[Sighting]) -> Explanation {
     let quoted = witnesses.into_iter().take(1 + QUOTED_SIGHTINGS).chain(failure);
     Explanation {
         cause,
-        is_certain,
+        is_certain: is_certain && cause != Cause::Undetermined,
         summary: decisive.and_then(|signal| signal.summary.clone()).unwrap_or_else(|| facts.summary(cause)),
         evidence: evidence(quoted.collect()),
         particular_fix: decisive.and_then(|signal| signal.fix.as_deref()),

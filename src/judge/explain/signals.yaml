@@ -87,7 +87,8 @@ signals:
       function 'cadam32bit_grad_fp32' not found
       object has no attribute 'cadam32bit_grad_fp32'
       AttributeError: 'MessageFactory' object has no attribute 'GetPrototype'
-    source: torchvision, NCCL, PyTorch, pip, bitsandbytes and protobuf
+      but TensorRT dynamic library is not found. Ignore this
+    source: torchvision, NCCL, PyTorch, pip, bitsandbytes, protobuf and Paddle
   - id: advice
     weight: noise
     says: |
@@ -235,8 +236,7 @@ signals:
       Cudnn version is too old
       cudnn version mismatch
       Mixed dnn version. The header is version {cudnn_built} while the library is version {cudnn_loaded}
-      cuDNN compile-time ({cudnn_built}) and runtime ({cudnn_loaded}) versions mismatch
-    source: Paddle, Theano and Caffe2
+    source: Paddle and Theano
   - id: cudnn-differs
     weight: hint
     cause: cudnn-version-mismatch
@@ -284,6 +284,7 @@ signals:
       CUDA VERSION MISMATCH
       The asynchronous CUDA allocator requires CUDA >=
       {ERROR|NVJITLINK_ERROR_INTERNAL} {number_or_none} in nvvmAddNVVMContainerToProgram
+      megcore compiled with cuda {cuda_built}, get {cuda_loaded} at runtime
     source: cuDNN, MegEngine, TensorRT (which calls cuBLAS cuDNN here), flash-attention, bitsandbytes, CTranslate2 and nvJitLink
   - id: myelin-cudnn
     weight: fatal
@@ -309,7 +310,9 @@ signals:
       TensorRT version mismatch
       was serialized with {a different|an incompatible} version of TensorRT
       ABI version{..}Torch-TensorRT Runtime ABI
-    source: TensorRT, Paddle, TF-TRT and Torch-TensorRT
+      TensorRT library is older than mgb compiled version
+      MegBrain is compiled with TensorRT {number} but get
+    source: TensorRT, Paddle, MegEngine, TF-TRT and Torch-TensorRT
   - id: tensorrt-other-card
     weight: fatal
     cause: tensorrt-mismatch
@@ -368,7 +371,6 @@ signals:
       CUDA {initialization failure with |runtime |}{error|failure}{:|} {(|}35{not_digit}
       cudaGetDeviceCount returned 35{not_digit}
       cuda driver too old
-      Driver does not support the required nvenc API version
     source: CUDA errors 35 and 36; PyTorch, c10/cuda/CUDAFunctions.cpp; cuDNN; TensorRT
   - id: container-needs-driver
     weight: fatal
@@ -378,8 +380,13 @@ signals:
     says: |
       unsatisfied condition: cuda >= {cuda_built}
       unsatisfied condition: {driver|brand}
-      This container was built for NVIDIA Driver Release {number} or later, but version {driver} was detected and compatibility mode is UNAVAILABLE
-    source: libnvidia-container, src/cli/dsl.c; the entry point of NVIDIA's images
+    source: libnvidia-container, src/cli/dsl.c
+  - id: image-wants-driver
+    weight: warning
+    cause: driver-too-old
+    says: |
+      container was built for NVIDIA Driver Release {number} or later, but version {driver} was detected and compatibility mode is UNAVAILABLE
+    source: the entry point of NVIDIA's images
   - id: driver-below-toolkit
     weight: hint
     cause: driver-too-old
@@ -419,6 +426,7 @@ signals:
     framework: jax
     says: |
       CUDA-enabled jaxlib is not installed
+      module 'jaxlib.xla_extension' has no attribute 'GpuAllocatorConfig'
     source: JAX, xla_bridge.py
   - id: onnxruntime-cpu
     weight: fallback
@@ -487,7 +495,6 @@ signals:
     cause: arch-unsupported
     says: |
       GPU compute capability in your current machine is {gpu_arch}, which is not supported by Paddle
-      Mismatched GPU Architecture
       FlashAttention only supports {Ampere|Turing|Hopper} GPUs or newer
       Expected is_sm{..}to be true, but got false
       which is too old to be supported by the triton GPU compiler
@@ -502,6 +509,9 @@ signals:
       AWQ Gem{m|v} does not support for cuda arch
       GPU with compute capability {gpu_arch} is not supported
       FATAL: kernel{..}is for sm{..}but was built for sm
+      Mismatched GPU Architecture{..}your current GPU is {gpu_arch}
+      Mismatched GPU Architecture
+      Unsupported GPU architecture
     source: Paddle, flash-attention, PyTorch, vLLM, ptxas, TensorRT, llama.cpp, CTranslate2, Numba and xFormers
   - id: gpu-ignored
     weight: fallback
@@ -561,7 +571,7 @@ signals:
       no NVIDIA GPU device is present
       The NVIDIA Driver was not detected
     source: TensorFlow, cuda_diagnostics.cc; the entry point of NVIDIA's images
-  - id: tensorflow-no-device
+  - id: no-device-so-cpu
     weight: fallback
     cause: no-device
     after: &driver_faults [driver-library-mismatch, driver-too-old, cpu-only-build, stub-driver]
@@ -571,7 +581,9 @@ signals:
       Could not load dynamic library '{driver_file}'; dlerror: {..}{cannot open shared object file|not found}
       ggml_cuda_init: failed to initialize CUDA: no CUDA-capable device is detected
       CUDA backend failed to initialize:{..}{No visible GPU devices|CUDA_ERROR_NO_DEVICE}
-    source: TensorFlow, cuda_driver.cc; llama.cpp; JAX
+      You are using GPU version Paddle{Paddle|}, but {your CUDA device is not set properly|there is no GPU detected}
+      Failed to load CUDA driver library, MegEngine works under CPU mode now
+    source: TensorFlow, cuda_driver.cc; llama.cpp; JAX; Paddle; MegEngine
   - id: no-visible-device
     weight: fatal
     cause: no-device
@@ -593,7 +605,6 @@ signals:
       CUDA {initialization failure with |runtime |}{error|failure}{:|} {(|}100{not_digit}
       Found no NVIDIA driver on your system
       Cannot use GPU because there is no GPU detected
-      You are using GPU version Paddle{Paddle|}, but {your CUDA device is not set properly|there is no GPU detected}
       No visible GPU devices
       CUDA driver library cannot be found
       ProcessGroupNCCL is only supported with GPUs, no GPUs found
@@ -691,12 +702,6 @@ signals:
       Unable to load {CUDA|cuDNN|cuBLAS|cuFFT|cuSOLVER|cuSPARSE|cuPTI}. Is it installed?
       The {cuDNN|cuBLAS|cuFFT|cuSOLVER|cuSPARSE|cuPTI} library was not found
     source: JAX, jax_plugins/cuda/__init__.py
-  - id: paddle-tensorrt-absent
-    weight: hint
-    cause: library-missing
-    says: |
-      but TensorRT dynamic library is not found. Ignore this
-    source: Paddle, dynload/tensorrt.cc
   - id: library-not-found
     weight: fatal
     cause: library-missing
@@ -791,7 +796,7 @@ signals:
       CUDA {error: |failed with error |}out of memory
       CUDA_ERROR_OUT_OF_MEMORY
       cudaErrorMemoryAllocation
-      {CUDA|cudaMalloc|GPU|MemAlloc}{..}out of memory
+      {CUDA|MemAlloc}{..}{:|)|'|error|failed} out of memory
       Out of memory {error on GPU|allocating|while trying to allocate}
       OOM when allocating tensor
       ran out of memory trying to allocate
@@ -911,30 +916,38 @@ signals:
       -1073741511
       {not_digit}3221225785
     source: Windows, the loader
+  - id: gpu-given-up
+    weight: fallback
+    after: &gpu_lost [driver-library-mismatch, driver-too-old, cpu-only-build, library-missing, no-device, gpu-ignored, jax-cuda, jax-cudnn, system-abi-mismatch]
+    summary: &no_reason The program could not use a GPU, and the log does not say why.
+    fix: &ask_doctor Run `knowngood doctor`, which tells a missing GPU, an old driver and a build without CUDA apart.
+    says: |
+      CUDA unknown error - this may be due to
+      CUDA driver initialization failed
+      failed call to cuInit: CUDA_ERROR_{symbol}
+      failed call to cuInit
+      No GPU/TPU found
+      no usable GPU found
+      Failed to create {CUDA|Tensorrt}ExecutionProvider
+      Unable to initialize backend {'cuda'|'gpu'}
+    source: PyTorch, TensorFlow, JAX, llama.cpp and ONNX Runtime
   - id: wants-gpu
     weight: symptom
-    after: [driver-library-mismatch, driver-too-old, cpu-only-build, library-missing, no-device, gpu-ignored, jax-cuda, jax-cudnn, system-abi-mismatch]
-    summary: The program could not use a GPU, and the log does not say why.
-    fix: Run `knowngood doctor`, which tells a missing GPU, an old driver and a build without CUDA apart.
+    after: *gpu_lost
+    summary: *no_reason
+    fix: *ask_doctor
     says: |
       torch.cuda.is_available() is False
       assert torch.cuda.is_available()
       Torch is not able to use GPU
-      CUDA unknown error - this may be due to
-      CUDA driver initialization failed
-      failed call to cuInit
-      No GPU/TPU found
-      no usable GPU found
       GPU device not found
       No supported gpu backend found
       {gpus|devices|('GPU')}[0]{..}IndexError
       not implemented for 'Half'
       Cannot assign a device for operation
       No OpKernel was registered to support Op 'Cudnn
-      Failed to create {CUDA|Tensorrt}ExecutionProvider
       CUDA Setup failed despite GPU being available
-      Unable to initialize backend {'cuda'|'gpu'}
-    source: PyTorch, TensorFlow, JAX, llama.cpp, ONNX Runtime, bitsandbytes and their users
+    source: PyTorch, TensorFlow, bitsandbytes and their users
   - id: library-status
     weight: symptom
     after:
@@ -979,6 +992,14 @@ signals:
       Error:{message}{gpu_word}
       Exception:{message}{gpu_word}
     source: CUDA, MegEngine, NCCL, and any error that speaks of the GPU
+  - id: tensorrt-error
+    weight: symptom
+    after: [tensorrt-mismatch]
+    says: |
+      [TRT] [E]
+      [E] [TRT]
+      [TensorRT] ERROR
+    source: TensorRT's loggers
 
   # Ordinary errors, once those that speak of the GPU are taken.
   - id: import-error

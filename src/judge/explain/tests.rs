@@ -74,7 +74,11 @@ fn the_rules_are_sound() {
         assert!(signal.after.iter().all(|name| ids.contains(name.as_str()) || is_cause(name)), "{id}");
         assert!(signal.framework.as_ref().is_none_or(|name| rules::framework(name).is_some()), "{id}");
         let names_a_cause = signal.weight <= Weight::Hint || signal.weight == Weight::Error;
-        assert_eq!(RULES.roots_first.contains(&signal.cause), names_a_cause, "{id}");
+        let is_ranked = RULES.roots_first.contains(&signal.cause);
+        assert!(
+            if names_a_cause { is_ranked || signal.weight == Weight::Fallback } else { !is_ranked },
+            "{id}"
+        );
     }
     for (_, pattern) in PATTERNS.iter() {
         assert!(

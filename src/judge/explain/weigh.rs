@@ -63,7 +63,8 @@ pub fn weigh(seen: &[Sighting]) -> Weighed<'_> {
         return Weighed { root: Some(root), failure: Some(error), is_certain };
     }
     let progress = last(of(&[Weight::Progress])).map_or(0, |progress| progress.last);
-    if let Some(failure) = last(of(&[Unclear])).filter(|one| one.last > fell_back) {
+    let went_on = of(&[Fallback, Warning]).map(|one| one.first).max().unwrap_or(0);
+    if let Some(failure) = last(of(&[Unclear])).filter(|one| one.last > went_on) {
         let root = behind(failure, &[Fallback, Warning]).filter(|root| root.last > failure.progress_before);
         return Weighed { root, failure: Some(failure), is_certain: false };
     }
