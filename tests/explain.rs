@@ -27,11 +27,11 @@ fn json_has_the_fields_of_the_contract() {
     let expected = json!({
         "cause": "cudnn-version-mismatch",
         "certain": true,
-        "summary": "TensorFlow was built with cuDNN 8.6.0 and got 8.5.0.",
+        "summary": "The program was built with cuDNN 8.6.0 and got 8.5.0.",
         "facts": { "cudnn_built": "8.6.0", "cudnn_loaded": "8.5.0" },
         "evidence": [lines[1], lines[3]],
         "line_numbers": [2, 4],
-        "fix": "Give it cuDNN 8.6 or a newer 8.x, or install a build of TensorFlow that was made for cuDNN 8.5.0.",
+        "fix": "Give it cuDNN 8.6.0, or install a build of the program that was made for cuDNN 8.5.0.",
     });
     assert_eq!(answer, expected);
 }
@@ -89,7 +89,7 @@ fn run_reads_a_commands_log_by_the_same_rules_and_publishes_no_guess() {
     );
     project.write("survived.log", format!("CUDA out of memory\n{}", "going on\n".repeat(20)));
     let ran = project.run(&[]).exits(1);
-    ran.cell("log=train").is("cudnn-version-mismatch").says("8.6 or a newer 8.x");
+    ran.cell("log=train").is("cudnn-version-mismatch").says("Give it cuDNN 8.6.0");
     ran.cell("log=warned").is("undetermined");
     ran.cell("log=survived").is("undetermined");
 }

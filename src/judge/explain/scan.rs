@@ -198,7 +198,8 @@ impl Scanner {
         match signal.weight {
             Weight::Fatal if is_warning && loses_the_gpu => Some(Weight::Fallback),
             Weight::Fatal if is_warning => Some(Weight::Warning),
-            Weight::Symptom | Weight::Error | Weight::Unclear if is_warning => None,
+            Weight::Symptom if is_warning => Some(Weight::Hint),
+            Weight::Error | Weight::Unclear if is_warning => None,
             weight => Some(weight),
         }
     }

@@ -189,13 +189,12 @@ signals:
       cuDNN version {incompatibility|mismatch}: PyTorch was compiled against {cudnn_built} but linked against {cudnn_loaded}
       cuDNN version incompatibility
     source: PyTorch, torch/backends/cudnn/__init__.py
-  - id: tensorflow-cudnn
+  - id: xla-cudnn
     weight: fatal
     cause: cudnn-version-mismatch
-    framework: tensorflow
     says: |
       Loaded runtime CuDNN library: {cudnn_loaded}{ (compatibility version |}{number_or_none}{)|} but source was compiled with{:|} {cudnn_built}
-    source: TensorFlow and XLA, cuda_dnn.cc
+    source: TensorFlow and JAX, XLA's cuda_dnn.cc
   - id: megengine-cudnn
     weight: fatal
     cause: cudnn-version-mismatch
@@ -406,6 +405,7 @@ signals:
       module 'torch._C' has no attribute '_cuda_{setDevice|getDeviceCount|init|resetPeakMemoryStats|emptyCache}
       type torch.cuda.{symbol} not available
       Could not run 'aten::empty{_strided|.memory_format}' with arguments from the 'CUDA' backend
+      {libc10_cuda|libtorch_cuda}.so: cannot open shared object file
     source: PyTorch, torch/cuda/__init__.py and c10
   - id: paddle-cpu
     weight: fatal
@@ -623,8 +623,7 @@ signals:
       {NVML|nvml error}: Driver Not Loaded
       Failed to initialize NVML: {Unknown Error|Insufficient Permissions|GPU access blocked by the operating system}
       WSL environment detected but no adapters were found
-      nvidia-container-cli: {initialization|device} error:{..}{unknown device|driver error: failed to process request}
-    source: NVML, nvidia-smi, the kernel's driver and libnvidia-container
+    source: NVML, nvidia-smi, the kernel's driver and WSL
   - id: engine-without-gpus
     weight: fatal
     cause: no-device
@@ -635,7 +634,18 @@ signals:
       unknown {or invalid runtime name:|runtime specified} nvidia
       unresolvable CDI devices nvidia.com
       failed to discover GPU vendor from CDI
+      nvidia-container-{runtime|runtime-hook|toolkit}": executable file not found
+      nvidia-container-runtime: no such file or directory
     source: Docker and Podman
+  - id: container-hook
+    weight: fatal
+    cause: no-device
+    summary: The NVIDIA Container Toolkit could not give the container a GPU.
+    fix: Check that `nvidia-smi` works on the host, and then `nvidia-container-cli -k -d /dev/tty info`.
+    after: [driver-library-mismatch, driver-too-old, library-missing]
+    says: |
+      nvidia-container-cli: {initialization|device|detection|mount|container|ldcache} error
+    source: libnvidia-container
   - id: fabric-not-ready
     weight: fatal
     cause: no-device
@@ -693,6 +703,7 @@ signals:
       onnxruntime_providers_{cuda|tensorrt}.dll" which depends on "{library:stack_file}" which is missing
       LoadLibrary failed with error 126{...}onnxruntime_providers_{cuda|tensorrt}.dll
       Failed to create CUDAExecutionProvider. Require cuDNN
+      ProviderSharedLibrary::Ensure] Failed to load library, error code: 126
     source: ONNX Runtime, provider_bridge_ort.cc and onnxruntime_pybind_state.cc
   - id: jax-library
     weight: fallback
@@ -877,7 +888,27 @@ signals:
     says: |
       undefined symbol: _Z{N|NK|TIN|TVN}{2at|3c10|5torch|6caffe2|10tensorflow|3tsl|4absl|6paddle|3phi}
       operator torchvision::nms does not exist
+      libtorch_cuda_{cu|cpp}.so: cannot open shared object file
     source: glibc, the dynamic loader; torchvision
+
+  - id: name-not-imported
+    weight: error
+    cause: unrelated
+    # A module whose library did not load is left without its names.
+    after: [system-abi-mismatch, library-not-found, dll-failed]
+    says: |
+      ImportError: cannot import name
+      NameError: name '{libpaddle|core}' is not defined
+    source: Python
+  - id: api-misused
+    weight: error
+    cause: unrelated
+    # These are the program's own even where they name something of CUDA's.
+    says: |
+      TypeError: {..}{got an unexpected keyword argument|required positional argument|is not JSON serializable}
+      SyntaxError:
+      Error: This ORT build has{..}you are required to explicitly set the providers parameter
+    source: Python and ONNX Runtime
 
   # Failures that fit many causes, the most telling first.
   - id: cudnn-part-not-loaded
@@ -947,6 +978,7 @@ signals:
       Cannot assign a device for operation
       No OpKernel was registered to support Op 'Cudnn
       CUDA Setup failed despite GPU being available
+      NameError: name '_C' is not defined
     source: PyTorch, TensorFlow, bitsandbytes and their users
   - id: library-status
     weight: symptom
@@ -1002,14 +1034,6 @@ signals:
     source: TensorRT's loggers
 
   # Ordinary errors, once those that speak of the GPU are taken.
-  - id: import-error
-    weight: error
-    cause: unrelated
-    # A module whose library did not load is left without its names.
-    after: [system-abi-mismatch]
-    says: |
-      ImportError: {cannot import name|No module named|numpy.core.multiarray failed}
-    source: Python
   - id: other-library
     weight: error
     cause: unrelated
@@ -1039,6 +1063,7 @@ signals:
       Protobuf parsing failed
       Unsupported model IR version
       KeyboardInterrupt
+      ImportError: {No module named|numpy.core.multiarray failed}
     source: Python, PyTorch, OpenCV and ONNX Runtime
   - id: crash
     weight: unclear
