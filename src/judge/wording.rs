@@ -167,6 +167,14 @@ impl Situation {
 
     fn supply_library(&self) -> String {
         let file = self.library.as_deref().unwrap_or("this library");
+        let of_driver = ["libcuda.so.", "libnvidia-", "libnvcuvid", "nvcuda.dll", "nvml.dll"];
+        if of_driver.iter().any(|start| file.starts_with(start)) {
+            return format!(
+                "Install the NVIDIA driver, which {file} is part of. A container gets it from the host, with `--gpus all`."
+            );
+        } else if file == "libcuda.so" {
+            return "Make a link named libcuda.so to the driver's libcuda.so.1, and put its folder on LD_LIBRARY_PATH.".into();
+        }
         let supply = format!(
             "Install the package that holds {file} whole, and put its folder on {}.",
             self.search_path()

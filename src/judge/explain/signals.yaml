@@ -41,6 +41,7 @@ slots:
   # cuDNN has no major from 10 on yet, and cuBLAS none below.
   toolkit_number: '1\d(\.\d{1,4}){1,3}'
   major_minor: '\d{1,2} minor: \d'
+  before_code: '[ :=]{0,3}[(\[]?'
   not_digit: '[^\d]'
   not_letter: '[^A-Za-z]'
   capital: '[A-Z]'
@@ -63,7 +64,7 @@ slots:
   # The rest of an error's line, and of the next one if the first seems wrapped.
   message: '\s{0,3}?([^\n]{0,200}?|[^\n]{40,130}[^\n.!?''")]\n[^\n]{0,80}?)'
   gpu_word: '[\s''"(\[`](?i:cuda|cudnn|cublas|cufft|cusolver|cusparse|curand|nvrtc|nccl|nvml|nvcc|nvidia|gpu|tensorrt|ptx|dnn)'
-  own_kind: 'Attribute|Type|Name|UnboundLocal|Key|Index|Value|Syntax|Indentation|Tab|ZeroDivision|FileNotFound|FileExists|IsADirectory|NotADirectory|Permission|ModuleNotFound|UnicodeDecode|UnicodeEncode|JSONDecode|Unpickling|Pickling|EOF|Recursion|Overflow|Assertion|HTTP|URL|SSL|Connection|Validation|UnidentifiedImage|Parser'
+  own_kind: 'Attribute|Type|Name|UnboundLocal|Key|Index|Value|Syntax|Indentation|Tab|ZeroDivision|FileNotFound|FileExists|IsADirectory|NotADirectory|Permission|ModuleNotFound|UnicodeDecode|UnicodeEncode|JSONDecode|Unpickling|Pickling|EOF|Recursion|Overflow|Assertion|HTTP|URL|SSL|Connection|Validation|UnidentifiedImage|Parser|InvalidArgument'
 
 signals:
   # What healthy programs print.
@@ -154,6 +155,7 @@ signals:
       Could not load symbol {symbol} from {library:cudnn_part}
       entry point{...}could not be located in the dynamic link library{..}{library:cudnn_part}
       无法定位程序输入点{...}{library:cudnn_part}
+      Could not load symbol cudnn{symbol}. Error code 127
     source: cuDNN 8 and 9, and the loaders
   - id: cudnn-parts-differ
     weight: fatal
@@ -168,7 +170,6 @@ signals:
       undefined symbol: cudnn
       symbol cudnn{symbol}{,|} version {library:stack_file}
       {library:stack_file}: version {quote}libcudnn
-      Could not load symbol cudnn{symbol}. Error code 127
       entry point cudnn{..}could not be located
       Check failed: f != nullptr could not find cudnn{symbol} in cudnn DSO
     source: cuDNN, TensorFlow and the loaders
@@ -194,6 +195,7 @@ signals:
     cause: cudnn-version-mismatch
     says: |
       Loaded runtime CuDNN library: {cudnn_loaded}{ (compatibility version |}{number_or_none}{)|} but source was compiled with{:|} {cudnn_built}
+      Loaded cudnn library: {cudnn_loaded} but source was compiled against {cudnn_built}
     source: TensorFlow and JAX, XLA's cuda_dnn.cc
   - id: megengine-cudnn
     weight: fatal
@@ -344,7 +346,7 @@ signals:
       RM has detected an NVML/RM version mismatch
       API mismatch: the client{..}this kernel module has the version {driver}
       NVRM: API mismatch
-      CUDA {runtime |driver |}error{:|} {(|}{803|804}{not_digit}
+      {CUDA error|CUDA runtime error|CUDA failure|cudaSuccess|CudaAPIError|failure with error}{before_code}{803|804}{not_digit}
     source: NVML and the kernel's driver
   - id: tensorflow-dso
     weight: fallback
@@ -367,7 +369,7 @@ signals:
       CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER
       API call is not supported in the installed CUDA driver
       NOT_SUPPORTED_INCOMPATIBLE_CUDA_DRIVER
-      CUDA {initialization failure with |runtime |}{error|failure}{:|} {(|}35{not_digit}
+      {CUDA error|CUDA runtime error|CUDA failure|cudaSuccess|CudaAPIError|failure with error}{before_code}35{not_digit}
       cudaGetDeviceCount returned 35{not_digit}
       cuda driver too old
     source: CUDA errors 35 and 36; PyTorch, c10/cuda/CUDAFunctions.cpp; cuDNN; TensorRT
@@ -453,6 +455,7 @@ signals:
       Cannot use GPU in CPU-only Caffe
       module 'faiss' has no attribute 'StandardGpuResources'
       Device API gpu is not enabled
+      Please compile with CUDA enabled
     source: CTranslate2, torchvision, Detectron2, MMCV, MXNet, OpenCV, XGBoost, LightGBM, Caffe, Faiss and DGL
   - id: runs-without-gpu
     weight: fallback
@@ -476,7 +479,8 @@ signals:
       invalid device function
       cudaErrorInvalidDeviceFunction
       STATUS_{NOT_SUPPORTED_|}ARCH_MISMATCH
-      CUDA {runtime |}error{:|} {(|}209{not_digit}
+      {CUDA error|CUDA runtime error|CUDA failure|cudaSuccess|CudaAPIError|failure with error}{before_code}209{not_digit}
+      implicit initialization on GPU:{number} failed. Status: device kernel image is invalid
     source: CUDA errors 98 and 209; cuDNN and cuBLAS
   - id: compiler-lacks-arch
     weight: fatal
@@ -512,6 +516,7 @@ signals:
       Mismatched GPU Architecture{..}your current GPU is {gpu_arch}
       Mismatched GPU Architecture
       Unsupported GPU architecture
+      is not compatible with devices with SM <
     source: Paddle, flash-attention, PyTorch, vLLM, ptxas, TensorRT, llama.cpp, CTranslate2, Numba and xFormers
   - id: gpu-ignored
     weight: fallback
@@ -546,7 +551,8 @@ signals:
       PTX was compiled with an unsupported toolchain
       Unsupported .version {number}; current version is
       Loaded PTX assembler is too old
-      CUDA {runtime |}error{:|} {(|}222{not_digit}
+      {CUDA error|CUDA runtime error|CUDA failure|cudaSuccess|CudaAPIError|failure with error}{before_code}222{not_digit}
+      ptxas too old. Falling back to the driver
     source: CUDA error 222; ptxas; XLA
   - id: ptx-refused
     weight: fatal
@@ -602,7 +608,7 @@ signals:
       cudaErrorNoDevice
       cudaErrorDevicesUnavailable
       CUDA_ERROR_DEVICE_UNAVAILABLE
-      CUDA {initialization failure with |runtime |}{error|failure}{:|} {(|}100{not_digit}
+      {CUDA error|CUDA runtime error|CUDA failure|cudaSuccess|CudaAPIError|failure with error}{before_code}100{not_digit}
       Found no NVIDIA driver on your system
       Cannot use GPU because there is no GPU detected
       No visible GPU devices
@@ -726,7 +732,7 @@ signals:
       Could not load library: {library:stack_file}
       Could not load library libcudnn{..}Error: {library:any_file}: cannot open shared object file
       Library {library:stack_file} is not found or cannot be loaded
-      third-party dynamic library ({library:stack_file}{..}is not configured correctly
+      third-party dynamic library ({path}{library:stack_file}{..}is not configured correctly
       {Failed to find|Failed to load|Unable to load|Unable to open} {dynamic |shared |}library{:|} {quote}{library:stack_file}
       Could not find module '{..}{library:stack_file}'
       WinError 126]{..}Error loading{...}{library:stack_file}" or one of its dependencies
@@ -759,6 +765,8 @@ signals:
       NVML Shared Library Not Found
       DynamicLibNotFoundError
       WinError 126]{..}Error loading{...}{caffe2_nvrtc|c10_cuda|torch_cuda}.dll
+      cannot find -l{cudnn|cudart|cublas|cuda|nvinfer}
+      Could not find the bitsandbytes CUDA binary
     source: Paddle, cuDNN, NVRTC, PyTorch, Numba, XLA, NVML and cuda-pathfinder
   - id: dll-not-found
     weight: fatal
@@ -797,6 +805,7 @@ signals:
       paging file is too small
       页面文件太小
       Out of memory: Killed process
+      .dll. Error code 1455
     source: PyTorch, Windows, Linux and Kubernetes
   - id: out-of-memory
     weight: fatal
@@ -807,7 +816,7 @@ signals:
       CUDA {error: |failed with error |}out of memory
       CUDA_ERROR_OUT_OF_MEMORY
       cudaErrorMemoryAllocation
-      {CUDA|MemAlloc}{..}{:|)|'|error|failed} out of memory
+      {CUDA|MemAlloc}{..}{:|(|)|'|error|failed} out of memory
       Out of memory {error on GPU|allocating|while trying to allocate}
       OOM when allocating tensor
       ran out of memory trying to allocate
@@ -821,6 +830,11 @@ signals:
       No available memory for the cache blocks
       Free memory on device{..}is less than desired GPU memory utilization
       failed to allocate CUDA{number} buffer
+      {CUDA error|CUDA runtime error|CUDA failure|cudaSuccess|CudaAPIError|failure with error}{before_code}2{not_digit}
+      Insufficient GPU memory to allocation
+      enforce allocating <= available failed
+      is smaller than requested bytes of
+      Cannot malloc {number} MB GPU memory
     source: CUDA error 2; PyTorch, Paddle, TensorFlow, XLA, CuPy, MegEngine, ONNX Runtime, TensorRT, cuDNN, vLLM and llama.cpp
 
   # The program's own faults, also those that surface as CUDA or cuDNN errors.
@@ -873,12 +887,12 @@ signals:
       which is outside the valid range of
       logits and labels must
       Broadcast dimension mismatch
-      could not convert BatchDescriptor {not_letter}count: 0
       could not {set cudnn tensor descriptor|convert BatchDescriptor}{..}spatial: 0
       Got invalid dimensions for input
       Unexpected input data type. Actual
-      passed in a non-contiguous input
       cudnn RNN backward can only be called in training mode
+      {BatchDescriptor|batch_descriptor:} {not_letter}count: 0{not_digit}
+      cuDNN launch failure : input shape ([0,
     source: PyTorch, TensorFlow, Paddle and ONNX Runtime
   - id: extension-for-other-torch
     weight: error
@@ -979,6 +993,8 @@ signals:
       No OpKernel was registered to support Op 'Cudnn
       CUDA Setup failed despite GPU being available
       NameError: name '_C' is not defined
+      only supports NHWC on device type CPU
+      cudaGetErrorString symbol not found
     source: PyTorch, TensorFlow, bitsandbytes and their users
   - id: library-status
     weight: symptom
@@ -1009,6 +1025,7 @@ signals:
       {Cudnn|Cublas|Cuda} Error in
       device kernel image is invalid
       named symbol not found
+      No algorithm worked
     source: cuDNN, cuBLAS and the rest; TensorFlow, PyTorch and TensorRT
   - id: gpu-error
     weight: symptom
@@ -1064,10 +1081,12 @@ signals:
       Unsupported model IR version
       KeyboardInterrupt
       ImportError: {No module named|numpy.core.multiarray failed}
+      undefined symbol: iJIT_NotifyEvent
+      dataloader's workers are out of shared memory
     source: Python, PyTorch, OpenCV and ONNX Runtime
   - id: crash
     weight: unclear
-    after: [paddle-cudnn, gpu-not-in-build, allocation-retried]
+    after: [paddle-cudnn, library-not-found, gpu-not-in-build, allocation-retried]
     summary: The program crashed without saying why.
     fix: Run `knowngood run --here -- COMMAND`, which records the libraries that the program loads.
     says: |

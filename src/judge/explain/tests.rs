@@ -206,6 +206,29 @@ fn a_message_is_found_wherever_blocks_and_long_lines_are_cut() {
 }
 
 #[test]
+fn distance_takes_nothing_from_a_cause_unless_the_program_went_on() {
+    let far_apart = |first: &str, last: &str| {
+        answer(&explain(&format!("{first}\n{}{last}", "reading\n".repeat(30_000)))).0
+    };
+    let cause = "RuntimeError: CUDA out of memory.";
+    assert_eq!(far_apart(cause, "RuntimeError: cuDNN error: CUDNN_STATUS_INTERNAL_ERROR"), "out-of-memory");
+    assert_eq!(far_apart(cause, "KeyError: 'top5'"), "out-of-memory?");
+    assert_eq!(far_apart(cause, "epoch 2 done\nKeyError: 'top5'"), "unrelated");
+}
+
+#[test]
+fn a_missing_file_gets_the_cure_of_its_kind() {
+    for (file, cure) in [
+        ("libcuda.so.1", "the NVIDIA driver"),
+        ("libcuda.so", "a link"),
+        ("libcublas.so.11", "Another major's file will not do"),
+    ] {
+        let fix = explain(&format!("{file}: cannot open shared object file")).fix();
+        assert!(fix.contains(cure), "{fix}");
+    }
+}
+
+#[test]
 fn what_is_no_log_is_refused() {
     for empty in [&b""[..], b" \r\n\n", b"\xFF\xFE", b"\xEF\xBB\xBF", &[0; 5000]] {
         assert_eq!(read(empty, 9).err(), Some(NotALog::Empty));

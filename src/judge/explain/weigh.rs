@@ -4,6 +4,9 @@ use super::scan::Sighting;
 use super::signals::{RULES, Weight};
 use crate::model::Cause;
 
+/// A program that works or fails anew later than this after a fatal message may have lived through it.
+const AFTERMATH_LINES: u64 = 100;
+
 pub struct Weighed<'a> {
     /// The message that names the cause.
     pub root: Option<&'a Sighting>,
@@ -44,7 +47,9 @@ pub fn weigh(seen: &[Sighting]) -> Weighed<'_> {
                 || root.signal.may_follow(one.signal)
         };
         let failure = last(unsurvived(&[Fatal, Symptom], &[Fatal, Error]));
-        return Weighed { root: Some(root), failure, is_certain: fatal().all(is_explained) };
+        let failed_at = failure.map_or(0, |failure| failure.last_line);
+        let went_on = of(&[Error, Weight::Progress]).any(|one| one.last_line > failed_at + AFTERMATH_LINES);
+        return Weighed { root: Some(root), failure, is_certain: !went_on && fatal().all(is_explained) };
     }
     let symptoms = || unsurvived(&[Symptom], &[Symptom, Error]);
     if let Some(failure) = last(symptoms()) {
