@@ -44,6 +44,18 @@ pub fn file_name(path: &str) -> &str {
     path.rsplit(['/', '\\']).next().unwrap_or(path)
 }
 
+/// Quoted, where it must be, for a POSIX shell; on Windows for cmd and PowerShell.
+pub fn shell_word(word: &str) -> String {
+    let plain = if cfg!(windows) { "-_./:+\\" } else { "-_./:+=,@" };
+    match word {
+        _ if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || plain.contains(c)) => {
+            word.into()
+        }
+        _ if cfg!(windows) => format!("\"{}\"", word.replace('"', "\"\"")),
+        _ => format!("'{}'", word.replace('\'', r"'\''")),
+    }
+}
+
 /// `1 cell`, `2 cells`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

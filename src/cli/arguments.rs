@@ -35,6 +35,11 @@ pub enum Command {
         after_help = "Exit codes: 0 the log was read, whatever it shows; 2 it cannot be read, or is empty or no text."
     )]
     Explain(Explain),
+    /// Open a shell inside a cell, or run one command there
+    #[command(
+        after_help = "It exits as the shell or the command does, or with 2 or 3 if the cell cannot be opened."
+    )]
+    Shell(Shell),
     /// List, verify or prune the cache of layers (KNOWNGOOD_CACHE, else the user's cache folder)
     Cache {
         #[command(subcommand)]
@@ -56,6 +61,9 @@ pub struct Selection {
     /// Only the cells that match, such as 'cuda=12.9,cudnn>=9' or a cell's id; repeat it to add more
     #[arg(long, value_name = "SELECTOR")]
     pub only: Vec<String>,
+    /// Exactly the cell that has this id, whatever its profile
+    #[arg(long, value_name = "ID", conflicts_with_all = ["profile", "only"])]
+    pub cell: Option<String>,
 }
 
 #[derive(Args)]
@@ -99,7 +107,7 @@ pub struct Run {
     #[arg(long)]
     pub no_benches: bool,
     /// Test this machine and the active Python environment as they are: no matrix, download or container
-    #[arg(long, conflicts_with_all = ["file", "profile", "only", "locked"])]
+    #[arg(long, conflicts_with_all = ["file", "profile", "only", "cell", "locked"])]
     pub here: bool,
     /// With --here: a command of your own to run as a workload
     #[arg(last = true, requires = "here")]
@@ -130,6 +138,23 @@ pub struct Inspect {
     /// What to print
     #[arg(long, value_enum, default_value = "table")]
     pub format: Format,
+}
+
+#[derive(Args)]
+pub struct Shell {
+    /// A cell's id, or a selector that matches one cell
+    pub cell: String,
+    /// The matrix file
+    #[arg(short, long, value_name = "FILE", default_value = "matrix.yaml")]
+    pub file: PathBuf,
+    #[command(flatten)]
+    pub sources: Sources,
+    /// Do not run the cell's set-up steps first
+    #[arg(long)]
+    pub no_setup: bool,
+    /// A command to run instead of a shell
+    #[arg(last = true)]
+    pub command: Vec<String>,
 }
 
 #[derive(Args)]
@@ -178,5 +203,6 @@ pub enum CacheAction {
 #[derive(Subcommand)]
 pub enum ProbeCommand {
     Supervise,
+    Enter { spec: String },
     Check { request: String },
 }

@@ -8,7 +8,9 @@ mod fetch;
 mod inspect;
 mod live;
 mod plan;
+mod rerun;
 mod run;
+mod shell;
 mod table;
 mod workspace;
 
@@ -28,6 +30,7 @@ pub fn main() -> ExitCode {
         Command::Fetch(arguments) => on_runtime(fetch::fetch(arguments)),
         Command::Inspect(arguments) => inspect::inspect(&arguments),
         Command::Explain(arguments) => explain::explain(arguments),
+        Command::Shell(arguments) => on_runtime(shell::shell(arguments)).map(|code| std::process::exit(code)),
         Command::Cache { action } => cache::cache(action),
         Command::Probe(command) => run_probe(command)
             .map(|()| Exit::Success)
@@ -46,7 +49,7 @@ pub fn main() -> ExitCode {
     ExitCode::from(exit as u8)
 }
 
-fn on_runtime(command: impl Future<Output = Result<Exit, Failure>>) -> Result<Exit, Failure> {
+fn on_runtime<T>(command: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| Failure::machine(format!("cannot start: {error}")))?;
     let outcome = runtime.block_on(command);
@@ -58,6 +61,7 @@ fn on_runtime(command: impl Future<Output = Result<Exit, Failure>>) -> Result<Ex
 fn run_probe(command: ProbeCommand) -> std::io::Result<()> {
     match command {
         ProbeCommand::Supervise => probe::supervise(),
+        ProbeCommand::Enter { spec } => std::process::exit(probe::enter(&serde_json::from_str(&spec)?)),
         ProbeCommand::Check { request } => probe::check::run(serde_json::from_str(&request)?),
     }
 }

@@ -9,10 +9,10 @@ use tokio_util::sync::CancellationToken;
 use super::arguments::{Format, Run};
 use super::exit::{Exit, Failure};
 use super::workspace::{Chosen, open_cache};
-use super::{live, table};
+use super::{live, rerun, table};
 use crate::model::{CellResult, Observer, Progress};
 use crate::runtime::{Choice, Local, Runtime};
-use crate::schedule::{self, Outcome, Runner};
+use crate::schedule::{self, Outcome};
 use crate::store::{self, Folder};
 use crate::{files, judge, publish, system, text};
 
@@ -41,7 +41,7 @@ pub async fn run(arguments: Run) -> Result<Exit, Failure> {
         let runtime = Local::as_it_is(&open_cache()?, Path::new(".")).await?;
         observer(Progress::Message(&runtime.hardware().summary()));
         schedule::run_here(&runtime, &arguments.command, benches, &observer, &cancel, |index, outcome| {
-            recorder.record(index, outcome)
+            recorder.record(&arguments, index, outcome)
         })
         .await;
         let ids: Vec<String> = recorder.results.iter().map(|(_, result)| result.id.clone()).collect();
@@ -63,20 +63,13 @@ pub async fn run(arguments: Run) -> Result<Exit, Failure> {
         return Ok(Exit::Interrupted);
     };
     let workspace = workspace?;
-    let runner = Runner {
-        runtime: workspace.runtime.as_ref(),
-        fetcher: &workspace.fetcher,
-        settings,
-        folder: chosen.folder(),
-        benches,
-        observer: Arc::clone(&observer),
-        cancel: cancel.clone(),
-        images: Default::default(),
-        canaries: Default::default(),
-    };
+    let runner = chosen.runner(&workspace, benches, &observer, cancel.clone());
     let jobs = arguments.jobs.or(std::thread::available_parallelism().ok()).map_or(1, Into::into);
     observer(Progress::Planned { cells: workspace.plans.len() });
-    schedule::run(&runner, &workspace.plans, jobs, |index, outcome| recorder.record(index, outcome)).await;
+    schedule::run(&runner, &workspace.plans, jobs, |index, outcome| {
+        recorder.record(&arguments, index, outcome)
+    })
+    .await;
 
     let ran: Vec<_> =
         recorder.results.iter().map(|(index, result)| (&workspace.plans[*index].cell, result)).collect();
@@ -85,10 +78,11 @@ pub async fn run(arguments: Run) -> Result<Exit, Failure> {
         .for_each(|warning| observer(Progress::Warning(warning)));
     let ids: Vec<&str> = chosen.matrix.cells.iter().map(|cell| cell.id.as_str()).collect();
     // Only a run of the whole matrix shows that a cell has left it.
-    let obsolete: fn(&CellResult) -> bool = match arguments.selection.only.is_empty() {
-        true => |result| !schedule::is_of_here(result),
-        false => |_| false,
-    };
+    let obsolete: fn(&CellResult) -> bool =
+        match arguments.selection.only.is_empty() && arguments.selection.cell.is_none() {
+            true => |result| !schedule::is_of_here(result),
+            false => |_| false,
+        };
     recorder.close(&arguments, &ids, obsolete, &cancel)
 }
 
@@ -119,7 +113,8 @@ impl Recorder {
         })
     }
 
-    fn record(&mut self, index: usize, Outcome { mut result, reports }: Outcome) {
+    fn record(&mut self, arguments: &Run, index: usize, Outcome { mut result, reports }: Outcome) {
+        result.rerun = Some(rerun::command(arguments, &result, true));
         let log = store::transcript(&result, &reports);
         if let Err(error) = self.folder.record(&mut result, log) {
             self.lost.get_or_insert(error);
@@ -142,7 +137,10 @@ impl Recorder {
         };
         let stored = self.folder.store(ids, obsolete);
         if arguments.format == Format::Table {
-            super::print(format!("\n{}", table::closing(&fresh)))?;
+            super::print(format!(
+                "\n{}",
+                table::closing(&fresh, |result| rerun::command(arguments, result, false))
+            ))?;
         }
         let stored = stored.map_err(|error| unwritten(&error))?;
         if arguments.format == Format::Json {

@@ -2,7 +2,7 @@
 
 use comfy_table::{Cell, ContentArrangement, Table, TableComponent, presets};
 use console::Style;
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use crate::model::{CellResult, Outlook, Prediction, Verdict};
 use crate::publish::{Labels, axis_title};
@@ -53,7 +53,7 @@ pub fn prediction(prediction: Option<&Prediction>) -> String {
 }
 
 /// The closing table, then why cells did not pass, then the totals.
-pub fn closing(results: &[CellResult]) -> String {
+pub fn closing(results: &[CellResult], rerun: impl Fn(&CellResult) -> String) -> String {
     let labels = Labels::of(results);
     let predicts = results.iter().any(|result| result.prediction.is_some());
     let titles = labels.keys.iter().map(|key| axis_title(key));
@@ -79,14 +79,14 @@ pub fn closing(results: &[CellResult]) -> String {
     format!(
         "{}\n{}\n{}: {}.",
         table.trim_fmt(),
-        explanations(results),
+        explanations(results, rerun),
         text::count(results.len(), "cell"),
         totals.join(", ")
     )
 }
 
 /// Cells with one explanation are told together.
-fn explanations(results: &[CellResult]) -> String {
+fn explanations(results: &[CellResult], rerun: impl Fn(&CellResult) -> String) -> String {
     let mut groups: IndexMap<(Verdict, &str), Vec<&CellResult>> = IndexMap::new();
     for result in results
         .iter()
@@ -102,6 +102,10 @@ fn explanations(results: &[CellResult]) -> String {
             (Verdict::Fails, Some(finding)) => format!("\n  Fix: {}", finding.fix),
             _ => String::new(),
         };
+        let failures = cells.iter().filter(|_| matches!(verdict, Verdict::Fails | Verdict::Error));
+        let reruns: IndexSet<String> =
+            failures.map(|result| format!("\n  Rerun: {}", rerun(result))).collect();
+        let advice = advice + &reruns.into_iter().collect::<String>();
         format!(
             "\n{} {}{others}\n  {}\n",
             verdict_colour(*verdict).apply_to(verdict),

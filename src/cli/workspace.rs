@@ -1,10 +1,11 @@
-//! What `run`, `plan` and `fetch` have in common: a matrix, its cells, a runtime and the layers.
+//! What `run`, `plan`, `fetch` and `shell` have in common: a matrix, its cells, a runtime and the layers.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use indicatif::DecimalBytes;
+use tokio_util::sync::CancellationToken;
 
 use super::arguments::{Selection, Sources};
 use super::exit::Failure;
@@ -12,7 +13,7 @@ use crate::layers::{Cache, Fetcher, Lock, LockMode, Resolver};
 use crate::matrix::Matrix;
 use crate::model::{Cell, Observer, Progress};
 use crate::runtime::{self, Runtime};
-use crate::schedule::{self, Planned, Supplies};
+use crate::schedule::{self, Planned, Runner, Supplies};
 use crate::{files, text};
 
 /// Far above any matrix that a person writes; it keeps a wrong `-f` from filling the memory.
@@ -61,12 +62,35 @@ impl Chosen {
         }
         let matrix = Matrix::parse(&name, &bytes, &schedule::builtins())?;
         matrix.warnings.iter().for_each(|warning| observer(Progress::Warning(warning)));
-        let cells = matrix.select(selection.profile.as_deref(), &selection.only)?;
+        let cells = match &selection.cell {
+            Some(id) => vec![matrix.cell(id)?],
+            None => matrix.select(selection.profile.as_deref(), &selection.only)?,
+        };
         Ok(Self { matrix, file, cells })
     }
 
     pub fn folder(&self) -> &Path {
         self.file.as_deref().map_or(Path::new("."), files::folder_of)
+    }
+
+    pub fn runner<'a>(
+        &'a self,
+        workspace: &'a Workspace,
+        benches: bool,
+        observer: &Observer,
+        cancel: CancellationToken,
+    ) -> Runner<'a> {
+        Runner {
+            runtime: workspace.runtime.as_ref(),
+            fetcher: &workspace.fetcher,
+            settings: &self.matrix.settings,
+            folder: self.folder(),
+            benches,
+            observer: Arc::clone(observer),
+            cancel,
+            images: Default::default(),
+            canaries: Default::default(),
+        }
     }
 
     /// Picks the runtime, resolves the cells for it, saves the lock and says how much there is to download.

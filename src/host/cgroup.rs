@@ -25,3 +25,10 @@ fn counter(files: &[&str], name: &str) -> u64 {
     };
     files.iter().find_map(read).unwrap_or(0)
 }
+
+/// All of this machine's, on Linux.
+pub fn machine_memory_bytes() -> Option<u64> {
+    let figures = std::fs::read_to_string("/proc/meminfo").ok()?;
+    let total = figures.lines().find_map(|line| line.strip_prefix("MemTotal:")?.strip_suffix("kB"))?;
+    total.trim().parse::<u64>().ok().map(|kilobytes| kilobytes << 10)
+}

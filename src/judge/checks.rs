@@ -14,7 +14,11 @@ pub fn result(observed: &Observed, report: &CheckReport) -> CheckResult {
     let (status, reason) = status(observed, report);
     let built_with = Library::ALL
         .into_iter()
-        .filter_map(|library| Some((library.key().to_owned(), report.built_with(library)?.clone())));
+        .filter_map(|library| Some((library.key().to_owned(), report.built_with(library)?.clone())))
+        .chain(report.tensorrt().map(|(built, _)| ("tensorrt".to_owned(), built.clone())));
+    // Of two files for one module, the one that hides the installed one is shown.
+    let mut imports: Vec<_> = report.imports().collect();
+    imports.sort_by_key(|(_, _, hides_installed)| *hides_installed);
     let timings = report
         .facts
         .iter()
@@ -29,6 +33,7 @@ pub fn result(observed: &Observed, report: &CheckReport) -> CheckResult {
         seconds: (report.seconds * 1000.0).round() / 1000.0,
         mapped: report.mapped.iter().map(|file| file.path.clone()).collect(),
         dlls: report.dlls.clone(),
+        imported: imports.into_iter().map(|(module, path, _)| (module.into(), path.into())).collect(),
         built_with: built_with.collect(),
         variants: variants(report),
         timings: timings.filter(|_| is_timed).collect(),

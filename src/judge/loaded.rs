@@ -28,6 +28,9 @@ fn describe(observed: &Observed, file: &MappedFile, resolved: &Coordinates) -> L
         Library::ALL.into_iter().find(|library| library.key() == file.key && *library != Library::Driver);
     let answer: Option<&Version> =
         library.and_then(|library| reports().find_map(|report| report.version_of(library)));
+    let answer = answer.or_else(|| {
+        reports().find_map(|report| Some(report.tensorrt()?.1)).filter(|_| file.key == "nvinfer")
+    });
     let asked = is_asked(stock, file);
     // Before CUDA 12 the runtime gives no version without a device, but its content shows which package it is from.
     let packaged_runtime =

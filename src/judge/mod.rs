@@ -65,13 +65,19 @@ pub fn judge(observed: &Observed, result: &mut CellResult) {
             .min_by_key(|finding| finding.cause);
         if check.status.is_failure() && fault.is_none() {
             let mixed = explained.is_some_and(|finding| finding.cause == Cause::CudnnSublibraryMismatch);
+            let is_mismatched = framework::other_major_sought(observed, report).is_some()
+                && findings
+                    .iter()
+                    .any(|it| matches!(it.cause, Cause::CudnnVersionMismatch | Cause::CudaVersionMismatch));
             let of_symptoms = || symptoms::findings(observed, report, &check, &result.loaded);
             for mut finding in
                 aborts::finding(observed, report, &check).map_or_else(of_symptoms, |finding| vec![finding])
             {
                 // A part from another release fails in many ways.
                 finding.cause = if mixed { Cause::CudnnSublibraryMismatch } else { finding.cause };
-                add(&mut findings, finding);
+                if !(is_mismatched && finding.cause == Cause::LibraryMissing) {
+                    add(&mut findings, finding);
+                }
             }
         } else if let Some(finding) = explained.filter(|_| !report.kind.is_workload()) {
             (check.status, check.reason) = (CheckStatus::Failed, Some(finding.cause.to_string()));

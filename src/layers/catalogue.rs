@@ -6,7 +6,7 @@ use super::conda::Build;
 use super::fetcher::Fetcher;
 use super::lock::Pin;
 use super::package::Package;
-use super::pypi::{Target, UNKNOWN_NAME};
+use super::pypi::{Target, UNKNOWN_NAME, Wanted, project_of};
 use crate::model::{Obstacle, Version};
 use crate::rules;
 
@@ -16,17 +16,28 @@ type Series = Option<Version>;
 /// Its text is its key in the lock.
 pub enum Request {
     Cuda(Series),
+    /// These extras of `cuda-toolkit`.
+    Toolkit(Version, Vec<String>),
+    /// For a CUDA major.
+    Nccl(u32),
     /// For a CUDA as [`cudnn_flavour`] gives it, or for any.
     Cudnn(Series, Option<Version>),
     Driver(Series),
     Python(Series),
-    /// `described` stands for `requirements` in the lock, since those may hold paths of this machine.
+    /// The newest release that satisfies a requirement; its pin has no packages.
+    Release {
+        requirement: String,
+        target: Target,
+    },
+    /// `described` stands for the requirements in the lock, since those may hold paths of this machine.
     Wheels {
-        requirements: Vec<String>,
+        wanted: Wanted,
         described: Vec<String>,
         target: Target,
     },
     BaseImage(Version),
+    /// Packages of conda-forge that run on this glibc.
+    Programs(Vec<String>, Version),
     /// uv, and the Python that it needs.
     Tools,
 }
@@ -45,15 +56,20 @@ impl fmt::Display for Request {
             Self::Cudnn(series, Some(cuda)) => write!(formatter, "cudnn {} for cuda {cuda}", text(series)),
             Self::Driver(series) => write!(formatter, "driver {}", text(series)),
             Self::Python(series) => write!(formatter, "python {}", text(series)),
-            Self::Wheels { described, target, .. } => {
+            Self::Toolkit(cuda, extras) => write!(formatter, "{} of cuda {cuda}", extras.join(" ")),
+            Self::Nccl(cuda) => write!(formatter, "nccl for cuda {cuda}"),
+            Self::Release { requirement, target } => {
+                write!(formatter, "the newest {requirement} for python {}", target.python)
+            }
+            Self::Wheels { wanted, described, target: Target { python, glibc, .. } } => {
                 write!(
                     formatter,
-                    "{} for python {} on glibc {}",
+                    "{} for python {python} on glibc {glibc}{}",
                     described.join(" "),
-                    target.python,
-                    target.glibc
+                    wanted.index
                 )
             }
+            Self::Programs(specs, glibc) => write!(formatter, "tools {} on glibc {glibc}", specs.join(", ")),
             Self::BaseImage(glibc) => write!(formatter, "os glibc-{glibc}"),
             Self::Tools => formatter.write_str("tools"),
         }
@@ -86,10 +102,25 @@ pub async fn look_up(fetcher: &Fetcher, request: &Request) -> Result<Pin, Obstac
             let packages = fetcher.conda().await?.solve(&[spec])?;
             Ok(Pin { version: version_of(&packages, "python"), packages, ..Pin::default() })
         }
-        Request::Wheels { requirements, target, .. } => Ok(Pin {
-            packages: fetcher.uv().await?.resolve(requirements, target, true).await?,
-            ..Pin::default()
-        }),
+        Request::Toolkit(cuda, extras) => {
+            let name = format!("cuda-toolkit[{}]", extras.join(","));
+            let packages = wheels(fetcher, &name, &Some(cuda.clone()), true).await?;
+            packages.map(Pin::of).ok_or_else(|| none(&name, &Some(cuda.clone()), ""))
+        }
+        Request::Nccl(cuda) => {
+            let packages = wheels(fetcher, &format!("nvidia-nccl-cu{cuda}"), &None, false).await?;
+            packages.map(Pin::of).ok_or_else(|| none("NCCL", &None, &format!(" for CUDA {cuda}")))
+        }
+        Request::Release { requirement, target } => {
+            let packages = fetcher.uv().await?.resolve(&Wanted::one(requirement), target, false).await?;
+            Ok(Pin { version: version_of(&packages, &project_of(requirement)), ..Pin::default() })
+        }
+        Request::Wheels { wanted, target, .. } => {
+            fetcher.uv().await?.resolve(wanted, target, true).await.map(Pin::of)
+        }
+        Request::Programs(specs, glibc) => {
+            fetcher.conda().await?.solve_on(specs, &glibc.to_string()).map(Pin::of)
+        }
         Request::BaseImage(glibc) => {
             let (conda, base) = (fetcher.conda().await?, rules::base_image());
             let missing = |what: &str| {
@@ -103,7 +134,7 @@ pub async fn look_up(fetcher: &Fetcher, request: &Request) -> Result<Pin, Obstac
         }
         Request::Tools => {
             let specs = ["uv >=0.11".to_owned(), format!("python {}.*", Target::any().python)];
-            Ok(Pin { packages: fetcher.conda().await?.solve(&specs)?, ..Pin::default() })
+            fetcher.conda().await?.solve(&specs).map(Pin::of)
         }
     }
 }
@@ -130,7 +161,7 @@ async fn wheels(
     with_dependencies: bool,
 ) -> Result<Option<Vec<Package>>, Obstacle> {
     let requirement = series.as_ref().map_or(name.into(), |series| format!("{name}=={series}.*"));
-    match fetcher.uv().await?.resolve(&[requirement], &Target::any(), with_dependencies).await {
+    match fetcher.uv().await?.resolve(&Wanted::one(&requirement), &Target::any(), with_dependencies).await {
         Err(Obstacle::Unavailable(why)) if why.contains(UNKNOWN_NAME) => {
             Err(Obstacle::Machine(format!("The Python index does not carry {name}; use one that does.")))
         }

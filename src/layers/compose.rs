@@ -7,16 +7,20 @@ use std::sync::Arc;
 
 use futures::future::try_join_all;
 
+use super::blocking;
 use super::cache::{Cache, Layer};
 use super::fetcher::Fetcher;
 use super::libraries::{LibraryFolder, stem};
+use super::nvidia_wheels::Role;
 use super::pypi::Target;
-use super::recipe::{Image, Recipe, Supply};
+use super::recipe::{Recipe, Supply};
 use super::rootfs::RootFs;
 use super::tree::Tree;
-use super::{blocking, wheel};
-use crate::host::elf;
-use crate::model::{Library, LibraryName, Obstacle, Stock, StockFile, StrayAction, Version};
+use crate::host::{binary, elf};
+use crate::model::{
+    GpuCode, Library, LibraryName, LockedPackage, Obstacle, Stock, StockFile, StrayAction, Version,
+};
+use crate::text;
 
 /// The folder of a cell that a container shows as `/usr/local/cuda/lib64`.
 pub const SYSTEM_STRAY_FOLDER: &str = "system";
@@ -24,10 +28,12 @@ pub const SYSTEM_STRAY_FOLDER: &str = "system";
 /// A cell's files before they are written. Paths are relative to the cell's root.
 #[derive(Default)]
 pub struct Blueprint {
-    tree: Tree,
+    pub(super) tree: Tree,
     pub library_path: Vec<&'static str>,
-    /// The `bin` folder of its Python.
-    pub programs: Option<&'static str>,
+    pub program_path: Vec<&'static str>,
+    /// Variables that each name one file or folder.
+    pub places: Vec<(&'static str, String)>,
+    pub packages: Vec<LockedPackage>,
     pub has_system_stray: bool,
     /// The name by which to open each library.
     pub libraries: BTreeMap<Library, String>,
@@ -46,11 +52,14 @@ pub struct DriverLayer {
     pub runs_on: Option<Vec<u32>>,
 }
 
-type Layers = Vec<Arc<Layer>>;
+pub(super) type Layers = Vec<Arc<Layer>>;
+/// The layers of each of [`Recipe::supplies`], in the order of its packages and then of its own files.
+pub(super) type Fetched = BTreeMap<&'static str, Layers>;
 
 impl Fetcher {
-    async fn supply(&self, supply: &Supply, python: &Version) -> Result<Layers, Obstacle> {
-        let packages = try_join_all(supply.packages.iter().map(|package| self.layer(package, python)));
+    pub(super) async fn supply(&self, supply: &Supply, python: &Version) -> Result<Layers, Obstacle> {
+        let origin = Some((python, &supply.index));
+        let packages = try_join_all(supply.packages.iter().map(|package| self.layer(package, origin)));
         let own = try_join_all(supply.own_files.iter().map(|path| self.own(path)));
         let (packages, own) = futures::try_join!(packages, own)?;
         Ok([packages, own].concat())
@@ -58,41 +67,46 @@ impl Fetcher {
 
     /// Returns when all of the recipe's layers are in the cache.
     pub async fn provide(&self, recipe: &Recipe) -> Result<(Blueprint, Option<RootFs>), Obstacle> {
-        let (none, any_python, python_series) =
-            (Supply::default(), Target::any().python, recipe.python_series());
-        let base = match &recipe.image {
-            Some(Image::Base(supply)) => supply,
-            _ => &none,
+        let (any_python, python) = (Target::any().python, recipe.python_series());
+        let fetch = async |(purpose, supply)| {
+            let python = if purpose == "packages" { &python } else { &any_python };
+            Ok::<_, Obstacle>((purpose, self.supply(supply, python).await?))
         };
-        let stray = recipe.stray.as_ref().map_or(&none, |(_, supply)| supply);
-        let (base, driver, cuda, cudnn, stray, python, wheels) = futures::try_join!(
-            self.supply(base, &any_python),
-            self.supply(&recipe.driver, &any_python),
-            self.supply(&recipe.cuda, &any_python),
-            self.supply(&recipe.cudnn, &any_python),
-            self.supply(stray, &any_python),
-            self.supply(&recipe.python, &any_python),
-            self.supply(&recipe.wheels, &python_series),
-        )?;
-        let all = [&base, &driver, &cuda, &cudnn, &stray, &python, &wheels];
-        let layer_digests = all.into_iter().flatten().map(|layer| layer.digest.clone()).collect();
-        let (cache, action) =
-            (Arc::clone(&self.cache), recipe.stray.as_ref().map(|(action, _)| action.clone()));
+        let mut fetched: Fetched = try_join_all(recipe.supplies().map(fetch)).await?.into_iter().collect();
+        let packages =
+            recipe.supplies().flat_map(|(purpose, supply)| supply.listing(purpose, &fetched[purpose]));
+        let mut blueprint = Blueprint {
+            layer_digests: fetched.values().flatten().map(|layer| layer.digest.clone()).collect(),
+            packages: packages.collect(),
+            ..Blueprint::default()
+        };
+        let base = RootFs::of(fetched.remove("os").unwrap_or_default());
+        let (cache, recipe) = (Arc::clone(&self.cache), recipe.clone());
         let blueprint = blocking(move || {
-            let mut blueprint = Blueprint { layer_digests, ..Blueprint::default() };
+            let libraries = blueprint.add_libraries(&cache, &recipe, &fetched).map_err(Obstacle::Input)?;
             blueprint
-                .add_libraries(
-                    &cache,
-                    [&driver, &cuda, &cudnn],
-                    action.as_ref().map(|action| (action, &stray)),
-                )
-                .map_err(Obstacle::Input)?;
-            blueprint
-                .add_python(&python, &wheels, &python_series)
+                .add_python(&recipe, &fetched, &libraries)
                 .map_err(Obstacle::while_trying("install a wheel"))?;
+            blueprint.add_tools(&recipe, &fetched);
             Ok(blueprint)
         });
-        Ok((blueprint.await?, RootFs::of(base)))
+        Ok((blueprint.await?, base))
+    }
+
+    /// The GPU code of the framework's and the user's own wheels, by file name. No other layer is fetched.
+    pub async fn gpu_code(&self, recipe: &Recipe) -> Result<Vec<(String, GpuCode)>, Obstacle> {
+        let layers = self.supply(&recipe.under_test(), &recipe.python_series()).await?;
+        blocking(move || {
+            let files =
+                layers.iter().flat_map(|layer| layer.manifest.files.keys().map(move |name| (layer, name)));
+            // NVIDIA's own libraries have their tables.
+            let files = files.filter(|(_, name)| name.contains(".so") && LibraryName::of(name).is_none());
+            let read = |(layer, name): (&Arc<Layer>, &String)| {
+                Some((text::file_name(name).to_owned(), binary::gpu_code(&layer.root.join(name)).ok()?))
+            };
+            Ok(files.filter_map(read).collect())
+        })
+        .await
     }
 }
 
@@ -109,12 +123,15 @@ impl Blueprint {
         self.tree.write(root)
     }
 
+    /// Returns CUDA's and cuDNN's, as the stray has left them.
     fn add_libraries(
         &mut self,
         cache: &Cache,
-        [driver, cuda, cudnn]: [&Layers; 3],
-        stray: Option<(&StrayAction, &Layers)>,
-    ) -> Result<(), String> {
+        recipe: &Recipe,
+        fetched: &Fetched,
+    ) -> Result<LibraryFolder, String> {
+        let [driver, cuda, cudnn] = ["driver", "cuda", "cudnn"].map(|axis| &fetched[axis]);
+        let stray = recipe.stray.as_ref().map(|(action, _)| (action, &fetched["stray"]));
         let mut driver_folder = self.ask("driver", "driver", driver, cache, LibraryName::is_of_driver)?;
         let mut folder = self.ask("cuda", "lib", cuda, cache, is_of_toolkit)?;
         let cudnn_folder = self.ask("cudnn", "lib", cudnn, cache, is_of_cudnn)?;
@@ -122,6 +139,17 @@ impl Blueprint {
             cudnn_folder.0.keys().filter_map(|name| Some(LibraryName::of(name)?.cudnn_part()?.to_owned()));
         self.cudnn_parts = parts.collect::<BTreeSet<_>>().into_iter().collect();
         folder.0.extend(cudnn_folder.0);
+        if recipe.framework.is_some() {
+            let wheels = recipe.wheels.packages.iter().zip(&fetched["packages"]);
+            let companions: Layers = wheels
+                .filter(|(wheel, _)| wheel.role() == Some(Role::Companion))
+                .map(|(_, layer)| layer.clone())
+                .collect();
+            let mut companions = LibraryFolder::gather(&companions, is_of_toolkit)?;
+            companions.0.retain(|name, _| folder.0.keys().all(|own| stem(own) != stem(name)));
+            self.stock.files.extend(stock_files("framework", "lib", &companions));
+            folder.0.extend(companions.0);
+        }
         if !driver.is_empty() {
             self.driver = Some(describe_driver(&driver_folder)?);
         }
@@ -133,6 +161,15 @@ impl Blueprint {
             }
             match action {
                 StrayAction::OnLibraryPath(_) => self.place("stray", &source),
+                StrayAction::Preloaded(_) => {
+                    let front = [Library::Cudnn, Library::Cudart]
+                        .into_iter()
+                        .find_map(|it| source.soname_of(it.key()));
+                    let front =
+                        front.ok_or("A stray that is preloaded must hold cuDNN or the CUDA runtime.")?;
+                    self.places.push(("LD_PRELOAD", format!("stray/{front}")));
+                    self.place("stray", &source);
+                }
                 StrayAction::InSystem(_) => {
                     self.has_system_stray = true;
                     source.add_to(&mut self.tree, SYSTEM_STRAY_FOLDER);
@@ -148,7 +185,7 @@ impl Blueprint {
         }
         self.place("driver", &driver_folder);
         self.place("lib", &folder);
-        Ok(())
+        Ok(folder)
     }
 
     /// Gathers what an axis asks for, and records it as asked.
@@ -183,27 +220,24 @@ impl Blueprint {
 
     fn place(&mut self, place: &'static str, folder: &LibraryFolder) {
         if !folder.0.is_empty() {
-            folder.add_to(&mut self.tree, place);
             self.library_path.push(place);
-            self.sealed.extend(
-                folder.real_files().map(|(name, file)| (format!("{place}/{name}"), file.sha256.clone())),
-            );
+            self.put(place, folder);
         }
     }
 
-    fn add_python(&mut self, python: &Layers, wheels: &Layers, series: &Version) -> io::Result<()> {
-        python.iter().for_each(|layer| self.tree.add_conda_package("python/", layer));
-        self.programs = (!python.is_empty()).then_some("python/bin");
-        wheels.iter().try_for_each(|layer| wheel::install(&mut self.tree, "python", series, layer))
+    pub(super) fn put(&mut self, place: &str, folder: &LibraryFolder) {
+        folder.add_to(&mut self.tree, place);
+        self.sealed
+            .extend(folder.real_files().map(|(name, file)| (format!("{place}/{name}"), file.sha256.clone())));
     }
 }
 
-fn is_of_cudnn(name: &str) -> bool {
+pub(super) fn is_of_cudnn(name: &str) -> bool {
     name.starts_with("libcudnn")
 }
 
 /// A user's folder may be a system's, whose other libraries would break the image's.
-fn is_of_toolkit(name: &str) -> bool {
+pub(super) fn is_of_toolkit(name: &str) -> bool {
     let is_nvidias = LibraryName::of(name).is_some()
         || ["libnv", "libnpp", "libcufile", "libcutensor"].iter().any(|start| name.starts_with(start));
     is_nvidias && !LibraryName::is_of_driver(name) && !is_of_cudnn(name)

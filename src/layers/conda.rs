@@ -80,6 +80,10 @@ impl Index {
 
     /// The packages that satisfy `specs`, with their dependencies. `Unavailable` if none do.
     pub fn solve(&self, specs: &[String]) -> Result<Vec<Package>, Obstacle> {
+        self.solve_on(specs, GLIBC)
+    }
+
+    pub fn solve_on(&self, specs: &[String], glibc: &str) -> Result<Vec<Package>, Obstacle> {
         let task = format!("solve {}", specs.join(", "));
         let parsed = specs.iter().map(|spec| MatchSpec::from_str(spec, ParseStrictness::Lenient));
         let parsed: Vec<MatchSpec> =
@@ -93,7 +97,7 @@ impl Index {
             PackageFormatSelection::PreferConda,
         );
         let records = records.map_err(Obstacle::while_trying(&task))?;
-        let system = [("__glibc", GLIBC), ("__linux", "3.10"), ("__unix", "0")].into_iter().filter_map(
+        let system = [("__glibc", glibc), ("__linux", "3.10"), ("__unix", "0")].into_iter().filter_map(
             |(name, version)| {
                 Some(GenericVirtualPackage {
                     name: PackageName::new_unchecked(name),

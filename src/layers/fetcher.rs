@@ -12,7 +12,7 @@ use super::catalogue::{self, Request};
 use super::lock::{Lock, Pin};
 use super::network::Network;
 use super::package::{Package, Source};
-use super::pypi::Uv;
+use super::pypi::{Index, Uv};
 use super::tree::Tree;
 use super::{blocking, conda, mirrors, own_files, unpack};
 use crate::model::{Observer, Obstacle, Progress, Version};
@@ -20,6 +20,9 @@ use crate::once::{Once, OncePerKey};
 
 /// Few, so that the first cells' layers arrive early.
 const DOWNLOADS_AT_ONCE: usize = 3;
+
+/// A Python's series, and an index.
+pub type Origin<'a> = (&'a Version, &'a Index);
 
 pub struct Fetcher {
     pub cache: Arc<Cache>,
@@ -70,6 +73,10 @@ impl Fetcher {
         pin.unavailable.clone().map_or(Ok(pin), |why| Err(Obstacle::Unavailable(why)))
     }
 
+    pub(super) fn cannot_add_to_old_lock(&self, request: &Request) -> bool {
+        self.lock.predates(&request.to_string(), self.network.offline)
+    }
+
     pub(super) async fn conda(&self) -> Result<&conda::Index, Obstacle> {
         let fetch = || {
             (self.observer)(Progress::Message("Reading conda-forge's list of packages"));
@@ -85,8 +92,7 @@ impl Fetcher {
                 Obstacle::Unavailable(why) => Obstacle::Machine(why),
                 other => other,
             })?;
-            let layers =
-                try_join_all(pin.packages.iter().map(|package| self.download(package, None))).await?;
+            let layers = try_join_all(pin.packages.iter().map(|package| self.layer(package, None))).await?;
             let mut tree = Tree::default();
             layers.iter().for_each(|layer| tree.add_conda_package("", layer));
             let prefix = self.cache.scratch().map_err(Obstacle::while_trying("install uv"))?;
@@ -96,19 +102,19 @@ impl Fetcher {
         self.uv.get_or_init(install).await.as_ref().map_err(Obstacle::clone)
     }
 
-    /// `python` is the version that a wheel was resolved for.
-    pub(super) async fn layer(&self, package: &Package, python: &Version) -> Result<Arc<Layer>, Obstacle> {
-        self.download(package, Some(python)).await
-    }
-
-    async fn download(&self, package: &Package, python: Option<&Version>) -> Result<Arc<Layer>, Obstacle> {
+    /// `origin` is what a wheel was resolved with.
+    pub(super) async fn layer(
+        &self,
+        package: &Package,
+        origin: Option<Origin<'_>>,
+    ) -> Result<Arc<Layer>, Obstacle> {
         self.once(&package.sha256, async {
             if let Some(layer) = self.cached(&package.sha256).await? {
                 return Ok(layer);
             }
             self.network.permit(&format!("{}, which is not in the cache", package.file_name()))?;
             // Before a turn is taken, because finding a wheel may have to download uv.
-            let address = self.address(package, python).await?;
+            let address = self.address(package, origin).await?;
             let layer = self.download_in_turn(package, address).await;
             (self.observer)(Progress::Fetched { file: package.file_name() });
             layer
@@ -137,10 +143,12 @@ impl Fetcher {
         blocking(move || Ok(cache.get(&digest))).await
     }
 
-    async fn address(&self, package: &Package, python: Option<&Version>) -> Result<Url, Obstacle> {
-        match (&package.address, package.source, python) {
+    async fn address(&self, package: &Package, origin: Option<Origin<'_>>) -> Result<Url, Obstacle> {
+        match (&package.address, package.source, origin) {
             (Some(address), ..) => Ok(address.clone()),
-            (None, Source::Pypi, Some(python)) => Box::pin(self.uv()).await?.locate(package, python).await,
+            (None, Source::Pypi, Some((python, index))) => {
+                Box::pin(self.uv()).await?.locate(package, python, index).await
+            }
             _ => mirrors::conda_channel()?
                 .join(&package.file)
                 .map_err(Obstacle::while_trying(format!("find {}", package.file))),

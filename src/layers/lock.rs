@@ -13,6 +13,8 @@ use crate::model::{Obstacle, Version};
 use crate::{digest, files, text};
 
 const FORMAT: u32 = 1;
+/// What a lock covers. One without a revision has no framework but Paddle, and none of its extra libraries.
+const REVISION: u32 = 2;
 const HEADER: &str =
     "# Written by knowngood. Commit it; `knowngood fetch --update` resolves everything again.\n";
 
@@ -31,11 +33,24 @@ pub struct Pin {
     pub packages: Vec<Package>,
 }
 
+impl Pin {
+    pub fn of(packages: Vec<Package>) -> Self {
+        Self { packages, ..Self::default() }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Stored {
     format: u32,
+    revision: Option<u32>,
     layers: BTreeMap<String, Pin>,
+}
+
+impl Default for Stored {
+    fn default() -> Self {
+        Self { format: FORMAT, revision: Some(REVISION), layers: BTreeMap::new() }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,7 +67,7 @@ pub struct Lock {
     /// `None` for a matrix that is no file.
     path: Option<PathBuf>,
     mode: LockMode,
-    stored: BTreeMap<String, Pin>,
+    stored: Stored,
     added: Mutex<BTreeMap<String, Pin>>,
     denied: AtomicBool,
 }
@@ -72,7 +87,7 @@ impl Lock {
     }
 
     pub(super) fn get(&self, request: &str) -> Result<Option<Pin>, Obstacle> {
-        match self.stored.get(request).filter(|_| self.mode != LockMode::Update).cloned() {
+        match self.stored.layers.get(request).filter(|_| self.mode != LockMode::Update).cloned() {
             None if self.mode == LockMode::Frozen => Err(Obstacle::Input(format!(
                 "{} has no entry for `{request}`, and --locked forbids adding one. Run `knowngood fetch` and commit the file.",
                 self.path.as_deref().unwrap_or(Path::new("The lock")).display()
@@ -83,6 +98,13 @@ impl Lock {
                 Ok(pin)
             }
         }
+    }
+
+    /// Whether the file is from before such requests were made, and cannot gain this one now.
+    pub(super) fn predates(&self, request: &str, is_offline: bool) -> bool {
+        self.stored.revision.is_none()
+            && (is_offline || self.mode == LockMode::Frozen)
+            && !self.stored.layers.contains_key(request)
     }
 
     /// Whether a cell is `unavailable` on the file's word, and not on an index's.
@@ -107,19 +129,19 @@ impl Lock {
 
 /// Adds to the file as it is now, since another run may have written it meanwhile.
 fn extend(path: &Path, added: BTreeMap<String, Pin>) -> io::Result<()> {
-    let mut layers = read(path).map_err(io::Error::other)?;
+    let mut layers = read(path).map_err(io::Error::other)?.layers;
     layers.extend(added);
-    let body = serde_yaml::to_string(&Stored { format: FORMAT, layers }).map_err(io::Error::other)?;
+    let body = serde_yaml::to_string(&Stored { layers, ..Stored::default() }).map_err(io::Error::other)?;
     files::replace(path, format!("{HEADER}{body}"))
 }
 
-fn read(path: &Path) -> Result<BTreeMap<String, Pin>, String> {
+fn read(path: &Path) -> Result<Stored, String> {
     #[derive(Deserialize)]
     struct Header {
         format: u32,
     }
     let text = match fs::read(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(BTreeMap::new()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Stored::default()),
         bytes => text::decode(&bytes.map_err(|error| error.to_string())?)?,
     };
     let damaged = |fault: &dyn std::fmt::Display| {
@@ -134,7 +156,7 @@ fn read(path: &Path) -> Result<BTreeMap<String, Pin>, String> {
             "it has format {format}, and this knowngood reads format {FORMAT}; upgrade knowngood"
         ));
     }
-    let Stored { layers, .. } = serde_yaml::from_str(&text).map_err(|error| damaged(&error))?;
+    let stored: Stored = serde_yaml::from_str(&text).map_err(|error| damaged(&error))?;
     // The digest becomes a folder's name, and the file a part of an address.
     let is_sound = |package: &Package| {
         digest::is_sha256(&package.sha256)
@@ -143,8 +165,8 @@ fn read(path: &Path) -> Result<BTreeMap<String, Pin>, String> {
             && !package.file.contains(':')
             && !package.file.starts_with(['/', '\\'])
     };
-    match layers.iter().find(|(_, pin)| !pin.packages.iter().all(is_sound)) {
+    match stored.layers.iter().find(|(_, pin)| !pin.packages.iter().all(is_sound)) {
         Some((request, _)) => Err(damaged(&format!("the entry `{request}` has a bad file name or sha256"))),
-        None => Ok(layers),
+        None => Ok(stored),
     }
 }

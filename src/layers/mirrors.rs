@@ -96,6 +96,17 @@ fn pip_setting(file: &str, key: &str) -> Option<String> {
     Some([first].into_iter().chain(continued).flat_map(str::split_whitespace).collect::<Vec<_>>().join(" "))
 }
 
+/// Adds the login of an index, but only for that index's own scheme, host and port.
+pub fn with_login(address: &Url, logins: impl IntoIterator<Item = Url>) -> Url {
+    let mut address = address.clone();
+    let login = logins.into_iter().find(|login| login.origin() == address.origin());
+    if let Some(login) = login.filter(|_| address.username().is_empty()) {
+        // These fail only for addresses without a host, and such have no origin in common.
+        let _ = address.set_username(login.username()).and(address.set_password(login.password()));
+    }
+    address
+}
+
 /// The index addresses that hold a user name. uv leaves it out of the addresses that it reports.
 pub fn index_logins() -> Vec<Url> {
     let variables = [

@@ -21,7 +21,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const SILENCE: Duration = Duration::from_secs(180);
 
 pub struct Network {
-    offline: bool,
+    pub offline: bool,
     client: OnceLock<Result<ClientWithMiddleware, Obstacle>>,
 }
 
@@ -104,7 +104,12 @@ impl Network {
             tokio::fs::copy(path, to).await.map_err(on_disk)?;
             return digest::of_file(to).map_err(on_disk);
         }
-        let sent = self.client().map_err(lasting)?.get(with_login(address)).send().await;
+        let sent = self
+            .client()
+            .map_err(lasting)?
+            .get(mirrors::with_login(address, mirrors::index_logins()))
+            .send()
+            .await;
         let response = sent.map_err(Obstacle::while_trying(&task)).map_err(passing)?;
         let may_pass = response.status().is_server_error() || matches!(response.status().as_u16(), 408 | 429);
         let mut response = response
@@ -127,15 +132,4 @@ impl Network {
         output.flush().await.map_err(on_disk)?;
         Ok(hex::encode(hasher.finalize()))
     }
-}
-
-/// Adds the login of an index, but only for that index's own scheme, host and port.
-fn with_login(address: &Url) -> Url {
-    let mut address = address.clone();
-    let login = mirrors::index_logins().into_iter().find(|login| login.origin() == address.origin());
-    if let Some(login) = login.filter(|_| address.username().is_empty()) {
-        // These fail only for addresses without a host, and such have no origin in common.
-        let _ = address.set_username(login.username()).and(address.set_password(login.password()));
-    }
-    address
 }

@@ -29,6 +29,16 @@ pub enum Source {
     Url,
 }
 
+impl Source {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Conda => "conda",
+            Self::Pypi => "pypi",
+            Self::Url => "url",
+        }
+    }
+}
+
 impl Package {
     pub fn file_name(&self) -> &str {
         crate::text::file_name(&self.file)

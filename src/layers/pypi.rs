@@ -1,6 +1,7 @@
 //! Python indexes, through uv. It resolves and finds files; it never builds or runs one.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::Path;
 
 use serde::Deserialize;
@@ -10,7 +11,7 @@ use url::Url;
 use super::mirrors;
 use super::package::{Package, Source};
 use crate::model::{Obstacle, Version};
-use crate::text;
+use crate::{digest, text};
 
 /// uv's words for a name of which the index has no release at all.
 pub const UNKNOWN_NAME: &str = "was not found in the package registry";
@@ -21,7 +22,29 @@ pub struct Uv {
     pub cache: std::path::PathBuf,
 }
 
+/// Where packages are looked for before the user's usual indexes.
+#[derive(Clone, Default, PartialEq)]
+pub enum Index {
+    #[default]
+    Public,
+    /// PyTorch's index of this build, whose address uv knows.
+    Torch(String),
+    /// A simple index, or a page of links if it ends in `.html`.
+    Named(String),
+}
+
+#[derive(Clone, Default)]
+pub struct Wanted {
+    pub requirements: Vec<String>,
+    /// Projects that are left out, whoever requires them.
+    pub excluded: Vec<String>,
+    /// Projects of plain Python with no dependencies, whose source archive is taken as it is.
+    pub source_only: Vec<String>,
+    pub index: Index,
+}
+
 /// The system that wheels must fit.
+#[derive(Clone)]
 pub struct Target {
     pub python: Version,
     pub glibc: Version,
@@ -40,6 +63,7 @@ struct Locked {
     version: Option<String>,
     #[serde(default)]
     wheels: Vec<Wheel>,
+    sdist: Option<Wheel>,
 }
 
 #[derive(Deserialize)]
@@ -49,6 +73,33 @@ struct Wheel {
     size: Option<u64>,
     #[serde(default)]
     hashes: BTreeMap<String, String>,
+}
+
+/// The end of a key in the lock, which holds no address.
+impl fmt::Display for Index {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Public => Ok(()),
+            Self::Torch(build) => write!(formatter, " from PyTorch's index of {build}"),
+            Self::Named(address) => {
+                let place = Url::parse(address)
+                    .map(|url| format!("{}{}", url.host_str().unwrap_or_default(), url.path()));
+                write!(formatter, " from the index #{}", &digest::of_bytes(place.unwrap_or_default())[..8])
+            }
+        }
+    }
+}
+
+impl Wanted {
+    pub fn one(requirement: &str) -> Self {
+        Self { requirements: vec![requirement.into()], ..Self::default() }
+    }
+}
+
+/// The name in a requirement, as indexes spell it.
+pub fn project_of(requirement: &str) -> String {
+    let name = requirement.chars().take_while(|c| c.is_ascii_alphanumeric() || "-_.".contains(*c));
+    name.map(|c| if "_.".contains(c) { '-' } else { c.to_ascii_lowercase() }).collect()
 }
 
 impl Target {
@@ -69,31 +120,38 @@ impl Target {
 }
 
 impl Uv {
-    /// The wheels that satisfy `requirements`, without those that were given as files. `Unavailable` if none do.
+    /// The wheels that satisfy `wanted`, without those that were given as files. `Unavailable` if none do.
     pub async fn resolve(
         &self,
-        requirements: &[String],
+        wanted: &Wanted,
         target: &Target,
         with_dependencies: bool,
     ) -> Result<Vec<Package>, Obstacle> {
         let (python, platform) = (target.python.to_string(), target.platform());
         let mut options = vec!["--python-version", &python, "--python-platform", &platform];
         options.extend((!with_dependencies).then_some("--no-deps"));
-        let locked = self.compile(requirements, &options).await;
-        // A wrong address answers 404 to every name, which must not be locked as the lack of a build.
-        if matches!(&locked, Err(Obstacle::Unavailable(why)) if why.contains(UNKNOWN_NAME))
-            && self.compile(&["pip".into()], &["--no-deps"]).await.is_err()
-        {
-            return Err(Obstacle::Machine(
-                "The Python index does not even have pip. Check its address in uv's and pip's settings."
-                    .into(),
-            ));
-        }
-        let locked = locked?;
+        let usual_index_answers = async || self.compile(&Wanted::one("pip"), &["--no-deps"]).await.is_ok();
+        let locked = match (self.compile(wanted, &options).await, &wanted.index) {
+            // A wrong address answers 404 to every name, which must not be locked as the lack of a build.
+            (Err(Obstacle::Unavailable(why)), _)
+                if why.contains(UNKNOWN_NAME) && !usual_index_answers().await =>
+            {
+                return Err(Obstacle::Machine(
+                    "The Python index does not even have pip. Check its address in uv's and pip's settings."
+                        .into(),
+                ));
+            }
+            (Err(Obstacle::Machine(_)), Index::Torch(build)) if usual_index_answers().await => {
+                return Err(Obstacle::Untested(format!(
+                    "The build {build} is on PyTorch's own index, which gave no answer for it. Name a mirror as `frameworks: {{ torch: {{ index: … }} }}`."
+                )));
+            }
+            (locked, _) => locked?,
+        };
         let package = |locked: Locked| {
-            let wheel = locked.wheels.last()?;
+            let wheel = locked.files(wanted).last()?;
             let described =
-                wheel.hashes.get("sha256").zip(wheel.address(self.prefix.path())).map(|(sha256, address)| {
+                wheel.hashes.get("sha256").zip(wheel.address(&wanted.index)).map(|(sha256, address)| {
                     Package {
                         source: Source::Pypi,
                         name: locked.name.clone(),
@@ -115,20 +173,27 @@ impl Uv {
     }
 
     /// Where this user's index keeps a locked wheel.
-    pub async fn locate(&self, package: &Package, python: &Version) -> Result<Url, Obstacle> {
-        let pinned = [format!("{}==={}", package.name, package.version)];
+    pub async fn locate(&self, package: &Package, python: &Version, index: &Index) -> Result<Url, Obstacle> {
+        let wanted = Wanted {
+            source_only: (!package.file.ends_with(".whl"))
+                .then(|| package.name.clone())
+                .into_iter()
+                .collect(),
+            index: index.clone(),
+            ..Wanted::one(&format!("{}==={}", package.name, package.version))
+        };
         let listed = self
-            .compile(&pinned, &["--universal", "--no-deps", "--python-version", &python.to_string()])
+            .compile(&wanted, &["--universal", "--no-deps", "--python-version", &python.to_string()])
             .await;
         let listed = match listed {
             Err(Obstacle::Unavailable(_)) => Vec::new(),
             other => other?,
         };
-        let mut wheels = listed.iter().flat_map(|locked| &locked.wheels);
+        let mut wheels = listed.iter().flat_map(|locked| locked.files(&wanted));
         let wheel = wheels.find(|wheel| {
             wheel.hashes.get("sha256").is_some_and(|sha256| sha256.eq_ignore_ascii_case(&package.sha256))
         });
-        wheel.and_then(|wheel| wheel.address(self.prefix.path())).ok_or_else(|| {
+        wheel.and_then(|wheel| wheel.address(index)).ok_or_else(|| {
             Obstacle::Machine(format!(
                 "The index does not have the locked file {}. `knowngood fetch --update` locks what it has.",
                 package.file
@@ -136,14 +201,11 @@ impl Uv {
         })
     }
 
-    async fn compile(&self, requirements: &[String], options: &[&str]) -> Result<Vec<Locked>, Obstacle> {
+    async fn compile(&self, wanted: &Wanted, options: &[&str]) -> Result<Vec<Locked>, Obstacle> {
         let prefix = self.prefix.path();
-        let input = tempfile::Builder::new()
-            .suffix(".in")
-            .tempfile_in(prefix)
-            .map_err(Obstacle::while_trying("write uv's input"))?;
-        std::fs::write(&input, requirements.join("\n"))
-            .map_err(Obstacle::while_trying("write uv's input"))?;
+        let folder = tempfile::tempdir_in(prefix).map_err(Obstacle::while_trying("write uv's input"))?;
+        let own_options =
+            wanted.write_to(folder.path()).map_err(Obstacle::while_trying("write uv's input"))?;
         let output = tokio::process::Command::new(prefix.join("bin/uv"))
             .args([
                 "pip",
@@ -159,33 +221,73 @@ impl Uv {
             .arg("--cache-dir")
             .arg(&self.cache)
             .args(options)
-            .arg(input.path())
+            .args(own_options)
             .envs([("UV_SYSTEM_CERTS", "1"), ("UV_NO_WRAP", "1"), ("UV_PYTHON_DOWNLOADS", "never")])
             .envs(mirrors::pip_indexes_for_uv())
             .env_remove("PYTHONHOME")
             .env_remove("UV_OFFLINE")
-            .current_dir(prefix)
+            .env_remove("UV_TORCH_BACKEND")
+            .current_dir(&folder)
             .kill_on_drop(true)
             .output()
             .await
             .map_err(Obstacle::while_trying("start uv"))?;
         if !output.status.success() {
-            let message =
-                String::from_utf8_lossy(&output.stderr).replace(&*input.path().to_string_lossy(), "packages");
-            return Err(obstacle(&message.replace(&*prefix.to_string_lossy(), "")));
+            return Err(obstacle(
+                &String::from_utf8_lossy(&output.stderr).replace(&*prefix.to_string_lossy(), ""),
+            ));
         }
-        let lock: PyLock = toml::from_str(&String::from_utf8_lossy(&output.stdout))
+        let mut lock: PyLock = toml::from_str(&String::from_utf8_lossy(&output.stdout))
             .map_err(Obstacle::while_trying("read uv's answer"))?;
+        for wheel in lock.packages.iter_mut().flat_map(|locked| &mut locked.wheels) {
+            let path = wheel.path.take().and_then(|path| folder.path().join(path).canonicalize().ok());
+            wheel.url =
+                wheel.url.take().or(path.and_then(|path| Url::from_file_path(path).ok()).map(Into::into));
+        }
         Ok(lock.packages)
     }
 }
 
-impl Wheel {
-    fn address(&self, working_folder: &Path) -> Option<Url> {
-        match (&self.url, &self.path) {
-            (Some(url), _) => Url::parse(url).ok(),
-            (_, path) => Url::from_file_path(working_folder.join(path.as_ref()?)).ok(),
+impl Wanted {
+    /// Returns the arguments for a uv that runs in `folder`. An index goes in a file, since it may hold a login.
+    fn write_to(&self, folder: &Path) -> std::io::Result<Vec<String>> {
+        let mut arguments = vec!["packages".to_owned()];
+        let mut lines = self.requirements.clone();
+        match &self.index {
+            Index::Public => {}
+            Index::Torch(build) => arguments.push(format!("--torch-backend={build}")),
+            Index::Named(page) if page.ends_with(".html") => lines.push(format!("--find-links {page}")),
+            Index::Named(index) => lines.push(format!("--extra-index-url {index}")),
         }
+        std::fs::write(folder.join("packages"), lines.join("\n"))?;
+        if !self.excluded.is_empty() {
+            std::fs::write(folder.join("excluded"), self.excluded.join("\n"))?;
+            arguments.push("--excludes=excluded".into());
+        }
+        if !self.source_only.is_empty() {
+            // Told that they have no dependencies, uv does not build them to find out.
+            let entries =
+                self.source_only.iter().map(|name| format!("[[dependency-metadata]]\nname = \"{name}\"\n"));
+            std::fs::write(folder.join("uv.toml"), entries.collect::<String>())?;
+            arguments.extend(self.source_only.iter().map(|name| format!("--no-binary={name}")));
+        }
+        Ok(arguments)
+    }
+}
+
+impl Locked {
+    fn files(&self, wanted: &Wanted) -> impl Iterator<Item = &Wheel> {
+        let is_source_only = wanted.source_only.contains(&self.name);
+        self.wheels.iter().chain(self.sdist.as_ref().filter(|_| is_source_only))
+    }
+}
+
+impl Wheel {
+    /// With the login of `index`, which uv leaves out.
+    fn address(&self, index: &Index) -> Option<Url> {
+        let address = Url::parse(self.url.as_ref()?).ok()?;
+        let login = if let Index::Named(index) = index { Url::parse(index).ok() } else { None };
+        Some(mirrors::with_login(&address, login))
     }
 }
 

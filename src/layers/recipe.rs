@@ -1,13 +1,16 @@
 //! The exact layers that a cell needs.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use super::cache::Layer;
 use super::fetcher::Fetcher;
 use super::lock::Pin;
 use super::package::Package;
-use crate::model::{Coordinates, StrayAction, Version};
-use crate::rules::FrameworkBuild;
+use super::pypi::Index;
+use crate::model::{Coordinates, Framework, FrameworkBuild, LockedPackage, StrayAction, Version};
 
 /// For a cell with packages that names no Python, and the newest that a framework is given unasked.
 pub const DEFAULT_PYTHON: [u32; 2] = [3, 12];
@@ -23,6 +26,20 @@ pub struct Recipe {
     pub(super) stray: Option<(StrayAction, Supply)>,
     pub(super) python: Supply,
     pub(super) wheels: Supply,
+    pub(super) tools: Supply,
+    pub(super) has_nvcc: bool,
+    pub(super) framework: Option<Installed>,
+    /// The CUDA inside the framework's own wheel, for a cell that has no other.
+    pub(super) carried_cuda: Option<Version>,
+}
+
+/// The framework among a recipe's wheels.
+#[derive(Clone)]
+pub struct Installed {
+    pub description: &'static Framework,
+    /// The wheel that was built for a CUDA, and its release.
+    pub project: String,
+    pub release: Version,
 }
 
 /// The layers that one axis brings.
@@ -31,6 +48,8 @@ pub struct Supply {
     pub(super) version: Option<Version>,
     pub(super) packages: Vec<Package>,
     pub(super) own_files: Vec<PathBuf>,
+    /// Where its wheels are looked for before the user's usual indexes.
+    pub(super) index: Index,
 }
 
 #[derive(Clone)]
@@ -42,33 +61,87 @@ pub enum Image {
 
 impl From<Pin> for Supply {
     fn from(pin: Pin) -> Self {
-        Self { version: pin.version, packages: pin.packages, own_files: Vec::new() }
+        Self { version: pin.version, packages: pin.packages, ..Self::default() }
+    }
+}
+
+impl Supply {
+    /// For a result. `layers` are its own.
+    pub(super) fn listing(&self, purpose: &str, layers: &[Arc<Layer>]) -> Vec<LockedPackage> {
+        let describe = |(index, layer): (usize, &Arc<Layer>)| {
+            let (source, name, version, file) = match self.packages.get(index) {
+                Some(package) => {
+                    (package.source.name(), &*package.name, &*package.version, package.file_name())
+                }
+                None => {
+                    let file =
+                        self.own_files[index - self.packages.len()].file_name().and_then(OsStr::to_str);
+                    let file = file.unwrap_or_default();
+                    let of_wheel = file.split_once('-').filter(|_| file.ends_with(".whl"));
+                    let (name, rest) = of_wheel.unwrap_or((file, ""));
+                    ("path", name, rest.split('-').next().unwrap_or_default(), file)
+                }
+            };
+            let [layer, source, name, version, file, sha256] =
+                [purpose, source, name, version, file, &layer.digest].map(str::to_owned);
+            LockedPackage { layer, source, name, version, file, sha256 }
+        };
+        layers.iter().enumerate().map(describe).collect()
     }
 }
 
 impl Recipe {
-    pub(super) fn supplies(&self) -> impl Iterator<Item = &Supply> {
+    /// The framework's wheel and the user's own.
+    pub(super) fn under_test(&self) -> Supply {
+        let mut supply = self.wheels.clone();
+        supply
+            .packages
+            .retain(|package| self.framework.as_ref().is_some_and(|own| own.project == package.name));
+        supply
+    }
+
+    /// Leaves only what [`Fetcher::gpu_code`] reads. `None` if that is nothing.
+    pub fn for_inspection(&self) -> Option<Self> {
+        let wheels = self.under_test();
+        let python = Supply { version: self.python.version.clone(), ..Supply::default() };
+        (wheels.packages.len() + wheels.own_files.len() > 0).then(|| Self {
+            wheels,
+            python,
+            framework: self.framework.clone(),
+            ..Self::default()
+        })
+    }
+
+    /// Each with what it is there for.
+    pub(super) fn supplies(&self) -> impl Iterator<Item = (&'static str, &Supply)> {
         let base = match &self.image {
             Some(Image::Base(supply)) => Some(supply),
             _ => None,
         };
-        let stray = self.stray.as_ref().map(|(_, supply)| supply);
-        base.into_iter()
-            .chain([&self.driver, &self.cuda, &self.cudnn, &self.python, &self.wheels])
-            .chain(stray)
+        let all = [
+            ("os", base),
+            ("driver", Some(&self.driver)),
+            ("cuda", Some(&self.cuda)),
+            ("cudnn", Some(&self.cudnn)),
+            ("python", Some(&self.python)),
+            ("packages", Some(&self.wheels)),
+            ("stray", self.stray.as_ref().map(|(_, supply)| supply)),
+            ("tools", Some(&self.tools)),
+        ];
+        all.into_iter().filter_map(|(purpose, supply)| Some((purpose, supply?)))
     }
 
     /// The size of each package that is not yet in the cache, by digest.
     pub fn downloads(&self, fetcher: &Fetcher) -> BTreeMap<String, u64> {
         let missing = self
             .supplies()
-            .flat_map(|supply| &supply.packages)
+            .flat_map(|(_, supply)| &supply.packages)
             .filter(|package| !fetcher.cache.has(&package.sha256));
         missing.map(|package| (package.sha256.clone(), package.size.unwrap_or(0))).collect()
     }
 
     pub fn files(&self) -> Vec<&str> {
-        self.supplies().flat_map(|supply| &supply.packages).map(Package::file_name).collect()
+        self.supplies().flat_map(|(_, supply)| &supply.packages).map(Package::file_name).collect()
     }
 
     /// `3.12`.

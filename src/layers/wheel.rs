@@ -12,8 +12,10 @@ use crate::model::{Obstacle, Version};
 
 pub struct OwnWheel {
     pub path: PathBuf,
-    /// What uv is asked for.
-    pub requirement: String,
+    pub project: String,
+    pub version: String,
+    /// Its path, as uv takes it.
+    pub address: String,
     /// What the lock knows it by. It changes with the wheel's dependencies, and not with each rebuild.
     pub description: String,
 }
@@ -55,7 +57,9 @@ pub fn find(folder: &Path, pattern: &str, python: &Version) -> Result<Vec<OwnWhe
         let address = url::Url::from_file_path(&path).map(String::from).unwrap_or_default();
         wheels.push(OwnWheel {
             path,
-            requirement: format!("{project} @ {address}"),
+            project: project.into(),
+            version: name.split('-').nth(1).unwrap_or_default().into(),
+            address,
             description: format!("{name}#{}", &needs[..8]),
         });
     }
@@ -108,9 +112,24 @@ fn dependencies(wheel: &Path) -> io::Result<String> {
 
 const SHEBANG: &str = "#!/usr/bin/env python";
 
-/// Lays an unpacked wheel out under `prefix`, as an installer would.
+pub fn site_packages(prefix: &str, python: &Version) -> String {
+    format!("{prefix}/lib/python{python}/site-packages")
+}
+
+/// Lays an unpacked wheel out under `prefix`, as an installer would. Of a source archive it takes the one module.
 pub fn install(tree: &mut Tree, prefix: &str, python: &Version, layer: &Layer) -> io::Result<()> {
-    let site = format!("{prefix}/lib/python{python}/site-packages");
+    let site = site_packages(prefix, python);
+    if let Some(folder) = layer.manifest.label.strip_suffix(".tar.gz") {
+        let module = folder.rsplit_once('-').map_or(folder, |(name, _)| name);
+        let is_module = |name: &&str| {
+            name.strip_prefix(module).is_some_and(|rest| rest == ".py" || rest.starts_with('/'))
+        };
+        for (name, entry) in layer.entries() {
+            let inside = name.strip_prefix(folder).map(|rest| rest.trim_start_matches('/')).filter(is_module);
+            inside.into_iter().for_each(|name| tree.insert(format!("{site}/{name}"), entry.clone()));
+        }
+        return Ok(());
+    }
     for name in layer.manifest.files.keys() {
         let source = layer.root.join(name);
         let in_data = name

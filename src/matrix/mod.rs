@@ -1,6 +1,7 @@
 //! Parses and checks `matrix.yaml`, and expands it into cells. It must not touch the host or the network.
 
 mod expand;
+mod frameworks;
 mod problem;
 mod read;
 pub mod template;
@@ -92,6 +93,27 @@ impl Matrix {
             selectors.push(selector);
         }
         Ok(in_profile.into_iter().filter(|cell| any(&selectors, cell)).cloned().collect())
+    }
+
+    /// The one cell, of any profile, that has this id or else matches it as a selector.
+    pub fn cell(&self, id: &str) -> Result<Cell, MatrixError> {
+        if let Some(cell) = self.cells.iter().find(|cell| cell.id == id) {
+            return Ok(cell.clone());
+        }
+        let selector = self.selector(id)?;
+        match self.cells.iter().filter(|cell| selector.matches(cell)).collect::<Vec<_>>()[..] {
+            [cell] => Ok(cell.clone()),
+            [] => Err(format!("'{id}' matches no cell; `knowngood plan` lists their ids").into()),
+            ref cells => {
+                let ids: Vec<&str> = cells.iter().take(MOST_MESSAGES).map(|cell| cell.id.as_str()).collect();
+                Err(format!(
+                    "'{id}' matches {} cells; name one, such as:\n  {}",
+                    cells.len(),
+                    ids.join("\n  ")
+                )
+                .into())
+            }
+        }
     }
 
     fn selector(&self, text: &str) -> Result<Selector, String> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::frameworks::Catalogue;
 use super::problem::{Checked, Problem, Source};
 use super::workloads::{self, Builtin, Entry};
 use super::yaml::Node;
@@ -24,16 +25,18 @@ pub struct Document {
     pub root: Node,
 }
 
-const SECTIONS: [&str; 12] = [
+const SECTIONS: [&str; 14] = [
     "version",
     "name",
     "axes",
     "vars",
+    "frameworks",
     "packages",
     "env",
     "exclude",
     "include",
     "expect",
+    "setup",
     "workloads",
     "profiles",
     "limits",
@@ -48,15 +51,28 @@ pub fn document(source: &Source, root: Node, builtins: &[Builtin]) -> Result<Doc
     let fields = root.fields(&SECTIONS).map_err(|problem| vec![problem])?;
     let items = |section| fields.get(section).map_or(&[][..], Node::items);
     let mut faults = Faults::default();
-    let [vars, env, profiles] = ["vars", "env", "profiles"]
+    let [vars, env, profiles, described] = ["vars", "env", "profiles", "frameworks"]
         .map(|section| fields.get(section).and_then(|node| faults.keep(node.pairs())).unwrap_or_default());
 
     let var_names = faults.each(vars, |(key, _)| var_name(key));
-    let scope = Scope { keys: AXES.iter().map(|axis| (*axis).to_owned()).chain(var_names.clone()).collect() };
+    let mut frameworks = Catalogue::built_in();
+    for (name, body) in described {
+        faults.keep(frameworks.add(name, body, &var_names));
+    }
+    // Every use of a framework whose description is at fault would be a fault too.
+    if !described.is_empty() && !faults.0.is_empty() {
+        return Err(faults.0);
+    }
+    let native = builtins.iter().filter(|builtin| builtin.framework.is_none()).cloned();
+    let builtins: Vec<Builtin> = native.chain(frameworks.0.iter().copied().flat_map(Builtin::of)).collect();
+    let keys = AXES.iter().map(|axis| (*axis).to_owned()).chain(var_names.clone()).collect();
+    let scope = Scope { keys, frameworks };
     let axes = fields.get("axes").and_then(|node| faults.keep(node.fields(&AXES)));
-    let mut product = faults
-        .each(axes.as_ref().map_or(&[], |axes| axes.entries()), |(key, list)| values::coordinates(key, list));
-    product.extend(faults.each(vars, |(key, list)| values::coordinates(key.word()?, list)));
+    let mut product = faults.each(axes.as_ref().map_or(&[], |axes| axes.entries()), |(key, list)| {
+        values::coordinates(key, list, &scope.frameworks)
+    });
+    product
+        .extend(faults.each(vars, |(key, list)| values::coordinates(key.word()?, list, &scope.frameworks)));
 
     let settings = Settings {
         name: fields
@@ -72,14 +88,15 @@ pub fn document(source: &Source, root: Node, builtins: &[Builtin]) -> Result<Doc
     };
     let includes = faults.each(items("include"), |row| Ok((scope.row(row)?, row.clone())));
     let excludes = faults.each(items("exclude"), |node| Ok((scope.narrow_selector(node)?, node.clone())));
-    let workloads = match fields.get("workloads") {
+    let mut workloads = faults.each(items("setup"), |node| workloads::read_setup(node, &scope, &builtins));
+    workloads.extend(match fields.get("workloads") {
         Some(list) => faults
-            .each(list.items(), |node| workloads::read(node, &scope, builtins))
+            .each(list.items(), |node| workloads::read(node, &scope, &builtins))
             .into_iter()
             .flatten()
             .collect(),
-        None => workloads::every_builtin(builtins, &Selector::default(), Workload::DEFAULT_TIMEOUT),
-    };
+        None => workloads::every_builtin(&builtins, &Selector::default(), Workload::DEFAULT_TIMEOUT),
+    });
     let profiles = faults.each(profiles, |(name, body)| {
         let selectors = body.fields(&["where"])?.get("where").map_or(&[][..], Node::items);
         let selectors = selectors.iter().map(|node| scope.selector(node)).collect::<Checked<_>>()?;
@@ -107,6 +124,7 @@ impl Faults {
 /// The axes and vars that the rest of the file may name.
 pub struct Scope {
     keys: Vec<String>,
+    frameworks: Catalogue,
 }
 
 impl Scope {
@@ -133,7 +151,9 @@ impl Scope {
     fn row(&self, row: &Node) -> Checked<Product> {
         match row.fields(&self.keys)?.entries() {
             [] => Err(row.problem("this row is empty; name an axis or a var")),
-            entries => entries.iter().map(|(key, list)| values::coordinates(key, list)).collect(),
+            entries => {
+                entries.iter().map(|(key, list)| values::coordinates(key, list, &self.frameworks)).collect()
+            }
         }
     }
 
@@ -148,10 +168,7 @@ impl Scope {
                 node.problem("packages are chosen before the driver is; use a var instead of `{driver}`")
             );
         }
-        if package.starts_with('-') || package.contains("://") {
-            return Err(node.problem("a package is a requirement such as numpy<2, or the path of a wheel; set indexes in uv's or pip's own settings"));
-        }
-        Ok(package.to_owned())
+        values::requirement(node).map(str::to_owned)
     }
 
     fn expectation(&self, source: &Source, node: &Node) -> Checked<Expectation> {
@@ -237,7 +254,7 @@ fn limits(node: &Node) -> Checked<Limits> {
     })
 }
 
-fn size(node: &Node) -> Checked<u64> {
+pub fn size(node: &Node) -> Checked<u64> {
     let word = node.word()?.to_lowercase();
     let (number, unit) = word.split_at(word.find(char::is_alphabetic).unwrap_or(word.len()));
     let scale = match unit {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::frameworks::Catalogue;
 use super::problem::{Checked, Fields};
 use super::yaml::{Content, Node};
 use crate::model::{
@@ -11,7 +12,7 @@ use crate::model::{
 use crate::{digest, rules, text};
 
 /// Every value of one axis or var.
-pub fn coordinates(key: &str, list: &Node) -> Checked<Vec<Arc<Coordinate>>> {
+pub fn coordinates(key: &str, list: &Node, frameworks: &Catalogue) -> Checked<Vec<Arc<Coordinate>>> {
     if list.items().is_empty() {
         return Err(list.problem(format!("`{key}` has no values; list some or remove it")));
     }
@@ -19,7 +20,7 @@ pub fn coordinates(key: &str, list: &Node) -> Checked<Vec<Arc<Coordinate>>> {
     let read = |node: &Node| {
         let (text, setting) = match key {
             "cuda" | "cudnn" | "driver" | "python" => layer(key, node)?,
-            "framework" => framework(node)?,
+            "framework" => framework(node, frameworks)?,
             "stray" => stray(node)?,
             "os" => (os(node)?, Setting::Text),
             "gpu" => (gpu(node)?, Setting::Text),
@@ -111,7 +112,7 @@ fn origin(node: &Node, fields: &Fields) -> Checked<Option<Origin>> {
     }
 }
 
-fn framework(node: &Node) -> Checked<(String, Setting)> {
+fn framework(node: &Node, frameworks: &Catalogue) -> Checked<(String, Setting)> {
     let text = node.word()?.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
     if text == "none" {
         return Ok((text, Setting::Text));
@@ -129,15 +130,32 @@ fn framework(node: &Node) -> Checked<(String, Setting)> {
     {
         return Err(shape());
     }
-    if rules::framework(&pick.name).is_none() {
-        let names: Vec<&str> = rules::frameworks().iter().map(|known| known.name.as_str()).collect();
-        let cure = match rules::frameworks().iter().find(|known| known.also_called.contains(&pick.name)) {
-            Some(known) => format!("did you mean `{}`?", known.name),
-            None => text::suggestion(&pick.name, &names),
-        };
-        return Err(node.problem(format!("unknown framework `{}`; {cure}", pick.name)));
+    let description = frameworks.get(&pick.name).ok_or_else(|| {
+        node.problem(format!("unknown framework `{}`; {}", pick.name, frameworks.suggestion(&pick.name)))
+    })?;
+    Ok((text, Setting::Framework(pick, description)))
+}
+
+pub fn version(node: &Node) -> Checked<Version> {
+    node.word()?.parse::<Version>().map_err(|error| node.problem(error.to_string()))
+}
+
+/// A Python requirement, or the path of a wheel.
+pub fn requirement(node: &Node) -> Checked<&str> {
+    match node.word()? {
+        word if word.starts_with('-') || word.contains("://") => Err(node.problem(
+            "a package is a requirement such as numpy<2, or the path of a wheel; set indexes in uv's or pip's own settings",
+        )),
+        word => Ok(word),
     }
-    Ok((text, Setting::Framework(pick)))
+}
+
+/// The one of `known` that is spelt as the node, in any letter case.
+pub fn one_of<T: Copy + ToString>(node: &Node, noun: &str, known: &[T]) -> Checked<T> {
+    let word = node.word()?.to_lowercase();
+    let names: Vec<String> = known.iter().map(T::to_string).collect();
+    let found = names.iter().position(|name| *name == word).map(|index| known[index]);
+    found.ok_or_else(|| node.problem(format!("unknown {noun} `{word}`; {}", text::suggestion(&word, &names))))
 }
 
 fn os(node: &Node) -> Checked<String> {
@@ -174,11 +192,7 @@ fn stray(node: &Node) -> Checked<(String, Setting)> {
     }
     let fields = node.fields(&["name", "cuda", "cudnn", "path", "url", "sha256", "at", "over", "remove"])?;
     let name = layer_name(&fields)?;
-    let version = |key| {
-        let parse =
-            |node: &Node| node.word()?.parse::<Version>().map_err(|error| node.problem(error.to_string()));
-        fields.get(key).map(parse).transpose()
-    };
+    let version = |key| fields.get(key).map(version).transpose();
     let mut sources = [
         version("cuda")?.map(StraySource::Cuda),
         version("cudnn")?.map(StraySource::Cudnn),
@@ -198,9 +212,10 @@ fn stray(node: &Node) -> Checked<(String, Setting)> {
         (Some(source), None, Some(place), None, None) => match place.word()?.trim_end_matches('/') {
             "/usr/local/cuda/lib64" => StrayAction::InSystem(source),
             "library-path" => StrayAction::OnLibraryPath(source),
+            "preload" => StrayAction::Preloaded(source),
             other => {
                 return Err(place.problem(format!(
-                    "a stray cannot be at `{other}`; use /usr/local/cuda/lib64 or library-path"
+                    "a stray cannot be at `{other}`; use /usr/local/cuda/lib64, library-path or preload"
                 )));
             }
         },

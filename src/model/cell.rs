@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Coordinates, Version, Workload};
+use super::{Command, Coordinates, Framework, Version, Workload};
 
 /// The axes, in the order that ids use. Vars follow them, sorted by name.
 pub const AXES: [&str; 8] = ["cuda", "cudnn", "driver", "framework", "python", "os", "gpu", "stray"];
@@ -31,7 +31,7 @@ pub struct Coordinate {
 #[derive(Clone, Debug)]
 pub enum Setting {
     Layer(Pick),
-    Framework(FrameworkPick),
+    Framework(FrameworkPick, &'static Framework),
     Stray(Stray),
     /// The text says it all: a var, an `os`, a `gpu`, or `none`.
     Text,
@@ -87,6 +87,8 @@ pub enum StrayAction {
     InSystem(StraySource),
     /// A copy at the front of the library path.
     OnLibraryPath(StraySource),
+    /// A copy of cuDNN's front library or the runtime in `LD_PRELOAD`, with its folder on the library path.
+    Preloaded(StraySource),
     /// The libraries that match these patterns are overwritten by the source's.
     Over(StraySource, Vec<String>),
     /// The libraries that match these patterns are gone.
@@ -148,9 +150,22 @@ impl Cell {
 
     pub fn framework(&self) -> Option<&FrameworkPick> {
         match &self.coordinate("framework")?.setting {
-            Setting::Framework(framework) => Some(framework),
+            Setting::Framework(pick, _) => Some(pick),
             _ => None,
         }
+    }
+
+    /// Of its framework.
+    pub fn description(&self) -> Option<&'static Framework> {
+        match self.coordinate("framework")?.setting {
+            Setting::Framework(_, description) => Some(description),
+            _ => None,
+        }
+    }
+
+    /// The user's set-up steps and workloads.
+    pub fn commands(&self) -> impl Iterator<Item = &Command> {
+        self.workloads.iter().filter_map(|workload| workload.command.as_ref())
     }
 
     pub fn stray(&self) -> Option<&Stray> {
@@ -212,7 +227,10 @@ impl FrameworkPick {
 impl StrayAction {
     pub fn source(&self) -> Option<&StraySource> {
         match self {
-            Self::InSystem(source) | Self::OnLibraryPath(source) | Self::Over(source, _) => Some(source),
+            Self::InSystem(source)
+            | Self::OnLibraryPath(source)
+            | Self::Preloaded(source)
+            | Self::Over(source, _) => Some(source),
             Self::Remove(_) => None,
         }
     }

@@ -127,6 +127,23 @@ impl CheckReport {
         })
     }
 
+    /// What a framework was built with, and what it loaded.
+    pub fn tensorrt(&self) -> Option<(&Version, &Version)> {
+        self.facts.iter().find_map(|fact| {
+            if let Fact::Tensorrt { built, loaded } = fact { Some((built, loaded)) } else { None }
+        })
+    }
+
+    /// Each module under test, its file, and whether that hides the installed one.
+    pub fn imports(&self) -> impl Iterator<Item = (&str, &str, bool)> {
+        self.facts.iter().filter_map(|fact| match fact {
+            Fact::Imported { module, path, hides_installed } => {
+                Some((module.as_str(), path.as_str(), *hides_installed))
+            }
+            _ => None,
+        })
+    }
+
     pub fn built_with(&self, wanted: Library) -> Option<&Version> {
         self.facts.iter().find_map(|fact| match fact {
             Fact::BuiltWith { library, version } if *library == wanted => Some(version),

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Gpu, Library, Timing, Version};
 
+/// Names the file to which a cell's Python adds [`Fact::Imported`].
+pub const IMPORTS_VARIABLE: &str = "_KNOWNGOOD_IMPORTS";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "fact", rename_all = "kebab-case")]
 pub enum Fact {
@@ -35,6 +38,18 @@ pub enum Fact {
     /// A framework's own version.
     Framework {
         version: String,
+    },
+    /// The TensorRT that a framework was compiled against, and the one that it found.
+    Tensorrt {
+        built: Version,
+        loaded: Version,
+    },
+    /// Python found a module that is under test in this file.
+    Imported {
+        module: String,
+        path: String,
+        /// The file is neither the one that the cell installed, nor one that a set-up step built.
+        hides_installed: bool,
     },
     /// A variant of a workload matched the reference, or was skipped for the reason given.
     Variant {

@@ -6,6 +6,7 @@ mod cell;
 mod code;
 mod evidence;
 mod fact;
+mod framework;
 mod gpu;
 mod host_os;
 mod library;
@@ -27,15 +28,16 @@ pub use cell::{
 };
 pub use code::{Coverage, GpuCode, Reach, Support, Target};
 pub use evidence::{CheckKind, CheckReport, Ending, Event, MappedFile};
-pub use fact::{Fact, Fault, Mismatch, Status};
+pub use fact::{Fact, Fault, IMPORTS_VARIABLE, Mismatch, Status};
+pub use framework::{BuildSource, Framework, FrameworkBuild, Need, Operation, Search, VersionRule};
 pub use gpu::{Gpu, Hardware};
 pub use host_os::HostOs;
 pub use library::{HOST_DRIVER, Library, LibraryName, cudnn_parts};
 pub use obstacle::Obstacle;
 pub use progress::{Observer, Progress};
 pub use record::{
-    Attempt, CellResult, CheckResult, Coordinates, Dll, DriverMode, Finding, Loaded, Outlook, Prediction,
-    Results, VariantResult,
+    Attempt, CellResult, CheckResult, Coordinates, Dll, DriverMode, Finding, Loaded, LockedPackage, Outlook,
+    Prediction, Results, VariantResult,
 };
 pub use selector::{Expectation, Selector};
 pub use stock::{Stock, StockFile};

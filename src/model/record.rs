@@ -57,6 +57,24 @@ pub struct CellResult {
     pub log: Option<String>,
     /// A later run of the same key that decided nothing.
     pub later_attempt: Option<Attempt>,
+    /// Every package that the cell was made of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub packages: Vec<LockedPackage>,
+    /// The command that runs this cell again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rerun: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LockedPackage {
+    /// What it is there for: an axis, `packages` or `tools`.
+    pub layer: String,
+    /// `conda`, `pypi`, `url` or `path`.
+    pub source: String,
+    pub name: String,
+    pub version: String,
+    pub file: String,
+    pub sha256: String,
 }
 
 spelt!(
@@ -100,6 +118,9 @@ pub struct CheckResult {
     /// On Windows, every DLL that a command loaded, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dlls: Vec<Dll>,
+    /// The file that each module under test was imported from.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub imported: BTreeMap<String, String>,
     /// What a framework was compiled against.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub built_with: BTreeMap<String, Version>,
@@ -181,6 +202,8 @@ impl CellResult {
             inputs: None,
             log: None,
             later_attempt: None,
+            packages: Vec::new(),
+            rerun: None,
         }
     }
 

@@ -4,11 +4,11 @@ use serde::{Deserialize, Serialize};
 
 /// An enum whose variants have one spelling, in JSON and on screen.
 macro_rules! spelt {
-    ($(#[$meta:meta])* $name:ident { $($variant:ident = $text:literal),+ $(,)? }) => {
+    ($(#[$meta:meta])* $name:ident { $($(#[$own:meta])* $variant:ident = $text:literal),+ $(,)? }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         pub enum $name {
-            $(#[serde(rename = $text)] $variant),+
+            $($(#[$own])* #[serde(rename = $text)] $variant),+
         }
 
         impl std::fmt::Display for $name {
@@ -17,8 +17,8 @@ macro_rules! spelt {
             }
         }
     };
-    (listed $(#[$meta:meta])* $name:ident { $($variant:ident = $text:literal),+ $(,)? }) => {
-        spelt!($(#[$meta])* $name { $($variant = $text),+ });
+    (listed $(#[$meta:meta])* $name:ident { $($(#[$own:meta])* $variant:ident = $text:literal),+ $(,)? }) => {
+        spelt!($(#[$meta])* $name { $($(#[$own])* $variant = $text),+ });
 
         impl $name {
             pub const ALL: &[Self] = &[$(Self::$variant),+];

@@ -8,22 +8,30 @@ pub struct Workload {
     /// `None` for a built-in workload.
     pub command: Option<Command>,
     pub timeout: Duration,
+    /// It came with `builtin`, and so is only for cells that have its libraries.
+    pub is_implied: bool,
 }
 
-/// A user's own workload.
-#[derive(Clone, Debug)]
+/// A user's own workload or set-up step.
+#[derive(Clone, Debug, Default)]
 pub struct Command {
     /// The program and its arguments, with `{name}` not yet filled in.
     pub words: Vec<String>,
-    pub gpu: bool,
+    /// How many GPUs it needs.
+    pub gpus: usize,
     pub expect_output: Option<String>,
+    /// The cell's later commands run only if it passes.
+    pub is_setup: bool,
+    pub memory_bytes: Option<u64>,
+    /// `nvcc`, `c++`, or conda-forge's packages.
+    pub tools: Vec<String>,
 }
 
 impl Workload {
     pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
     pub fn builtin(name: &str) -> Self {
-        Self { name: name.to_owned(), command: None, timeout: Self::DEFAULT_TIMEOUT }
+        Self { name: name.to_owned(), command: None, timeout: Self::DEFAULT_TIMEOUT, is_implied: false }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod access;
 pub mod check;
+mod enter;
 mod identity;
 mod native;
 mod process;
@@ -10,7 +11,8 @@ mod script;
 mod spec;
 mod supervisor;
 
+pub use enter::enter;
 pub use native::WORKLOADS;
-pub use script::Operation;
+pub use script::Adapter;
 pub use spec::{Action, Spec, Step};
 pub use supervisor::supervise;

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::process::Command;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{CheckKind, Library};
+use super::Adapter;
+use crate::model::{CheckKind, Library, Operation};
+use crate::system::{self, LIBRARY_PATH};
 
 /// Fixed, so that a failure can be run again.
 pub const SEED: u64 = 1;
@@ -24,6 +27,8 @@ pub struct Spec {
     /// Put before the inherited `PATH` and `LD_LIBRARY_PATH`.
     pub program_path: Vec<PathBuf>,
     pub library_path: Vec<PathBuf>,
+    /// Variables that each name a file or folder of the cell, unless `env` sets them.
+    pub places: Vec<(String, PathBuf)>,
     /// The digests of files from layers, which are not hashed again while their seal holds.
     pub sealed: BTreeMap<PathBuf, String>,
     /// This program.
@@ -47,15 +52,19 @@ pub enum Action {
     Native {
         check: String,
     },
-    /// A framework's import (no operation), or one of its backward passes.
+    /// A framework's import (no operation), or one of its operations.
     Script {
         python: String,
-        framework: String,
-        operation: Option<super::Operation>,
+        adapter: Adapter,
+        operation: Option<Operation>,
     },
     Command {
         words: Vec<String>,
         expect_output: Option<String>,
+        /// Later commands are skipped unless it passes.
+        is_setup: bool,
+        /// The UUIDs of its GPUs, if it has more than the cell's first.
+        gpus: Vec<String>,
     },
     /// Proves that files can be read and folders listed and written.
     Canary {
@@ -67,12 +76,55 @@ pub enum Action {
     },
 }
 
+impl Spec {
+    /// Gives a step's process the cell's variables.
+    pub(super) fn prepare(&self, command: &mut Command, action: &Action) {
+        command.envs(self.places.iter().cloned()).envs(self.env.iter().cloned());
+        for name in ["PATH", LIBRARY_PATH] {
+            match self.search_path(name) {
+                path if path.is_empty() => command.env_remove(name),
+                path => command.env(name, path),
+            };
+        }
+        if let Action::Command { gpus, .. } = action
+            && !gpus.is_empty()
+        {
+            command.env("CUDA_VISIBLE_DEVICES", gpus.join(","));
+        }
+    }
+
+    pub(super) fn variable(&self, name: &str) -> Option<String> {
+        self.env.iter().rfind(|(key, _)| system::is_same_variable(key, name)).map(|(_, value)| value.clone())
+    }
+
+    /// What the matrix sets comes first, then the cell's folders, then the image's or the machine's.
+    pub(super) fn search_path(&self, name: &str) -> String {
+        // On Windows one variable is both.
+        let lists = [(LIBRARY_PATH, &self.library_path), ("PATH", &self.program_path)];
+        let folders = lists.into_iter().filter(|(variable, _)| *variable == name).flat_map(|(_, list)| list);
+        let own = folders.map(|folder| folder.to_string_lossy().into_owned());
+        let parts = self.variable(name).into_iter().chain(own).chain(std::env::var(name).ok());
+        parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(system::PATH_SEPARATOR)
+    }
+}
+
+pub(super) fn command_of<S: AsRef<std::ffi::OsStr>>(words: &[S]) -> Command {
+    let mut command = Command::new(words.first().map(AsRef::as_ref).unwrap_or_default());
+    command.args(words.iter().skip(1));
+    command
+}
+
 impl Step {
     /// Generous, since a first load reads hundreds of megabytes from a disk that other cells share.
     const LOAD_TIMEOUT: Duration = Duration::from_secs(300);
 
     pub fn load(name: &str, kind: CheckKind, action: Action) -> Self {
         Self { name: name.to_owned(), kind, timeout: Self::LOAD_TIMEOUT, action }
+    }
+
+    /// Why a command is skipped.
+    pub fn lacks_setup(setup: &str) -> String {
+        format!("the set-up step `{setup}` did not pass")
     }
 
     pub fn load_check(name: &str) -> Self {

@@ -10,11 +10,12 @@ use super::access::{try_files, unreadable_input};
 use super::check::{EVIDENCE_LOST, Request};
 use super::identity::Identities;
 use super::process::{self, Watch};
-use super::spec::{Action, SEED, Spec, Step};
-use super::{runner_libc, script};
+use super::runner_libc;
+use super::script::{self, Adapter};
+use super::spec::{Action, SEED, Spec, Step, command_of};
 use crate::host::cgroup::LimitCounts;
-use crate::model::{CheckKind, CheckReport, Ending, Event, Fact, Fault};
-use crate::system::{self, LIBRARY_PATH};
+use crate::model::{CheckKind, CheckReport, Ending, Event, Fact, Fault, IMPORTS_VARIABLE};
+use crate::system::LIBRARY_PATH;
 
 /// Reads a [`Spec`] from standard input and writes [`Event`]s to standard output.
 /// When standard input closes, whoever wanted the results is gone, and so is the cell.
@@ -37,16 +38,24 @@ pub fn supervise() -> io::Result<()> {
         .as_deref()
         .filter(|_| has_native_steps && !runner_libc::starts_by_itself(&spec.probe));
     let mut supervisor = Supervisor { spec: &spec, runner_libc, identities: Identities::new(&spec.sealed) };
-    let mut warmed_up_for = Duration::ZERO;
+    let (mut warmed_up_for, mut unmet_setup) = (Duration::ZERO, None);
     for (index, step) in spec.steps.iter().enumerate() {
         emit(&Event::Started { check: step.name.clone() })?;
         let is_warm_up = step.kind == CheckKind::WarmUp;
         let timeout = if is_warm_up { step.timeout.saturating_sub(warmed_up_for) } else { step.timeout };
         let started = Instant::now();
         let folder = spec.scratch.join(format!("step-{index}"));
-        let mut report = supervisor.run(step, timeout, &folder).unwrap_or_else(|error| {
-            CheckReport::new(&step.name, step.kind, Ending::NotStarted(error.to_string()))
-        });
+        let ended = |ending| CheckReport::new(&step.name, step.kind, ending);
+        let mut report = match unmet_setup.filter(|_| matches!(step.action, Action::Command { .. })) {
+            Some(setup) => ended(Ending::Skipped(Step::lacks_setup(setup))),
+            None => supervisor
+                .run(step, timeout, &folder)
+                .unwrap_or_else(|error| ended(Ending::NotStarted(error.to_string()))),
+        };
+        let has_passed = report.ending == Ending::Exited(0) && report.missing_output.is_none();
+        if matches!(step.action, Action::Command { is_setup: true, .. }) && !has_passed {
+            unmet_setup.get_or_insert(step.name.as_str());
+        }
         // The scratch folder goes with the cell in any case.
         let _ = fs::remove_dir_all(&folder);
         report.seconds = started.elapsed().as_secs_f64();
@@ -86,26 +95,24 @@ impl Supervisor<'_> {
                 return Ok(CheckReport { facts: vec![Fact::Closed { skipped: None }], ..report });
             }
             Action::Native { check } => self.native_command(check, folder, &facts)?,
-            Action::Script { python, framework, operation } => {
-                script::command(python, framework, *operation, self.spec.gpu, folder, &facts)?
+            Action::Script { python, adapter, operation } => {
+                script::command(python, adapter, *operation, self.spec, folder, &facts)?
             }
-            Action::Command { words, expect_output: expected } => {
+            Action::Command { words, expect_output: expected, .. } => {
                 expect_output = expected.as_deref();
                 command_of(words)
             }
         };
-        command.envs(self.spec.env.iter().cloned());
-        for name in ["PATH", LIBRARY_PATH] {
-            match self.search_path(name) {
-                path if path.is_empty() => command.env_remove(name),
-                path => command.env(name, path),
-            };
-        }
+        let imports = folder.join("imports.jsonl");
+        self.spec.prepare(command.env(IMPORTS_VARIABLE, &imports), &step.action);
 
         let program = command.get_program().to_string_lossy().into_owned();
         let jit_cache_size = || (step.kind == CheckKind::WarmUp).then(|| self.jit_cache_size());
         let (limits_before, cache_before) = (LimitCounts::read(), jit_cache_size());
-        let for_gpu_context = step.kind == CheckKind::Command { gpu: true };
+        // A user's adapter is not taken at its word that it used the GPU.
+        let is_users_script = matches!(step.action, Action::Script { adapter: Adapter::Users(_), .. });
+        let is_doubted = is_users_script && step.kind == CheckKind::Framework && self.spec.gpu;
+        let for_gpu_context = is_doubted || step.kind == CheckKind::Command { gpu: true };
         let watch = Watch { timeout, expect_output, for_gpu_context, traces: &traces };
         let finished =
             process::run(command, &watch).map_err(|error| io::Error::other(format!("{program}: {error}")))?;
@@ -122,9 +129,14 @@ impl Supervisor<'_> {
         if !matches!(step.action, Action::Command { .. }) {
             report.facts = read_facts(&facts, &report.ending);
         }
+        report.facts.extend(self.read_imports(&imports));
         match &step.action {
             Action::Script { operation: Some(operation), .. } => {
-                script::verify(*operation, folder, &mut report.facts)
+                let claims_gpu = report.facts.iter().any(|fact| matches!(fact, Fact::RanOnGpu { .. }));
+                report.facts.extend(
+                    (is_doubted && claims_gpu && report.held_gpu == Some(false)).then_some(Fact::RanOnCpu),
+                );
+                script::verify(*operation, &step.name, folder, &mut report.facts)
             }
             Action::Command { .. } if report.ending != Ending::Exited(0) => {
                 report.facts.extend(
@@ -133,7 +145,7 @@ impl Supervisor<'_> {
                 );
             }
             Action::Native { .. } if self.runner_libc.is_some() => {
-                let library_path = self.search_path(LIBRARY_PATH);
+                let library_path = self.spec.search_path(LIBRARY_PATH);
                 let objections =
                     report.mapped.iter().filter_map(|file| runner_libc::objection(file, &library_path));
                 report.facts.extend(objections.map(|fault| Fact::Fault { fault }));
@@ -158,7 +170,7 @@ impl Supervisor<'_> {
         let mut command = match self.runner_libc {
             None => Command::new(&self.spec.probe),
             Some(libc) => {
-                let library_path = self.search_path(LIBRARY_PATH);
+                let library_path = self.spec.search_path(LIBRARY_PATH);
                 command_of(&runner_libc::launcher(libc, &library_path, &self.spec.probe))
             }
         };
@@ -166,34 +178,38 @@ impl Supervisor<'_> {
         Ok(command)
     }
 
-    fn variable(&self, name: &str) -> Option<String> {
-        self.spec
-            .env
-            .iter()
-            .rfind(|(key, _)| system::is_same_variable(key, name))
-            .map(|(_, value)| value.clone())
-    }
-
-    /// What the matrix sets comes first, then the cell's folders, then the image's or the machine's.
-    fn search_path(&self, name: &str) -> String {
-        // On Windows one variable is both.
-        let lists = [(LIBRARY_PATH, &self.spec.library_path), ("PATH", &self.spec.program_path)];
-        let folders = lists.into_iter().filter(|(variable, _)| *variable == name).flat_map(|(_, list)| list);
-        let own = folders.map(|folder| folder.to_string_lossy().into_owned());
-        let parts = self.variable(name).into_iter().chain(own).chain(std::env::var(name).ok());
-        parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(system::PATH_SEPARATOR)
+    /// Each once, with a path that does not depend on where this machine keeps the project or the work.
+    fn read_imports(&self, file: &Path) -> Vec<Fact> {
+        let places = [
+            (self.spec.variable("KNOWNGOOD_WORK").unwrap_or_default(), "$KNOWNGOOD_WORK"),
+            (".".into(), "."),
+        ];
+        let places = places.map(|(folder, name)| (dunce::canonicalize(folder).ok(), name));
+        let cell = self.spec.variable("KNOWNGOOD_CELL").and_then(|root| dunce::canonicalize(root).ok());
+        let mut facts = Vec::new();
+        for line in fs::read(file).unwrap_or_default().split(|byte| *byte == b'\n') {
+            let Ok(Fact::Imported { module, path, hides_installed }) = serde_json::from_slice(line) else {
+                continue;
+            };
+            let own = Path::new(&path);
+            let short =
+                places.iter().filter(|_| !cell.as_ref().is_some_and(|cell| own.starts_with(cell))).find_map(
+                    |(folder, name)| Some(Path::new(name).join(own.strip_prefix(folder.as_ref()?).ok()?)),
+                );
+            let path = short.map_or(path.clone(), |short| short.to_string_lossy().into_owned());
+            let fact = Fact::Imported { module, path, hides_installed };
+            if !facts.contains(&fact) {
+                facts.push(fact);
+            }
+        }
+        facts
     }
 
     fn jit_cache_size(&self) -> u64 {
-        let files = self.variable("CUDA_CACHE_PATH").into_iter().flat_map(walkdir::WalkDir::new).flatten();
+        let files =
+            self.spec.variable("CUDA_CACHE_PATH").into_iter().flat_map(walkdir::WalkDir::new).flatten();
         files.filter_map(|file| file.metadata().ok()).map(|metadata| metadata.len()).sum()
     }
-}
-
-fn command_of<S: AsRef<std::ffi::OsStr>>(words: &[S]) -> Command {
-    let mut command = Command::new(words.first().map(AsRef::as_ref).unwrap_or_default());
-    command.args(words.iter().skip(1));
-    command
 }
 
 fn limit_hit(before: LimitCounts, after: LimitCounts) -> Option<&'static str> {

@@ -9,11 +9,14 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use crate::model::Version;
-pub use frameworks::{BuildChoice, Framework, framework, frameworks};
+pub use crate::model::{Framework, FrameworkBuild};
+pub use frameworks::{
+    BuildChoice, build_name, builds_of, choose_build, cuda_of_build, framework, frameworks,
+};
 pub use predict::{
     capability, cuda_of_ptx, lacks_forward_compatibility, may_need_ptx, oldest_driver, predict,
+    predict_with_code,
 };
-pub use tables::FrameworkBuild;
 
 /// `images/base.yaml`.
 #[derive(Deserialize)]

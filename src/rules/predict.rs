@@ -1,8 +1,10 @@
 //! What the tables lead one to expect of a cell.
 
-use super::frameworks::{BuildChoice, framework};
+use super::frameworks::{BuildChoice, choose_build};
 use super::tables::{CUDA_ARCH, CUDA_DRIVER, CUDNN, GPUS, UNCONFIRMED};
-use crate::model::{Cause, Cell, Coordinates, FrameworkPick, Gpu, Outlook, Prediction, Version};
+use crate::model::{
+    Cause, Cell, Coordinates, Coverage, Framework, FrameworkPick, Gpu, Outlook, Prediction, Support, Version,
+};
 
 /// One table's word on one pair of axes.
 struct Opinion {
@@ -28,6 +30,11 @@ impl Opinion {
 
 /// Uses `resolved` values where there are any. `None` if no table speaks of the cell.
 pub fn predict(cell: &Cell, resolved: &Coordinates) -> Option<Prediction> {
+    predict_with_code(cell, resolved, None)
+}
+
+/// `code` is how the binaries under test cover the cell's GPU.
+pub fn predict_with_code(cell: &Cell, resolved: &Coordinates, code: Option<&Coverage>) -> Option<Prediction> {
     let value = |axis| resolved.get(axis).map(String::as_str).or(cell.written(axis));
     let version = |axis| value(axis).and_then(|text| text.parse::<Version>().ok());
     let (cuda, cudnn, driver) = (version("cuda"), version("cudnn"), version("driver"));
@@ -37,10 +44,25 @@ pub fn predict(cell: &Cell, resolved: &Coordinates) -> Option<Prediction> {
         cuda.zip(driver).map(|(cuda, driver)| cuda_on_driver(cuda, driver)),
         cuda.zip(gpu.as_ref()).map(|(cuda, gpu)| cuda_on_gpu(cuda, gpu)),
         cudnn.zip(cuda).map(|(cudnn, cuda)| cudnn_on(cudnn, cuda, driver, gpu.as_ref())),
-        cell.framework().map(|pick| match cell.has_cuda() && cell.has_cudnn() {
-            true => framework_on(pick, cuda, cudnn),
-            false => {
-                Opinion::silent("The build table says nothing of a framework without its libraries.".into())
+        code.map(|code| {
+            let cause = (code.support <= Support::Partial).then_some(Cause::ArchUnsupported);
+            Opinion::of(
+                cause,
+                format!("In this build, {}.", code.summary),
+                "the GPU code in the build's own files",
+            )
+        }),
+        cell.framework().zip(cell.description()).map(|(pick, framework)| {
+            match cell.has_cuda() && cell.has_cudnn() {
+                true => {
+                    let release =
+                        resolved.get("framework").and_then(|text| FrameworkPick::parse(text)?.version);
+                    let pick = FrameworkPick { version: release.or(pick.version.clone()), ..pick.clone() };
+                    framework_on(framework, &pick, cuda, cudnn)
+                }
+                false => Opinion::silent(
+                    "The build table says nothing of a framework without its libraries.".into(),
+                ),
             }
         }),
     ];
@@ -124,21 +146,26 @@ fn cudnn_on(cudnn: &Version, cuda: &Version, driver: Option<&Version>, gpu: Opti
     })
 }
 
-fn framework_on(pick: &FrameworkPick, cuda: Option<&Version>, cudnn: Option<&Version>) -> Opinion {
-    let choice = framework(&pick.name).map(|framework| (framework, framework.choose_build(pick, cuda)));
-    let (framework, build) = match choice {
-        Some((framework, BuildChoice::Build(build))) => (framework, build),
-        Some((_, BuildChoice::NoSuchBuild(why))) => return Opinion::silent(why),
+fn framework_on(
+    framework: &'static Framework,
+    pick: &FrameworkPick,
+    cuda: Option<&Version>,
+    cudnn: Option<&Version>,
+) -> Opinion {
+    let build = match choose_build(framework, pick, cuda) {
+        BuildChoice::Build(build) => build,
+        BuildChoice::NoSuchBuild(why) => return Opinion::silent(why),
         _ => return Opinion::silent(format!("The build table does not have this {}.", pick.name)),
     };
-    let cause = if cudnn.is_some_and(|cudnn| !framework.cudnn_rule.accepts(&build.cudnn, cudnn)) {
+    let rule = framework.cudnn_rule;
+    let cause = if build.cudnn.as_ref().zip(cudnn).is_some_and(|(built, own)| !rule.accepts(built, own)) {
         Some(Cause::CudnnVersionMismatch)
     } else {
         cuda.filter(|cuda| cuda.major() != build.cuda.major()).map(|_| Cause::CudaVersionMismatch)
     };
-    let (title, wanted) = (&framework.title, framework.cudnn_rule.wanted(&build.cudnn));
-    let why =
-        format!("This {title} {} was built for CUDA {} and takes cuDNN {wanted}.", build.series, build.cuda);
+    let takes = build.cudnn.as_ref().map(|built| format!(" and takes cuDNN {}", rule.wanted(built)));
+    let (title, takes) = (&framework.title, takes.unwrap_or_default());
+    let why = format!("This {title} {} was built for CUDA {}{takes}.", build.series, build.cuda);
     Opinion::of(cause, why, &build.source)
 }
 

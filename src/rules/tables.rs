@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::model::Version;
+use crate::model::{FrameworkBuild, Version};
 
 /// The `source` of a row that nobody has checked. Such a row never predicts a failure.
 pub const UNCONFIRMED: &str = "unconfirmed";
@@ -45,17 +45,6 @@ pub struct GpuModel {
     pub name: String,
     pub capability: Version,
     pub data_centre: bool,
-}
-
-#[derive(Debug, Deserialize)]
-pub struct FrameworkBuild {
-    pub framework: String,
-    pub series: Version,
-    pub build: String,
-    pub cuda: Version,
-    pub cudnn: Version,
-    pub newest_python: Option<Version>,
-    pub source: String,
 }
 
 type Table<Row> = LazyLock<Vec<Row>>;

@@ -9,6 +9,7 @@ use crate::probe::{Action, Spec};
 /// The only variables of the runner that reach a cell.
 const PASSED_ON: [&str; 2] = ["CI", "TZ"];
 
+#[derive(Default)]
 pub struct Job {
     /// The cell's id, for labels.
     pub name: String,
@@ -21,7 +22,11 @@ pub struct Job {
     /// From [`super::Runtime::prepare`].
     pub image: Option<String>,
     pub gpu: Option<Gpu>,
+    /// For the commands that asked for several. Other steps do not see them.
+    pub more_gpus: Vec<Gpu>,
     pub limits: Limits,
+    /// The most that one of its commands asked for, which outranks a lower limit.
+    pub needed_memory_bytes: Option<u64>,
 }
 
 /// Where a cell finds things, as it sees them.
@@ -61,9 +66,26 @@ impl Job {
             env.extend(self.gpu.is_none().then(|| ("CUDA_VISIBLE_DEVICES", String::new())));
             env.extend(PASSED_ON.into_iter().filter_map(|name| Some((name, std::env::var(name).ok()?))));
         }
+        env.extend(
+            self.gpu
+                .iter()
+                .filter(|_| !self.more_gpus.is_empty())
+                .map(|gpu| ("CUDA_VISIBLE_DEVICES", gpu.uuid.clone())),
+        );
+        if spec.steps.iter().any(|step| matches!(step.action, Action::Command { is_setup: true, .. })) {
+            // What a set-up step builds is found by the commands after it.
+            spec.program_path.push(view.work.join("bin"));
+            spec.library_path.push(view.work.join("lib"));
+            let modules = text(&view.work.join("python"));
+            match spec.env.iter_mut().rfind(|(name, _)| name == "PYTHONPATH") {
+                Some((_, own)) => *own = [own.as_str(), &modules].join(crate::system::PATH_SEPARATOR),
+                None => env.push(("PYTHONPATH", modules)),
+            }
+        }
         // What the matrix sets comes later, and wins.
         spec.env.splice(0..0, env.into_iter().map(|(name, value)| (name.to_owned(), value)));
-        for folder in spec.program_path.iter_mut().chain(&mut spec.library_path) {
+        let places = spec.places.iter_mut().map(|(_, path)| path);
+        for folder in spec.program_path.iter_mut().chain(&mut spec.library_path).chain(places) {
             *folder = view.root.join(&folder).components().collect();
         }
         spec.library_path.extend(view.host_driver.iter().filter(|_| self.gpu.is_some()).cloned());

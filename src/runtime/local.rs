@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
+use tempfile::TempDir;
 use tokio_util::io::ReaderStream;
 use tokio_util::sync::CancellationToken;
 
@@ -15,7 +16,7 @@ use super::job::View;
 use super::{Evidence, ImageSource, Job, OnCheck, Runtime, hardware};
 use crate::host::{glibc, installed};
 use crate::layers::Cache;
-use crate::model::{Hardware, HostOs, Library, Limits, Obstacle};
+use crate::model::{Hardware, HostOs, Library, Obstacle};
 use crate::probe::{Spec, Step};
 use crate::system;
 
@@ -50,16 +51,7 @@ impl Local {
             let libraries = [(Library::Driver, driver.to_string_lossy().into_owned())].into();
             let spec =
                 Spec { steps: vec![Step::load_check(Library::Driver.key())], libraries, ..Spec::default() };
-            let (name, root) = (String::new(), working_folder.to_owned());
-            let job = Job {
-                name,
-                spec,
-                root,
-                system_stray: None,
-                image: None,
-                gpu: None,
-                limits: Limits::default(),
-            };
+            let job = Job { spec, root: working_folder.to_owned(), ..Job::default() };
             evidence = local.execute(&job, &|_| {}, &CancellationToken::new()).await;
         }
         local.hardware =
@@ -78,12 +70,8 @@ impl Local {
         Ok(Self { as_it_is: false, ..Self::as_it_is(cache, working_folder).await? })
     }
 
-    async fn run(
-        &self,
-        job: &Job,
-        on_check: OnCheck<'_>,
-        cancel: &CancellationToken,
-    ) -> std::io::Result<Evidence> {
+    /// The probe's command without its arguments, and the folder that must outlive it.
+    fn probe_for(&self, job: &Job) -> std::io::Result<(tokio::process::Command, Spec, TempDir)> {
         let folder = self.cache.scratch()?;
         let [work, scratch, home, temporary, driver] =
             ["work", "probe", "home", "tmp", "driver"].map(|name| folder.path().join(name));
@@ -109,10 +97,19 @@ impl Local {
                 .envs(system::essential_variables(&home, &temporary));
             command.env("CUDA_VISIBLE_DEVICES", job.gpu.as_ref().map_or("", |gpu| &gpu.uuid));
         }
+        command.current_dir(&self.working_folder);
+        Ok((command, spec, folder))
+    }
+
+    async fn run(
+        &self,
+        job: &Job,
+        on_check: OnCheck<'_>,
+        cancel: &CancellationToken,
+    ) -> std::io::Result<Evidence> {
+        let (mut command, spec, _folder) = self.probe_for(job)?;
         // Ctrl-C reaches it through the run, and not as a crash.
-        system::shield_from_interrupts(
-            command.args(["probe", "supervise"]).current_dir(&self.working_folder),
-        );
+        system::shield_from_interrupts(command.args(["probe", "supervise"]));
         let mut child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let (Some(input), Some(events), Some(complaints)) =
@@ -153,6 +150,22 @@ impl Runtime for Local {
     fn host_os(&self) -> Option<HostOs> {
         let otherwise = || system::wine_version().map_or(HostOs::Windows, HostOs::Wine);
         Some(glibc::version().map_or_else(otherwise, HostOs::Glibc))
+    }
+
+    fn memory_bytes(&self) -> Option<u64> {
+        crate::host::cgroup::machine_memory_bytes()
+    }
+
+    fn enter<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<i32, Obstacle>> {
+        let enter = async {
+            let (mut command, spec, _folder) = self.probe_for(job)?;
+            // Ctrl-C is for the cell's command, whose files must stay until it ends.
+            let _ignored = system::interrupts();
+            command.args(["probe", "enter", &serde_json::to_string(&spec)?]).status().await
+        };
+        enter
+            .map(|status| status.map(system::exit_code).map_err(Obstacle::while_trying("start the probe")))
+            .boxed()
     }
 
     fn prepare<'a>(&'a self, _: &'a ImageSource) -> BoxFuture<'a, Result<String, Obstacle>> {

@@ -27,6 +27,9 @@ pub trait Runtime: Send + Sync {
     /// The system that every cell has, for a runtime without images.
     fn host_os(&self) -> Option<HostOs>;
 
+    /// The memory of the machine that cells run on, if it is known.
+    fn memory_bytes(&self) -> Option<u64>;
+
     /// Makes an image ready, and returns an id that changes with its content.
     fn prepare<'a>(&'a self, image: &'a ImageSource) -> BoxFuture<'a, Result<String, Obstacle>>;
 
@@ -37,6 +40,9 @@ pub trait Runtime: Send + Sync {
         on_check: OnCheck<'a>,
         cancel: &'a CancellationToken,
     ) -> BoxFuture<'a, Evidence>;
+
+    /// Runs the job's commands on this process's own input and output, and returns the last one's exit code.
+    fn enter<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<i32, Obstacle>>;
 }
 
 /// Called with the name of each check as it starts.

@@ -14,7 +14,8 @@ use crate::judge::{self, Observed};
 use crate::layers::{Blueprint, Fetcher, Image};
 use crate::matrix::Settings;
 use crate::model::{
-    CellResult, CheckReport, Coordinates, DriverMode, Library, Observer, Obstacle, Verdict, axis_rank,
+    CellResult, CheckReport, Coordinates, Coverage, DriverMode, Gpu, Library, Observer, Obstacle, Verdict,
+    axis_rank,
 };
 use crate::once::OncePerKey;
 use crate::runtime::{Evidence, ImageSource, Runtime};
@@ -52,6 +53,9 @@ pub async fn fetch(
     runtime: &dyn Runtime,
     images: &OncePerKey<String>,
 ) -> Result<(Blueprint, Option<String>), Obstacle> {
+    if let Some(recipe) = &plan.inspected {
+        fetcher.gpu_code(recipe).await?;
+    }
     plan.obstacle.clone().map_or(Ok(()), Err)?;
     let (blueprint, base) = fetcher.provide(&plan.recipe).await?;
     let os = plan.recipe.resolved.get("os").cloned().unwrap_or_default();
@@ -76,6 +80,41 @@ impl Runner<'_> {
         self.cancel.run_until_cancelled(prepare).await.unwrap_or_else(|| Err(Obstacle::interrupted()))
     }
 
+    pub(super) async fn prepare_or_stop(&self, plan: &Planned) -> Result<Box<Ready>, Box<Outcome>> {
+        let mut outcome = match self.prepare(plan).await {
+            Ok(ready) => return Ok(ready),
+            Err(obstacle) => Box::new(self.stopped(plan, &obstacle)),
+        };
+        let result = &mut outcome.result;
+        if let Some((recipe, capability)) =
+            plan.inspected.as_ref().zip(plan.cell.written("gpu").and_then(rules::capability))
+        {
+            match self.cancel.run_until_cancelled(self.fetcher.gpu_code(recipe)).await {
+                Some(Ok(files)) => {
+                    let coverage =
+                        Coverage::of_all(files.iter().map(|(name, code)| (name.as_str(), code)), &capability);
+                    result.prediction =
+                        rules::predict_with_code(&plan.cell, &result.resolved, coverage.as_ref());
+                }
+                Some(Err(why)) => {
+                    result.notes.push(format!("The prediction leaves out the build's GPU code. {why}"))
+                }
+                None => {}
+            }
+        }
+        Err(outcome)
+    }
+
+    /// The cell's values, with the driver and the GPU that it gets.
+    pub(super) fn resolved(&self, plan: &Planned, ready: &Ready, gpu: Option<&Gpu>) -> Coordinates {
+        let host_driver = self.runtime.hardware().driver.as_ref().filter(|_| gpu.is_some());
+        let driver = ready.blueprint.driver.as_ref().map(|layer| &layer.version).or(host_driver);
+        let mut resolved = plan.recipe.resolved.clone();
+        resolved.extend(driver.map(|version| ("driver".to_owned(), version.to_string())));
+        resolved.extend(gpu.map(|gpu| ("gpu".to_owned(), gpu.architecture())));
+        in_order(&resolved)
+    }
+
     /// The outcome of a cell that ran no check.
     pub(super) fn stopped(&self, plan: &Planned, obstacle: &Obstacle) -> Outcome {
         let mut result = CellResult::without_checks(
@@ -92,9 +131,10 @@ impl Runner<'_> {
         Outcome { result, reports: Vec::new() }
     }
 
-    pub(super) async fn execute(&self, plan: &Planned, mut ready: Box<Ready>, gpu: Option<usize>) -> Next {
+    pub(super) async fn execute(&self, plan: &Planned, mut ready: Box<Ready>, leased: Vec<usize>) -> Next {
         let (cell, hardware) = (&plan.cell, self.runtime.hardware());
-        let gpu = gpu.map(|index| &hardware.gpus[index]);
+        let gpus: Vec<Gpu> = leased.iter().map(|index| hardware.gpus[*index].clone()).collect();
+        let gpu = gpus.first();
         let (started, mode) = (Instant::now(), ready.placement.mode);
         let mut result = CellResult::without_checks(
             cell,
@@ -103,16 +143,8 @@ impl Runner<'_> {
             String::new(),
             Timestamp::now(),
         );
-        result.resolved = plan.recipe.resolved.clone();
-        let driver = ready
-            .blueprint
-            .driver
-            .as_ref()
-            .map(|layer| &layer.version)
-            .or(hardware.driver.as_ref().filter(|_| gpu.is_some()));
-        result.resolved.extend(driver.map(|version| ("driver".to_owned(), version.to_string())));
-        result.resolved.extend(gpu.map(|gpu| ("gpu".to_owned(), gpu.architecture())));
-        result.resolved = in_order(&result.resolved);
+        result.resolved = self.resolved(plan, &ready, gpu);
+        result.packages = ready.blueprint.packages.clone();
         (result.gpu, result.driver_mode) = (gpu.map(|gpu| gpu.name.clone()), mode);
         result.prediction = rules::predict(cell, &result.resolved);
         result.notes.extend(ready.placement.note.clone());
@@ -123,7 +155,7 @@ impl Runner<'_> {
             result.unused.push("driver".into());
         }
 
-        let evidence = self.launch(plan, &ready, gpu, &mut result).await.unwrap_or_else(Evidence::from);
+        let evidence = self.launch(plan, &ready, &gpus, &mut result).await.unwrap_or_else(Evidence::from);
         if let Some(status) = judge::refused_supplied_driver(&evidence.reports)
             .filter(|_| mode == Some(DriverMode::ForwardCompat))
         {
@@ -145,8 +177,11 @@ impl Runner<'_> {
             stock: &ready.blueprint.stock,
             gpu,
             driver_mode: mode,
-            host_driver: driver.filter(|_| ready.blueprint.driver.is_none()),
-            framework: cell.framework().and_then(|pick| rules::framework(&pick.name)),
+            host_driver: hardware
+                .driver
+                .as_ref()
+                .filter(|_| gpu.is_some() && ready.blueprint.driver.is_none()),
+            framework: cell.description(),
             build: plan.recipe.build,
         };
         judge::judge(&observed, &mut result);

@@ -48,7 +48,7 @@ pub async fn run_here(
     let python = python::active(&modules);
     let mut targets = targets(python.as_ref().ok().and_then(Option::as_ref));
     if let Some(first) = targets.first_mut().filter(|_| !command.is_empty()) {
-        let command = Command { words: command.to_vec(), gpu: false, expect_output: None };
+        let command = Command { words: command.to_vec(), ..Command::default() };
         first
             .cell
             .workloads
@@ -112,7 +112,9 @@ fn targets(python: Option<&Python>) -> Vec<Target<'_>> {
             targets.push(target("python", own, &stock, None));
         }
         let is_installed = |framework: &&Framework| {
-            framework.module.as_ref().is_some_and(|module| python.modules.contains(module))
+            // One that is only another's API would test the same package twice.
+            (framework.like.is_none() || framework.add_on.is_some())
+                && framework.module.as_ref().is_some_and(|module| python.modules.contains(module))
         };
         targets.extend(
             rules::frameworks()
@@ -151,7 +153,8 @@ async fn run(
         libraries: &libraries,
         cudnn_parts: &cudnn_parts,
         framework: target.framework.zip(target.python.map(|python| python.executable.as_str())),
-        has_gpu: gpu.is_some(),
+        gpus: gpu.map(std::slice::from_ref).unwrap_or_default(),
+        memory_bytes: None,
         warm_up: is_cold.then_some(Limits::default().warm_up),
     };
     let mut evidence = match equipment.steps(&target.cell.workloads, |word| Ok(word.to_owned())) {
@@ -159,15 +162,7 @@ async fn run(
         Ok(steps) if steps.is_empty() => Evidence::from(Obstacle::Untested(NOTHING_FOUND.into())),
         Ok(steps) => {
             let spec = Spec { steps, libraries, benches, ..Spec::default() };
-            let job = Job {
-                name: id.into(),
-                spec,
-                root: "/".into(),
-                system_stray: None,
-                image: None,
-                gpu: gpu.cloned(),
-                limits: Limits::default(),
-            };
+            let job = Job { name: id.into(), spec, root: "/".into(), gpu: gpu.cloned(), ..Job::default() };
             runtime.execute(&job, &|check| observer(Progress::Checking { cell: id, check }), cancel).await
         }
     };

@@ -3,6 +3,8 @@
 use std::path::{Component, Path};
 use std::sync::Arc;
 
+use tempfile::TempDir;
+
 use super::cell::{Ready, Runner};
 use super::plan::Planned;
 use super::steps::Equipment;
@@ -11,8 +13,9 @@ use crate::layers::{Blueprint, SYSTEM_STRAY_FOLDER, blocking};
 use crate::matrix::template;
 use crate::model::{
     CellResult, CheckKind, Coordinates, Gpu, HOST_DRIVER, Library, LibraryName, Obstacle, Progress, Version,
+    Workload,
 };
-use crate::probe::{Action, Spec, Step};
+use crate::probe::{Action, Adapter, Spec, Step, WORKLOADS};
 use crate::runtime::{Evidence, Job};
 use crate::{digest, rules};
 
@@ -21,55 +24,66 @@ impl Runner<'_> {
         &self,
         plan: &Planned,
         ready: &Ready,
-        gpu: Option<&Gpu>,
+        gpus: &[Gpu],
         result: &mut CellResult,
     ) -> Result<Evidence, Obstacle> {
         if self.cancel.is_cancelled() {
             return Err(Obstacle::interrupted());
         }
-        let key = format!("{:?} {:?}", ready.image, gpu.map(|gpu| &gpu.uuid));
-        self.canaries.get(key, self.canary(ready, gpu)).await?;
-        let mut values = plan.cell.axes();
-        values.extend(result.resolved.clone());
-        let spec = self.spec(plan, ready, gpu, &values)?;
+        for gpu in gpus.iter().map(Some).chain(gpus.is_empty().then_some(None)) {
+            let key = format!("{:?} {:?}", ready.image, gpu.map(|gpu| &gpu.uuid));
+            self.canaries.get(key, self.canary(plan, ready, gpu)).await?;
+        }
+        let spec = self.spec(plan, ready, gpus, &result.resolved, &plan.cell.workloads)?;
         result.inputs = Some(self.inputs_digest(ready, &spec));
-        self.run_job(&plan.cell.id, Arc::clone(&ready.blueprint), spec, ready, gpu).await
+        let (job, tree) = self.job(plan, Arc::clone(&ready.blueprint), spec, ready, gpus).await?;
+        Ok(self.run_job(&job, tree).await)
     }
 
-    async fn run_job(
+    /// With the folder that holds the cell's files.
+    pub(super) async fn job(
         &self,
-        name: &str,
+        plan: &Planned,
         blueprint: Arc<Blueprint>,
         spec: Spec,
         ready: &Ready,
-        gpu: Option<&Gpu>,
-    ) -> Result<Evidence, Obstacle> {
+        gpus: &[Gpu],
+    ) -> Result<(Job, TempDir), Obstacle> {
         let scratch = self.fetcher.cache.scratch().map_err(Obstacle::while_trying("write to the cache"))?;
         let root = scratch.path().join("cell");
         let system_stray = blueprint.has_system_stray.then(|| root.join(SYSTEM_STRAY_FOLDER));
         let target = root.clone();
         blocking(move || blueprint.write(&target).map_err(Obstacle::while_trying("link the cell's files")))
             .await?;
+        let needs = plan.cell.commands().filter_map(|command| command.memory_bytes);
         let job = Job {
-            name: name.to_owned(),
+            name: plan.cell.id.clone(),
             spec,
             root,
             system_stray,
             image: ready.image.clone(),
-            gpu: gpu.cloned(),
+            gpu: gpus.first().cloned(),
+            more_gpus: gpus.iter().skip(1).cloned().collect(),
             limits: self.settings.limits,
+            needed_memory_bytes: needs
+                .filter(|bytes| self.runtime.memory_bytes().is_none_or(|own| *bytes <= own))
+                .max(),
         };
-        let observer = &self.observer;
-        let on_check = |check: &str| observer(Progress::Checking { cell: name, check });
-        let evidence = self.runtime.execute(&job, &on_check, &self.cancel).await;
-        observer(Progress::Idle { cell: name });
+        Ok((job, scratch))
+    }
+
+    async fn run_job(&self, job: &Job, tree: TempDir) -> Evidence {
+        let (observer, cell) = (&self.observer, job.name.as_str());
+        let on_check = |check: &str| observer(Progress::Checking { cell, check });
+        let evidence = self.runtime.execute(job, &on_check, &self.cancel).await;
+        observer(Progress::Idle { cell });
         // What cannot be removed now, the next run sweeps up.
-        let _ = tokio::task::spawn_blocking(move || scratch.close()).await;
-        Ok(evidence)
+        let _ = tokio::task::spawn_blocking(move || tree.close()).await;
+        evidence
     }
 
     /// Runs a cell with no stack, so that a broken mount or GPU is the runner's fault and no stack's.
-    async fn canary(&self, ready: &Ready, gpu: Option<&Gpu>) -> Result<(), Obstacle> {
+    async fn canary(&self, plan: &Planned, ready: &Ready, gpu: Option<&Gpu>) -> Result<(), Obstacle> {
         let (blueprint, marker) = Blueprint::with_marker();
         let files = Step::load(
             "files",
@@ -79,7 +93,9 @@ impl Runner<'_> {
         let steps = [files].into_iter().chain(gpu.map(|_| Step::load_check(Library::Driver.key()))).collect();
         let spec =
             Spec { steps, libraries: [(Library::Driver, HOST_DRIVER.to_owned())].into(), ..Spec::default() };
-        let evidence = self.run_job("canary", Arc::new(blueprint), spec, ready, gpu).await?;
+        let gpus = gpu.map(std::slice::from_ref).unwrap_or_default();
+        let (job, tree) = self.job(plan, Arc::new(blueprint), spec, ready, gpus).await?;
+        let evidence = self.run_job(&Job { name: "canary".into(), ..job }, tree).await;
         let fault = match evidence.cut_short {
             Some(Obstacle::Machine(why)) => Some(why),
             Some(other) => return Err(other),
@@ -90,14 +106,16 @@ impl Runner<'_> {
         })
     }
 
-    fn spec(
+    pub(super) fn spec(
         &self,
         plan: &Planned,
         ready: &Ready,
-        gpu: Option<&Gpu>,
-        values: &Coordinates,
+        gpus: &[Gpu],
+        resolved: &Coordinates,
+        workloads: &[Arc<Workload>],
     ) -> Result<Spec, Obstacle> {
-        let (cell, blueprint, settings) = (&plan.cell, &ready.blueprint, self.settings);
+        let (cell, blueprint, settings, gpu) = (&plan.cell, &ready.blueprint, self.settings, gpus.first());
+        let values = &cell.axes().into_iter().chain(resolved.clone()).collect::<Coordinates>();
         let mut libraries = blueprint.libraries.clone();
         if gpu.is_some() && cell.has_stack() {
             libraries.entry(Library::Driver).or_insert(HOST_DRIVER.into());
@@ -113,15 +131,23 @@ impl Runner<'_> {
         let equipment = Equipment {
             libraries: &libraries,
             cudnn_parts: &blueprint.cudnn_parts,
-            framework: cell
-                .framework()
-                .and_then(|pick| rules::framework(&pick.name))
-                .map(|framework| (framework, "python")),
-            has_gpu: gpu.is_some(),
+            framework: cell.description().map(|framework| (framework, "python")),
+            gpus,
+            memory_bytes: self.runtime.memory_bytes(),
             warm_up: is_cold.then_some(settings.limits.warm_up),
         };
         let fill = |text: &str| template::fill(text, &settings.vars, values);
-        let steps = equipment.steps(&cell.workloads, |word| {
+        // A framework may carry its CUDA and cuDNN inside, or use no cuDNN, and the cell then has none to call.
+        let is_absent = |library: &Library| {
+            let axis = if *library == Library::Cudnn { "cudnn" } else { "cuda" };
+            blueprint.stock.files.iter().all(|file| file.axis != axis)
+        };
+        let applies = |workload: &&Arc<Workload>| {
+            let native = WORKLOADS.iter().find(|native| workload.is_implied && native.name == workload.name);
+            native.is_none_or(|native| !native.needs.iter().any(is_absent))
+        };
+        let workloads: Vec<Arc<Workload>> = workloads.iter().filter(applies).cloned().collect();
+        let steps = equipment.steps(&workloads, |word| {
             fill(word).map_err(|name| {
                 Obstacle::Machine(format!(
                     "A command uses {{{name}}}, and this cell has no {name}. Give that workload a `where`."
@@ -139,7 +165,8 @@ impl Runner<'_> {
             libraries,
             benches: self.benches,
             env,
-            program_path: blueprint.programs.iter().map(Into::into).collect(),
+            program_path: blueprint.program_path.iter().map(Into::into).collect(),
+            places: blueprint.places.iter().map(|(name, path)| ((*name).into(), path.into())).collect(),
             library_path: blueprint.library_path.iter().map(Into::into).collect(),
             sealed: blueprint.sealed.iter().map(|(path, sha256)| (path.into(), sha256.clone())).collect(),
             ..Spec::default()
@@ -156,8 +183,14 @@ impl Runner<'_> {
         let inside = words.filter(|word| {
             Path::new(word).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
         });
+        let scripts = spec.steps.iter().filter_map(|step| match &step.action {
+            Action::Script { adapter: Adapter::Users(path), operation: None, .. } => Some(path.as_path()),
+            _ => None,
+        });
         let files: Vec<String> = inside
-            .map(|word| self.folder.join(word))
+            .map(Path::new)
+            .chain(scripts)
+            .map(|path| self.folder.join(path))
             .filter(|path| path.is_file())
             .filter_map(|path| digest::of_file(&path).ok())
             .collect();

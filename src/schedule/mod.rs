@@ -2,6 +2,7 @@
 //! It must not print, or know which runtime it has.
 
 mod cell;
+mod enter;
 mod here;
 mod launch;
 mod placement;
@@ -19,7 +20,6 @@ pub use here::{is_of_here, run_here};
 pub use plan::{Planned, Supplies, download_size, resolve};
 pub use steps::builtins;
 
-use crate::model::Obstacle;
 use cell::Ready;
 use slots::Slots;
 
@@ -27,8 +27,8 @@ use slots::Slots;
 const LOOK_AHEAD: usize = 32;
 
 enum Step {
-    Prepared(usize, Result<Box<Ready>, Obstacle>),
-    Ran { index: usize, gpu: Option<usize>, next: Next },
+    Prepared(usize, Result<Box<Ready>, Box<Outcome>>),
+    Ran { index: usize, gpus: Vec<usize>, next: Next },
 }
 
 enum Next {
@@ -51,26 +51,28 @@ pub async fn run(
     loop {
         while steps.len() + waiting.len() < jobs.saturating_add(LOOK_AHEAD) {
             let Some((index, plan)) = upcoming.next() else { break };
-            steps.push(runner.prepare(plan).map(move |ready| Step::Prepared(index, ready)).boxed_local());
+            steps.push(
+                runner.prepare_or_stop(plan).map(move |ready| Step::Prepared(index, ready)).boxed_local(),
+            );
         }
-        while let Some((index, gpu)) = slots.grant() {
+        while let Some((index, gpus)) = slots.grant() {
             let Some(ready) = waiting.remove(&index) else { continue };
             steps.push(
                 runner
-                    .execute(&plans[index], ready, gpu)
-                    .map(move |next| Step::Ran { index, gpu, next })
+                    .execute(&plans[index], ready, gpus.clone())
+                    .map(move |next| Step::Ran { index, gpus, next })
                     .boxed_local(),
             );
         }
         let (index, ready) = match steps.next().await {
             None => return,
             Some(Step::Prepared(index, Ok(ready))) => (index, ready),
-            Some(Step::Prepared(index, Err(obstacle))) => {
-                finish(index, runner.stopped(&plans[index], &obstacle));
+            Some(Step::Prepared(index, Err(outcome))) => {
+                finish(index, *outcome);
                 continue;
             }
-            Some(Step::Ran { index, gpu, next }) => {
-                slots.release(gpu);
+            Some(Step::Ran { index, gpus, next }) => {
+                slots.release(gpus);
                 match next {
                     Next::Again(ready) => (index, ready),
                     Next::Done(outcome) => {
@@ -80,7 +82,7 @@ pub async fn run(
                 }
             }
         };
-        slots.request(index, ready.placement.gpus.clone());
+        slots.request(index, ready.placement.gpus.clone(), ready.placement.count);
         waiting.insert(index, ready);
     }
 }

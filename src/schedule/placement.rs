@@ -8,8 +8,9 @@ use crate::rules;
 pub struct Placement {
     /// `None` for a cell without a driver.
     pub mode: Option<DriverMode>,
-    /// Any one of these will do. Empty if the cell gets none.
+    /// Any `count` of these will do. Empty if the cell gets none.
     pub gpus: Vec<usize>,
+    pub count: usize,
     /// Why it gets none on a runner that has one.
     pub note: Option<String>,
 }
@@ -22,9 +23,23 @@ fn candidates(cell: &Cell, hardware: &Hardware) -> Vec<usize> {
 }
 
 fn wants_gpu(cell: &Cell) -> bool {
-    let has_gpu_command =
-        cell.workloads.iter().any(|workload| workload.command.as_ref().is_some_and(|command| command.gpu));
-    cell.has_stack() || has_gpu_command || cell.written("gpu").is_some()
+    cell.has_stack() || cell.commands().any(|command| command.gpus > 0) || cell.written("gpu").is_some()
+}
+
+/// As many GPUs as the most that one of the cell's commands needs and can have. Several are of one model.
+fn lease(cell: &Cell, hardware: &Hardware, mode: DriverMode, mut gpus: Vec<usize>) -> Placement {
+    let model = |index: &usize| &hardware.gpus[*index].name;
+    let alike = |index: &usize| gpus.iter().filter(|other| model(other) == model(index)).count();
+    let commonest = gpus.iter().map(|index| (alike(index), model(index))).max();
+    let wishes = cell.commands().map(|command| command.gpus).chain([1]);
+    let count = wishes.filter(|wish| commonest.is_some_and(|(most, _)| *wish <= most)).max().unwrap_or(0);
+    gpus.retain(|index| count == 1 || commonest.is_some_and(|(_, name)| name == model(index)));
+    Placement { mode: (count > 0).then_some(mode), gpus, count, note: None }
+}
+
+/// Whether the runner has no GPU that answers to the cell's `gpu`.
+pub fn lacks_gpu(cell: &Cell, hardware: &Hardware) -> bool {
+    cell.written("gpu").is_some() && candidates(cell, hardware).is_empty()
 }
 
 pub fn needs_driver_layer(cell: &Cell, hardware: &Hardware) -> bool {
@@ -62,7 +77,7 @@ pub fn check(cell: &Cell, hardware: &Hardware, host: Option<&HostOs>) -> Result<
     }
     match (&hardware.fault, cell.written("gpu")) {
         (Some(fault), _) if wants_gpu(cell) => Err(Obstacle::Machine(fault.clone())),
-        (_, Some(wanted)) if candidates(cell, hardware).is_empty() => {
+        (_, Some(wanted)) if lacks_gpu(cell, hardware) => {
             untested(format!("This runner has no {wanted} GPU."))
         }
         _ => Ok(()),
@@ -72,14 +87,14 @@ pub fn check(cell: &Cell, hardware: &Hardware, host: Option<&HostOs>) -> Result<
 pub fn place(cell: &Cell, hardware: &Hardware, layer: Option<&DriverLayer>) -> Result<Placement, Obstacle> {
     let mut gpus = if wants_gpu(cell) { candidates(cell, hardware) } else { Vec::new() };
     let Some(layer) = layer else {
-        return Ok(Placement { mode: (!gpus.is_empty()).then_some(DriverMode::Host), gpus, note: None });
+        return Ok(lease(cell, hardware, DriverMode::Host, gpus));
     };
     let Some(host) = hardware.driver.as_ref().filter(|_| !gpus.is_empty()) else {
         return load_only(cell, None);
     };
     let version = &layer.version;
     if version == host {
-        return Ok(Placement { mode: Some(DriverMode::Host), gpus, note: None });
+        return Ok(lease(cell, hardware, DriverMode::Host, gpus));
     }
     gpus.retain(|index| !rules::lacks_forward_compatibility(&hardware.gpus[*index]));
     let why_not = if version < host {
@@ -89,7 +104,7 @@ pub fn place(cell: &Cell, hardware: &Hardware, layer: Option<&DriverLayer>) -> R
     } else if gpus.is_empty() {
         format!("Driver {version} could run over this runner's {host} only on a data-centre GPU.")
     } else {
-        return Ok(Placement { mode: Some(DriverMode::ForwardCompat), gpus, note: None });
+        return Ok(lease(cell, hardware, DriverMode::ForwardCompat, gpus));
     };
     load_only(cell, Some(why_not))
 }
@@ -100,7 +115,7 @@ pub fn load_only(cell: &Cell, note: Option<String>) -> Result<Placement, Obstacl
         Some(_) => Err(Obstacle::Untested(
             note.unwrap_or("This runner's driver gives no version, so no other can be put over it.".into()),
         )),
-        None => Ok(Placement { mode: Some(DriverMode::LoadOnly), gpus: Vec::new(), note }),
+        None => Ok(Placement { mode: Some(DriverMode::LoadOnly), gpus: Vec::new(), count: 0, note }),
     }
 }
 

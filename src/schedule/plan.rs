@@ -11,6 +11,8 @@ pub struct Planned {
     pub recipe: Recipe,
     /// Why it will not run.
     pub obstacle: Option<Obstacle>,
+    /// For a cell whose GPU the runner lacks: the wheels whose code shows whether they would run on it.
+    pub inspected: Option<Recipe>,
 }
 
 /// What a runner can give its cells.
@@ -35,7 +37,7 @@ pub async fn resolve(
             stack_only: ruled_out.is_some(),
         };
         // Linux's packages say nothing of which builds Windows has.
-        let (recipe, unresolved) = match cell.written("os") {
+        let (mut recipe, unresolved) = match cell.written("os") {
             Some("windows") if ruled_out.is_some() => (Recipe::default(), None),
             _ => resolver.resolve(&cell, &circumstances).await,
         };
@@ -44,14 +46,29 @@ pub async fn resolve(
             Some(unavailable @ Obstacle::Unavailable(_)) => Some(unavailable),
             other => ruled_out.or(other),
         };
-        plans.push(Planned { cell, recipe, obstacle });
+        let mut inspected = None;
+        let has_wheels =
+            cell.framework().is_some() || resolver.settings.packages.iter().any(|it| it.ends_with(".whl"));
+        let is_untested =
+            matches!(obstacle, Some(Obstacle::Untested(_))) && cell.written("os") != Some("windows");
+        if has_wheels && is_untested && placement::lacks_gpu(&cell, supplies.hardware) {
+            // Only a prediction depends on this, so whatever stops it changes nothing.
+            let (whole, _) =
+                resolver.resolve(&cell, &Circumstances { stack_only: false, ..circumstances }).await;
+            inspected = whole.for_inspection();
+            recipe
+                .resolved
+                .extend(whole.resolved.into_iter().filter(|(axis, _)| axis != "os" && inspected.is_some()));
+        }
+        plans.push(Planned { cell, recipe, obstacle, inspected });
     }
     Ok(plans)
 }
 
 /// The number of packages that the runnable cells still need, and their size as far as the indexes tell it.
 pub fn download_size(plans: &[Planned], fetcher: &Fetcher) -> (usize, u64) {
-    let runnable = plans.iter().filter(|plan| plan.obstacle.is_none());
-    let packages: BTreeMap<String, u64> = runnable.flat_map(|plan| plan.recipe.downloads(fetcher)).collect();
+    let runnable = plans.iter().filter(|plan| plan.obstacle.is_none()).map(|plan| &plan.recipe);
+    let recipes = runnable.chain(plans.iter().flat_map(|plan| &plan.inspected));
+    let packages: BTreeMap<String, u64> = recipes.flat_map(|recipe| recipe.downloads(fetcher)).collect();
     (packages.len(), packages.values().sum())
 }

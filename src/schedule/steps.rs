@@ -4,10 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use indicatif::BinaryBytes;
+
 use crate::matrix::Builtin;
-use crate::model::{CheckKind, Library, LibraryName, Obstacle, Workload, cudnn_parts};
-use crate::probe::{Action, Operation, Step, WORKLOADS};
-use crate::rules::{self, Framework};
+use crate::model::{
+    CheckKind, Framework, Gpu, Library, LibraryName, Obstacle, Operation, Workload, cudnn_parts,
+};
+use crate::probe::{Action, Adapter, Step, WORKLOADS};
+use crate::{rules, text};
 
 /// Every workload that the probe has.
 pub fn builtins() -> Vec<Builtin> {
@@ -16,16 +20,7 @@ pub fn builtins() -> Vec<Builtin> {
         needs: workload.needs,
         framework: None,
     });
-    let scripted =
-        rules::frameworks().iter().filter(|framework| framework.module.is_some()).flat_map(|framework| {
-            let name = &framework.name;
-            Operation::ALL.map(|operation| Builtin {
-                name: operation.workload_name(name),
-                needs: &[],
-                framework: Some(name.clone()),
-            })
-        });
-    native.chain(scripted).collect()
+    native.chain(rules::frameworks().iter().flat_map(Builtin::of)).collect()
 }
 
 /// What a cell has to run its checks with.
@@ -35,7 +30,9 @@ pub struct Equipment<'a> {
     pub cudnn_parts: &'a [String],
     /// With the Python that has it.
     pub framework: Option<(&'a Framework, &'a str)>,
-    pub has_gpu: bool,
+    pub gpus: &'a [Gpu],
+    /// All of the machine's.
+    pub memory_bytes: Option<u64>,
     /// The time for compiling PTX, where the GPU is newer than the libraries.
     pub warm_up: Option<Duration>,
 }
@@ -47,10 +44,19 @@ impl Equipment<'_> {
         workloads: &[Arc<Workload>],
         fill: impl Fn(&str) -> Result<String, Obstacle>,
     ) -> Result<Vec<Step>, Obstacle> {
-        let workloads = workloads
-            .iter()
-            .map(|workload| self.workload(workload, &fill))
-            .collect::<Result<Vec<Step>, _>>()?;
+        let (mut steps, mut skipped_setup) = (Vec::new(), None);
+        for workload in workloads {
+            let mut step = self.workload(workload, &fill)?;
+            match (&workload.command, skipped_setup) {
+                (Some(_), Some(setup)) => step.action = Action::Skip { reason: Step::lacks_setup(setup) },
+                (Some(command), None) if command.is_setup && matches!(step.action, Action::Skip { .. }) => {
+                    skipped_setup = Some(workload.name.as_str());
+                }
+                _ => {}
+            }
+            steps.push(step);
+        }
+        let workloads = steps;
         // Users' commands are not run twice, since they may change things.
         let compiling = workloads
             .iter()
@@ -94,11 +100,26 @@ impl Equipment<'_> {
         let skip = |reason: String| Action::Skip { reason };
         let (kind, action) = if let Some(command) = &workload.command {
             let words = command.words.iter().map(|word| fill(word)).collect::<Result<_, _>>()?;
-            let action = match command.gpu && !self.has_gpu {
-                true => skip("the cell has no GPU".into()),
-                false => Action::Command { words, expect_output: command.expect_output.clone() },
+            let too_much = command.memory_bytes.zip(self.memory_bytes).filter(|(needed, own)| needed > own);
+            let action = match (self.gpus.get(..command.gpus), too_much) {
+                (None, _) if self.gpus.is_empty() => skip("the cell has no GPU".into()),
+                (None, _) => skip(format!(
+                    "it needs {}, and this runner has fewer of one model",
+                    text::count(command.gpus, "GPU")
+                )),
+                (_, Some((needed, own))) => skip(format!(
+                    "it needs {} of memory, and this runner has {}",
+                    BinaryBytes(needed),
+                    BinaryBytes(own)
+                )),
+                (Some(gpus), None) => Action::Command {
+                    words,
+                    expect_output: command.expect_output.clone(),
+                    is_setup: command.is_setup,
+                    gpus: gpus.iter().filter(|_| gpus.len() > 1).map(|gpu| gpu.uuid.clone()).collect(),
+                },
             };
-            (CheckKind::Command { gpu: command.gpu }, action)
+            (CheckKind::Command { gpu: command.gpus > 0 }, action)
         } else if let Some(native) = WORKLOADS.iter().find(|native| native.name == workload.name) {
             let lacking = native.needs.iter().find(|library| !self.libraries.contains_key(library));
             let action = lacking.map_or(Action::Native { check: workload.name.clone() }, |library| {
@@ -107,8 +128,10 @@ impl Equipment<'_> {
             (CheckKind::Native, action)
         } else {
             let action = self.framework.and_then(|(framework, python)| {
-                let operation = Operation::ALL
-                    .into_iter()
+                let operation = framework
+                    .operations
+                    .iter()
+                    .copied()
                     .find(|operation| operation.workload_name(&framework.name) == workload.name)?;
                 Some(script(framework, python, Some(operation)))
             });
@@ -119,5 +142,5 @@ impl Equipment<'_> {
 }
 
 fn script(framework: &Framework, python: &str, operation: Option<Operation>) -> Action {
-    Action::Script { python: python.to_owned(), framework: framework.name.clone(), operation }
+    Action::Script { python: python.to_owned(), adapter: Adapter::of(framework), operation }
 }

@@ -27,6 +27,10 @@ pub fn transcript(result: &CellResult, reports: &[CheckReport]) -> Option<String
             Fact::BuiltWith { library, version } => {
                 Some(format!("-- built with {} {version}", library.title()))
             }
+            Fact::Tensorrt { built, loaded } => {
+                Some(format!("-- built with TensorRT {built}, which answered {loaded}"))
+            }
+            Fact::Imported { module, path, .. } => Some(format!("-- imported {module} from {path}")),
             Fact::NoDevice { status } => {
                 Some(format!("-- no device: {} returned {} ({})", status.function, status.name, status.code))
             }

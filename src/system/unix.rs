@@ -54,6 +54,11 @@ pub fn decode_output(bytes: &[u8]) -> Cow<'_, str> {
     String::from_utf8_lossy(bytes)
 }
 
+/// As a shell reports it.
+pub fn exit_code(status: std::process::ExitStatus) -> i32 {
+    status.code().unwrap_or(128 + std::os::unix::process::ExitStatusExt::signal(&status).unwrap_or(0))
+}
+
 pub fn user_id() -> u32 {
     nix::unistd::geteuid().as_raw()
 }

@@ -1,21 +1,18 @@
 """Runs one task through a framework's adapter, and reports facts as JSON lines.
 
-An adapter is a module with:
-
-    describe() -> Description
-    select(gpu) -> bool                     makes the device current; False if it cannot work without a GPU
-    max_pool(x, dy) -> Answer               y and dx; 3x3 window, padding 1, stride 2
-    average_pool(x, dy) -> Answer           the same, with the padding counted
-    batch_norm(x, dy, scale, bias) -> Answer    y, dx, dscale and dbias in training; epsilon 1e-5
-
-It must start on Python 3.6, which old frameworks need.
+docs/frameworks.md describes an adapter. All of this must start on Python 3.6, which old frameworks need.
 """
 
-import importlib
+import ctypes
+import importlib.util
 import json
+import os
 import sys
+import time
 import traceback
-from typing import Any, Dict, List, NamedTuple, Optional
+from typing import Any, Callable, Dict, List, NamedTuple, Optional, Tuple
+
+WARM_UPS, SAMPLES = 5, 25
 
 
 class Description(NamedTuple):
@@ -24,12 +21,18 @@ class Description(NamedTuple):
     # Versions by library (`cudart`, `cudnn`). None under `loaded` means that it was sought in vain.
     built_with: Dict[str, str]
     loaded: Dict[str, Optional[str]]
+    # Built with, and loaded.
+    tensorrt: Optional[Tuple[str, str]] = None
 
 
 class Answer(NamedTuple):
     arrays: List[Any]
-    # The model of the GPU that holds the gradients, or None for the CPU.
+    # The model of the GPU that computed them, or None for the CPU.
     gpu: Optional[str]
+
+
+# Computes once more each time that it is called, and returns only when the device is done.
+Step = Callable[[], Answer]
 
 
 def cudnn_version(number: int) -> str:
@@ -39,6 +42,16 @@ def cudnn_version(number: int) -> str:
 
 def cuda_version(number: int) -> str:
     return f"{number // 1000}.{number % 1000 // 10}"
+
+
+def cudnn_seen_by(library: str) -> Optional[int]:
+    """What cudnnGetVersion returns to a loaded library; None if that has no such function."""
+    own = ctypes.CDLL(library, os.RTLD_NOLOAD)
+    if not hasattr(own, "cudnnGetVersion"):
+        return None
+    # The loader binds it to a preloaded copy before the library's own.
+    preloaded = os.environ.get("LD_PRELOAD") and getattr(ctypes.CDLL(None), "cudnnGetVersion", None)
+    return int((preloaded or own.cudnnGetVersion)())
 
 
 class Task:
@@ -52,17 +65,40 @@ class Task:
 
     def report_exception(self, kind: str, error: Exception) -> None:
         traceback.print_exc()
-        self.report("fault", fault={"kind": kind, "message": f"{type(error).__name__}: {error}"})
+        # PyTorch answers a library that it cannot open by looking for another, and raises about that one.
+        chain = [error] + ([error.__context__] if isinstance(error.__context__, OSError) else [])
+        message = "\n".join(f"{type(one).__name__}: {one}" for one in chain)
+        self.report("fault", fault={"kind": kind, "message": message})
+
+    def report_harness(self, message: str) -> None:
+        self.report("fault", fault={"kind": "harness", "message": message})
 
     def run(self) -> Optional[str]:
         """Returns the reason if the task was skipped."""
-        try:
-            adapter = importlib.import_module("adapter")
-        except Exception as error:
-            self.report_exception("import", error)
+        path, cases = self.settings["adapter"], self.settings["cases"]
+        spec = importlib.util.spec_from_file_location("adapter", path)
+        if spec is None or spec.loader is None:
+            self.report_harness(f"{path} is no Python file")
             return None
+        adapter = sys.modules["adapter"] = importlib.util.module_from_spec(spec)
         try:
-            if not self.settings["cases"]:
+            spec.loader.exec_module(adapter)
+        except Exception as error:
+            if isinstance(error, SyntaxError) and os.path.abspath(error.filename or "") == os.path.abspath(
+                path
+            ):
+                self.report_harness(f"line {error.lineno} of {path} is no valid Python: {error.msg}")
+            else:
+                self.report_exception("import", error)
+            return None
+        needed = ["select"] + [case["function"] for case in cases] if cases else ["describe"]
+        lacking = [name for name in needed if not hasattr(adapter, name)]
+        try:
+            if lacking:
+                self.report_harness(
+                    f"{path} has no {lacking[0]}(); add it, or set the framework's `operations`"
+                )
+            elif not cases:
                 self.describe(adapter.describe())
             elif adapter.select(self.settings["gpu"]):
                 self.compute(adapter)
@@ -80,26 +116,49 @@ class Task:
             self.report("built-with", library=library, version=built)
         for library, loaded in description.loaded.items():
             if loaded is None:
-                message = "the framework looked for it and found none"
-                self.report("fault", fault={"kind": "load", "name": f"lib{library}.so", "message": message})
+                major = description.built_with.get(library, "").split(".")[0]
+                sought = f"lib{library}.so.{major}".rstrip(".")
+                message = f"the framework looked for {sought} and found none"
+                self.report("fault", fault={"kind": "load", "name": sought, "message": message})
             else:
                 self.report("version", library=library, version=loaded)
+        if description.tensorrt:
+            self.report("tensorrt", built=description.tensorrt[0], loaded=description.tensorrt[1])
+
+    def report_device(self, answer: Answer) -> None:
+        if answer.gpu is None:
+            self.report("ran-on-cpu")
+        else:
+            self.report("ran-on-gpu", name=answer.gpu)
 
     def compute(self, adapter: Any) -> None:
         import numpy
 
         outputs = {}
+        seconds: List[float] = []
         for case in self.settings["cases"]:
+            function, timed_shapes = getattr(adapter, case["function"]), case["timed_shapes"]
             inputs = [numpy.array(one["values"], "float32").reshape(one["shape"]) for one in case["inputs"]]
-            answer = getattr(adapter, case["function"])(*inputs)
+            answer = function(*inputs)() if timed_shapes else function(*inputs)
             arrays = [numpy.asarray(array).ravel() for array in answer.arrays]
             outputs[case["variant"]] = [[repr(float(value)) for value in array] for array in arrays]
-            if answer.gpu is None:
-                self.report("ran-on-cpu")
-            else:
-                self.report("ran-on-gpu", name=answer.gpu)
+            self.report_device(answer)
+            if timed_shapes and self.settings["timed"] and answer.gpu is not None:
+                random = numpy.random.RandomState(1)
+                seconds = self.time(
+                    function(*[random.uniform(-1, 1, shape).astype("float32") for shape in timed_shapes])
+                )
         with open(self.settings["outputs"], "w", encoding="utf-8") as file:
-            json.dump(outputs, file)
+            json.dump({"arrays": outputs, "step_seconds": seconds}, file)
+
+    def time(self, step: Step) -> List[float]:
+        seconds = []
+        for _ in range(WARM_UPS + SAMPLES):
+            start = time.perf_counter()
+            answer = step()
+            seconds.append(time.perf_counter() - start)
+        self.report_device(answer)
+        return seconds[WARM_UPS:]
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 from typing import Any, List
 
 import cupy
-from harness import Answer, Description, cuda_version
+from harness import Answer, Description, Step, cuda_version
 
 PADDING = ((0, 0), (0, 0), (1, 1), (1, 1))
 
@@ -37,19 +37,42 @@ def max_pool(x: Any, dy: Any) -> Answer:
     return answer(y, dx[:, :, 1:-1, 1:-1])
 
 
-def average_pool(x: Any, dy: Any) -> Answer:
-    x, dy = cupy.pad(cupy.asarray(x), PADDING), cupy.asarray(dy)
-    dx = cupy.zeros_like(x)
+def spread(x: Any, dy: Any) -> Any:
+    """The gradient of average pooling."""
+    dx = cupy.pad(cupy.zeros_like(x), PADDING)
     for gradient in taps(dx, dy):
         gradient += dy / 9
-    return answer(cupy.stack(taps(x, dy)).mean(axis=0), dx[:, :, 1:-1, 1:-1])
+    return dx[:, :, 1:-1, 1:-1]
 
 
-def batch_norm(x: Any, dy: Any, scale: Any, bias: Any) -> Answer:
-    x, dy, scale, bias = (cupy.asarray(array) for array in (x, dy, scale, bias))
-    axes, count = (0, 2, 3), x.size // scale.size
+def average_pool(x: Any, dy: Any) -> Answer:
+    x, dy = cupy.asarray(x), cupy.asarray(dy)
+    return answer(cupy.stack(taps(cupy.pad(x, PADDING), dy)).mean(axis=0), spread(x, dy))
+
+
+def normalise(x: Any, dy: Any, scale: Any, bias: Any) -> List[Any]:
+    """y, dx, dscale and dbias."""
+    axes, count = (0, 2, 3), x.size // x.shape[1]
     inverse_deviation = 1 / cupy.sqrt(x.var(axes, keepdims=True) + 1e-5)
     normal = (x - x.mean(axes, keepdims=True)) * inverse_deviation
     dscale, dbias = (dy * normal).sum(axes, keepdims=True), dy.sum(axes, keepdims=True)
     dx = scale * inverse_deviation * (dy - (dbias + normal * dscale) / count)
-    return answer(normal * scale + bias, dx, dscale, dbias)
+    return [normal * scale + bias, dx, dscale, dbias]
+
+
+def batch_norm(x: Any, dy: Any, scale: Any, bias: Any) -> Answer:
+    return answer(*normalise(*(cupy.asarray(array) for array in (x, dy, scale, bias))))
+
+
+def train_step(x: Any, weights: Any, dy: Any) -> Step:
+    x, weights, dy = cupy.pad(cupy.asarray(x), PADDING), cupy.asarray(weights), cupy.asarray(dy)
+    rows, columns = x.shape[2] - 2, x.shape[3] - 2
+
+    def step() -> Answer:
+        # A convolution as products of matrices, which cuBLAS computes.
+        windows = cupy.stack([x[:, :, i : i + rows, j : j + columns] for i in range(3) for j in range(3)], 2)
+        convolved = cupy.einsum("ncthw,kct->nkhw", windows, weights.reshape(*weights.shape[:2], 9))
+        gradient = normalise(convolved, spread(convolved, dy), 1, 0)[1]
+        return answer(cupy.einsum("ncthw,nkhw->kct", windows, gradient))
+
+    return step

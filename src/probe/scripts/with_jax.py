@@ -4,13 +4,13 @@ import importlib
 import os
 import pkgutil
 import re
-from typing import Any, Callable
+from typing import Any, Callable, List
 
 # By default JAX takes most of the GPU's memory at once, which fails on a card that is shared.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 import jax
-from harness import Answer, Description, cuda_version, cudnn_version
+from harness import Answer, Description, Step, cuda_version, cudnn_version
 
 WINDOW = ((1, 1, 3, 3), (1, 1, 2, 2), ((0, 0), (0, 0), (1, 1), (1, 1)))
 
@@ -41,12 +41,24 @@ def select(gpu: bool) -> bool:
     return True
 
 
-def backward(function: Callable[..., Any], dy: Any, *inputs: Any) -> Answer:
-    y, pull_back = jax.vjp(jax.jit(function), *inputs)
-    arrays = [y, *pull_back(jax.numpy.asarray(dy))]
+def answer(arrays: List[Any]) -> Answer:
     devices = [device for array in arrays for device in array.devices()]
     on_gpu = all(device.platform in ("gpu", "cuda") for device in devices)
     return Answer(arrays, devices[0].device_kind if on_gpu else None)
+
+
+def backward(function: Callable[..., Any], dy: Any, *inputs: Any) -> Answer:
+    y, pull_back = jax.vjp(jax.jit(function), *inputs)
+    return answer([y, *pull_back(jax.numpy.asarray(dy))])
+
+
+def average(x: Any) -> Any:
+    return jax.lax.reduce_window(x, 0.0, jax.lax.add, *WINDOW) / 9
+
+
+def normalise(x: Any, scale: Any, bias: Any) -> Any:
+    mean, variance = x.mean((0, 2, 3), keepdims=True), x.var((0, 2, 3), keepdims=True)
+    return (x - mean) * jax.lax.rsqrt(variance + 1e-5) * scale + bias
 
 
 def max_pool(x: Any, dy: Any) -> Answer:
@@ -54,12 +66,17 @@ def max_pool(x: Any, dy: Any) -> Answer:
 
 
 def average_pool(x: Any, dy: Any) -> Answer:
-    return backward(lambda x: jax.lax.reduce_window(x, 0.0, jax.lax.add, *WINDOW) / 9, dy, x)
+    return backward(average, dy, x)
 
 
 def batch_norm(x: Any, dy: Any, scale: Any, bias: Any) -> Answer:
-    def normalise(x: Any, scale: Any, bias: Any) -> Any:
-        mean, variance = x.mean((0, 2, 3), keepdims=True), x.var((0, 2, 3), keepdims=True)
-        return (x - mean) * jax.lax.rsqrt(variance + 1e-5) * scale + bias
-
     return backward(normalise, dy, x, scale, bias)
+
+
+def train_step(x: Any, weights: Any, dy: Any) -> Step:
+    def loss(weights: Any, x: Any, dy: Any) -> Any:
+        convolved = jax.lax.conv(x, weights, (1, 1), "SAME")
+        return (average(normalise(convolved, 1, 0)) * dy).sum()
+
+    gradient, inputs = jax.jit(jax.grad(loss)), jax.device_put((weights, x, dy))
+    return lambda: answer([gradient(*inputs).block_until_ready()])

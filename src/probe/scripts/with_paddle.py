@@ -1,9 +1,9 @@
-"""The adapter for Paddle 2."""
+"""The adapter for Paddle."""
 
 from typing import Any, Dict, List, Optional
 
 import paddle
-from harness import Answer, Description, cudnn_version
+from harness import Answer, Description, Step, cudnn_version
 from paddle.nn import functional
 
 
@@ -29,13 +29,18 @@ def variable(array: Any) -> Any:
     return paddle.to_tensor(array, stop_gradient=False)
 
 
+def gpu_name() -> str:
+    cuda = getattr(paddle.device, "cuda", None)
+    return str(cuda.get_device_name()) if cuda and hasattr(cuda, "get_device_name") else "GPU 0"
+
+
+def answer(tensors: List[Any]) -> Answer:
+    on_gpu = all(tensor.place.is_gpu_place() for tensor in tensors)
+    return Answer([tensor.numpy() for tensor in tensors], gpu_name() if on_gpu else None)
+
+
 def backward(y: Any, dy: Any, variables: List[Any]) -> Answer:
-    gradients = paddle.grad(y, variables, grad_outputs=paddle.to_tensor(dy))
-    gpu = None
-    if all(tensor.place.is_gpu_place() for tensor in [y, *gradients]):
-        cuda = getattr(paddle.device, "cuda", None)
-        gpu = cuda.get_device_name() if hasattr(cuda, "get_device_name") and cuda else "GPU 0"
-    return Answer([tensor.numpy() for tensor in [y, *gradients]], gpu)
+    return answer([y, *paddle.grad(y, variables, grad_outputs=paddle.to_tensor(dy))])
 
 
 def max_pool(x: Any, dy: Any) -> Answer:
@@ -53,3 +58,19 @@ def batch_norm(x: Any, dy: Any, scale: Any, bias: Any) -> Answer:
     mean, variance = paddle.zeros(scale.shape), paddle.ones(scale.shape)
     y = functional.batch_norm(x, mean, variance, scale, bias, training=True)
     return backward(y, dy, [x, scale, bias])
+
+
+class Block(paddle.nn.Layer):  # type: ignore[misc]
+    def __init__(self, weights: Any) -> None:
+        super().__init__()
+        self.conv = paddle.nn.Conv2D(weights.shape[1], weights.shape[0], 3, padding=1, bias_attr=False)
+        self.conv.weight.set_value(weights)
+        self.norm = paddle.nn.BatchNorm2D(weights.shape[0])
+
+    def forward(self, x: Any) -> Any:
+        return functional.avg_pool2d(self.norm(self.conv(x)), 3, stride=2, padding=1, exclusive=False)
+
+
+def train_step(x: Any, weights: Any, dy: Any) -> Step:
+    model, x, dy = Block(weights), paddle.to_tensor(x), paddle.to_tensor(dy)
+    return lambda: answer(paddle.grad(model(x), [model.conv.weight], grad_outputs=dy))

@@ -3,7 +3,7 @@
 from typing import Any, List
 
 import torch
-from harness import Answer, Description, cudnn_version
+from harness import Answer, Description, Step, cudnn_version
 from torch.nn import functional
 
 settings = {"device": "cpu"}
@@ -29,10 +29,13 @@ def variable(array: Any) -> Any:
     return torch.tensor(array, device=settings["device"], requires_grad=True)
 
 
-def backward(y: Any, dy: Any, variables: List[Any]) -> Answer:
-    tensors = [y, *torch.autograd.grad(y, variables, torch.tensor(dy, device=y.device))]
-    gpu = torch.cuda.get_device_name(y.device) if all(tensor.is_cuda for tensor in tensors) else None
+def answer(*tensors: Any) -> Answer:
+    gpu = torch.cuda.get_device_name(tensors[0].device) if all(tensor.is_cuda for tensor in tensors) else None
     return Answer([tensor.detach().cpu().numpy() for tensor in tensors], gpu)
+
+
+def backward(y: Any, dy: Any, variables: List[Any]) -> Answer:
+    return answer(y, *torch.autograd.grad(y, variables, torch.tensor(dy, device=y.device)))
 
 
 def max_pool(x: Any, dy: Any) -> Answer:
@@ -50,3 +53,19 @@ def batch_norm(x: Any, dy: Any, scale: Any, bias: Any) -> Answer:
     mean, variance = torch.zeros_like(scale), torch.ones_like(scale)
     y = functional.batch_norm(x, mean, variance, scale, bias, training=True)
     return backward(y, dy, [x, scale, bias])
+
+
+def train_step(x: Any, weights: Any, dy: Any) -> Step:
+    x, weights, dy = variable(x).detach(), variable(weights), variable(dy).detach()
+    scale = torch.ones(weights.shape[0], device=x.device)
+    bias = torch.zeros_like(scale)
+
+    def step() -> Answer:
+        normal = functional.batch_norm(
+            functional.conv2d(x, weights, padding=1), None, None, scale, bias, True
+        )
+        return answer(
+            *torch.autograd.grad(functional.avg_pool2d(normal, 3, stride=2, padding=1), [weights], dy)
+        )
+
+    return step

@@ -88,19 +88,24 @@ impl Template {
     pub fn container(&self, job: &Job) -> ContainerCreateBody {
         let harness = Path::new(HARNESS);
         let launcher = runner_libc::launcher(&harness.join("libc"), "", &harness.join("knowngood"));
+        let limit = job.limits.memory_bytes.or(self.default_memory_bytes);
         let memory =
-            job.limits.memory_bytes.or(self.default_memory_bytes).and_then(|bytes| i64::try_from(bytes).ok());
+            limit.and_then(|bytes| i64::try_from(bytes.max(job.needed_memory_bytes.unwrap_or(0))).ok());
+        let uuids: Vec<String> = job.gpu.iter().chain(&job.more_gpus).map(|gpu| gpu.uuid.clone()).collect();
         let own_mounts = [bind(&job.root, ROOT)]
             .into_iter()
             .chain(job.system_stray.iter().map(|stray| bind(stray, SYSTEM_CUDA)));
-        let gpu_request = job.gpu.as_ref().map(|gpu| DeviceRequest {
+        let gpu_request = job.gpu.as_ref().map(|_| DeviceRequest {
             driver: Some("nvidia".into()),
-            device_ids: Some(vec![gpu.uuid.clone()]),
+            device_ids: Some(uuids.clone()),
             capabilities: Some(vec![vec!["gpu".into()]]),
             ..DeviceRequest::default()
         });
         // A CUDA image asks for every GPU, and refuses a driver that the cell is meant to try.
-        let visible = format!("NVIDIA_VISIBLE_DEVICES={}", job.gpu.as_ref().map_or("void", |gpu| &gpu.uuid));
+        let visible = format!(
+            "NVIDIA_VISIBLE_DEVICES={}",
+            if uuids.is_empty() { "void".into() } else { uuids.join(",") }
+        );
         ContainerCreateBody {
             image: job.image.clone(),
             entrypoint: Some(launcher.iter().map(|word| word.to_string_lossy().into_owned()).collect()),
@@ -188,31 +193,24 @@ fn entry_by_entry(folder: &Path, view: &Path) -> io::Result<Vec<Mount>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Gpu, Limits, v};
+    use crate::model::{Gpu, v};
 
     #[test]
-    fn a_container_asks_for_exactly_its_leased_gpu() {
+    fn a_container_asks_for_exactly_its_leased_gpus() {
         let folder = tempfile::tempdir().unwrap();
         let template =
             Template::new(&Cache::open(&folder.path().join("cache")).unwrap(), folder.path(), None).unwrap();
-        let container = |gpu| {
-            let (name, spec, root) = (String::new(), Spec::default(), PathBuf::new());
-            template.container(&Job {
-                name,
-                spec,
-                root,
-                system_stray: None,
-                image: None,
-                gpu,
-                limits: Limits::default(),
-            })
-        };
-        let leased = container(Some(Gpu { name: String::new(), capability: v("9.0"), uuid: "GPU-1".into() }));
+        let gpu = |uuid: &str| Gpu { name: String::new(), capability: v("9.0"), uuid: uuid.into() };
+        let leased = template.container(&Job {
+            gpu: Some(gpu("GPU-1")),
+            more_gpus: vec![gpu("GPU-3")],
+            ..Job::default()
+        });
         assert_eq!(
             serde_json::to_value(leased.host_config.unwrap().device_requests).unwrap(),
-            serde_json::json!([{ "Driver": "nvidia", "DeviceIDs": ["GPU-1"], "Capabilities": [["gpu"]] }])
+            serde_json::json!([{ "Driver": "nvidia", "DeviceIDs": ["GPU-1", "GPU-3"], "Capabilities": [["gpu"]] }])
         );
-        let without = container(None);
+        let without = template.container(&Job::default());
         assert!(without.env.unwrap().contains(&"NVIDIA_VISIBLE_DEVICES=void".into()));
         assert_eq!(without.host_config.unwrap().device_requests, None);
     }

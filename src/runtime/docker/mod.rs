@@ -2,14 +2,17 @@
 
 mod container;
 mod images;
+mod terminal;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bollard::container::LogOutput;
+use bollard::container::{AttachContainerResults, LogOutput};
 use bollard::errors::Error;
-use bollard::query_parameters::{AttachContainerOptions, CreateContainerOptions, RemoveContainerOptions};
+use bollard::query_parameters::{
+    AttachContainerOptions, CreateContainerOptions, RemoveContainerOptions, WaitContainerOptions,
+};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
 use tokio_util::sync::CancellationToken;
@@ -18,10 +21,11 @@ use super::evidence::{self, Chunk};
 use super::{Evidence, ImageSource, Job, Local, OnCheck, Runtime};
 use crate::layers::Cache;
 use crate::model::{Hardware, HostOs, Obstacle};
-use crate::text;
+use crate::{system, text};
 use container::Template;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const INTERRUPTED: i32 = 130;
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Engine {
@@ -45,6 +49,7 @@ pub struct Docker {
     client: bollard::Docker,
     template: Template,
     hardware: Hardware,
+    memory_bytes: Option<u64>,
     offline: bool,
 }
 
@@ -58,7 +63,7 @@ impl Docker {
         // Layers are bind mounts, so the engine's machine is this one.
         let hardware = Local::as_it_is(cache, working_folder).await?.hardware().clone();
         let template = Template::new(cache, working_folder, engine.memory_bytes)?;
-        Ok(Self { client: engine.client, template, hardware, offline })
+        Ok(Self { client: engine.client, template, hardware, memory_bytes: engine.memory_bytes, offline })
     }
 
     async fn run(&self, job: &Job, on_check: OnCheck<'_>, cancel: &CancellationToken) -> Evidence {
@@ -69,15 +74,7 @@ impl Docker {
             Err(error) => return failure("create the container", job, error).into(),
         };
         let talk = async {
-            let streams = AttachContainerOptions {
-                stream: true,
-                stdin: true,
-                stdout: true,
-                stderr: true,
-                ..Default::default()
-            };
-            let attached = self.client.attach_container(&id, Some(streams)).await?;
-            self.client.start_container(&id, None).await?;
+            let attached = self.start(&id).await?;
             let output = attached.output.map(|frame| match frame {
                 Ok(LogOutput::StdOut { message }) => Ok(Chunk::Events(message.into())),
                 Ok(other) => Ok(Chunk::Complaint(other.into_bytes().into())),
@@ -90,6 +87,51 @@ impl Docker {
         // Should this fail, the engine still removes it: the probe ends when its input closes.
         let _ = tokio::time::timeout(REMOVAL_TIMEOUT, self.remove(&id)).await;
         evidence
+    }
+
+    /// Attaches first, so that no output is missed.
+    async fn start(&self, id: &str) -> Result<AttachContainerResults, Error> {
+        let streams = AttachContainerOptions {
+            stream: true,
+            stdin: true,
+            stdout: true,
+            stderr: true,
+            ..Default::default()
+        };
+        let attached = self.client.attach_container(id, Some(streams)).await?;
+        self.client.start_container(id, None).await?;
+        Ok(attached)
+    }
+
+    async fn open(&self, job: &Job) -> Result<i32, Obstacle> {
+        let spec = serde_json::to_string(&self.template.spec(job))
+            .map_err(Obstacle::while_trying("describe the cell"))?;
+        let mut container = self.template.container(job);
+        (container.cmd, container.tty) =
+            (Some(vec!["probe".into(), "enter".into(), spec]), Some(terminal::is_interactive()));
+        // It stays until its exit code is read.
+        container.host_config.iter_mut().for_each(|config| config.auto_remove = Some(false));
+        let hang_up = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup());
+        let hang_up = futures::stream::unfold(hang_up.ok(), async |mut it| {
+            it.as_mut()?.recv().await.map(|()| ((), it))
+        });
+        let mut interrupts =
+            futures::stream::select_all(system::interrupts().into_iter().chain([hang_up.boxed()]));
+        let created = self.client.create_container(None::<CreateContainerOptions>, container).await;
+        let id = created.map_err(|error| failure("create the container", job, error))?.id;
+        let talk = async {
+            terminal::join(&self.client, &id, self.start(&id).await?).await?;
+            match self.client.wait_container(&id, None::<WaitContainerOptions>).next().await {
+                Some(Err(Error::DockerContainerWaitError { code, .. })) => Ok(code as i32),
+                ended => ended.transpose().map(|_| 0),
+            }
+        };
+        let code = tokio::select! {
+            code = talk => code.map_err(|error| failure("follow the container", job, error)),
+            _ = interrupts.next() => Ok(INTERRUPTED),
+        };
+        let _ = tokio::time::timeout(REMOVAL_TIMEOUT, self.remove(&id)).await;
+        code
     }
 
     /// Returns when the container is gone, so that its GPU is free for the next cell.
@@ -128,6 +170,14 @@ impl Runtime for Docker {
 
     fn host_os(&self) -> Option<HostOs> {
         None
+    }
+
+    fn memory_bytes(&self) -> Option<u64> {
+        self.memory_bytes
+    }
+
+    fn enter<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<i32, Obstacle>> {
+        self.open(job).boxed()
     }
 
     fn prepare<'a>(&'a self, image: &'a ImageSource) -> BoxFuture<'a, Result<String, Obstacle>> {

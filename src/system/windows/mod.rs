@@ -139,6 +139,10 @@ pub fn decode_output(bytes: &[u8]) -> Cow<'_, str> {
     bytes.split_inclusive(|byte| *byte == b'\n').map(decode).collect::<String>().replace("\r\n", "\n").into()
 }
 
+pub fn exit_code(status: std::process::ExitStatus) -> i32 {
+    status.code().unwrap_or(1)
+}
+
 /// Every cell runs as the user who started it.
 pub fn user_id() -> u32 {
     0

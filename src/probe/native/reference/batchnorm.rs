@@ -71,6 +71,22 @@ pub fn forward(x: &Tensor, parameters: &Parameters<Tensor>) -> Forward {
     out
 }
 
+/// With the running statistics of each channel.
+pub fn infer(x: &Tensor, parameters: &Parameters<Tensor>) -> Exact {
+    let mut y = Exact::zeros(x.shape, 3);
+    for (index, value) in x.values.iter().enumerate() {
+        let channel = index / (x.shape[2] * x.shape[3]) % x.shape[1];
+        let gain =
+            parameters.scale.values[channel] / (parameters.running_variance.values[channel] + EPSILON).sqrt();
+        for term in
+            [gain * value, -gain * parameters.running_mean.values[channel], parameters.bias.values[channel]]
+        {
+            y.add(index, term);
+        }
+    }
+    y
+}
+
 pub fn backward(x: &Tensor, scale: &Tensor, dy: &Tensor) -> Gradients<Exact> {
     let count = x.values.len() / scale.values.len();
     // dx rests on two sums in a row: the statistics, then dscale.

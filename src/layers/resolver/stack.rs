@@ -1,0 +1,240 @@
+//! A cell's CUDA and cuDNN: as it names them, as its framework was built, or as its framework's wheels pin them.
+
+use std::collections::BTreeSet;
+
+use super::build::{Build, Place, out_of_reach};
+use super::{Resolver, note};
+use crate::layers::catalogue::{Request, cudnn_flavour};
+use crate::layers::nvidia_wheels::{Role, cuda_of};
+use crate::layers::package::{Package, Source};
+use crate::layers::pypi::Index;
+use crate::layers::recipe::{Recipe, Supply};
+use crate::model::{Cell, FrameworkBuild, Obstacle, Pick, Version};
+
+impl Build {
+    /// Whether only the framework's wheels can say what the axis is.
+    pub fn takes_from_pins(&self, cell: &Cell, axis: &str) -> bool {
+        match cell.pick(axis) {
+            _ if self.row.is_some_and(|row| row.linked_statically) => false,
+            Pick::Bundled => true,
+            Pick::Implied => self.row.is_none() || self.framework.pins_what_it_was_built_with,
+            _ => false,
+        }
+    }
+}
+
+impl Resolver<'_> {
+    /// Everything that needs no look at the framework's wheels.
+    pub(super) async fn stack(&self, recipe: &mut Recipe, cell: &Cell) -> Result<Option<Build>, Obstacle> {
+        match cell.pick("cuda") {
+            Pick::Custom(layer) => recipe.cuda = self.own(&layer.name, &layer.origin)?,
+            pick @ (Pick::Series(_) | Pick::Latest) => {
+                recipe.cuda = self.pinned(Request::Cuda(pick.series().cloned())).await?
+            }
+            Pick::Implied | Pick::Bundled | Pick::None => {}
+        }
+        note(&mut recipe.resolved, cell, "cuda", &recipe.cuda);
+        let build = self.build(cell, recipe.cuda.version.as_ref()).await?;
+        let row = build.as_ref().and_then(|build| build.row);
+        if let Some(axis) = AXES.into_iter().find(|axis| *cell.pick(axis) == Pick::Bundled && build.is_none())
+        {
+            return Err(Obstacle::Unavailable(format!("`{axis}: bundled` needs a framework to bundle it.")));
+        }
+        if let Some((build, row)) = build.as_ref().zip(row).filter(|(_, row)| row.linked_statically) {
+            take_linked_in(recipe, cell, build, row)?;
+        } else if !build.as_ref().is_some_and(|build| build.takes_from_pins(cell, "cuda")) {
+            self.cuda_as_built(recipe, cell, row).await?;
+            if !build.as_ref().is_some_and(|build| build.takes_from_pins(cell, "cudnn")) {
+                self.cudnn(recipe, cell, row).await?;
+            }
+        }
+        Ok(build)
+    }
+
+    async fn cuda_as_built(
+        &self,
+        recipe: &mut Recipe,
+        cell: &Cell,
+        row: Option<&FrameworkBuild>,
+    ) -> Result<(), Obstacle> {
+        if let (Pick::Implied, Some(row)) = (cell.pick("cuda"), row) {
+            recipe.cuda = self.pinned(Request::Cuda(Some(row.cuda.clone()))).await?;
+            note(&mut recipe.resolved, cell, "cuda", &recipe.cuda);
+        }
+        Ok(())
+    }
+
+    async fn cudnn(
+        &self,
+        recipe: &mut Recipe,
+        cell: &Cell,
+        row: Option<&FrameworkBuild>,
+    ) -> Result<(), Obstacle> {
+        let series = match cell.pick("cudnn") {
+            pick @ (Pick::Series(_) | Pick::Latest) => Some(pick.series().cloned()),
+            Pick::Implied => row.and_then(|row| row.cudnn.as_ref()).map(|cudnn| Some(cudnn.truncated(3))),
+            _ => None,
+        };
+        if let Some(series) = series {
+            let cuda = recipe.cuda.version.as_ref().or(recipe.carried_cuda.as_ref());
+            let pin = self.fetcher.pin(&Request::Cudnn(series, cuda.map(cudnn_flavour))).await?;
+            if *cell.pick("cuda") == Pick::Implied && cell.framework().is_none() {
+                recipe.cuda = self.pinned(Request::Cuda(pin.for_cuda.clone())).await?;
+                note(&mut recipe.resolved, cell, "cuda", &recipe.cuda);
+            }
+            recipe.cudnn = pin.into();
+        } else if let Pick::Custom(layer) = cell.pick("cudnn") {
+            recipe.cudnn = self.own(&layer.name, &layer.origin)?;
+        }
+        note(&mut recipe.resolved, cell, "cudnn", &recipe.cudnn);
+        Ok(())
+    }
+
+    /// Settles the axes that follow the framework's wheels, and takes NVIDIA's libraries out of those wheels,
+    /// so that the cell has one copy of each: the one that its axes name.
+    pub(super) async fn settle(
+        &self,
+        recipe: &mut Recipe,
+        cell: &Cell,
+        build: &Build,
+    ) -> Result<(), Obstacle> {
+        if build.row.is_some_and(|row| row.linked_statically) {
+            return Ok(());
+        }
+        let named_major = build.cuda.as_ref().or(recipe.cuda.version.as_ref()).map(Version::major);
+        let pinned_cuda = cuda_of(&recipe.wheels.packages, named_major);
+        let nearest = build.nearest_rows();
+        let row = build.row.or_else(|| {
+            let of_major = |row: &&FrameworkBuild| named_major.is_none_or(|major| row.cuda.major() == major);
+            nearest.iter().copied().filter(of_major).max_by_key(|row| &row.cuda)
+        });
+        // The public index has one build of an unlisted release, and the cell may want another.
+        let is_another = match (&pinned_cuda, named_major) {
+            (Some(pinned), Some(major)) => pinned.major() != major,
+            _ => row.is_none() && !nearest.is_empty(),
+        };
+        if is_another && build.row.is_none() && matches!(build.place, Ok(Place::Index(Index::Public))) {
+            let cuda = build.cuda.as_ref().or(recipe.cuda.version.as_ref());
+            return Err(out_of_reach(build.framework, build.release.as_ref(), cuda));
+        }
+        let major = build.cuda.as_ref().or(pinned_cuda.as_ref()).map(Version::major).or(named_major);
+        let mut take = |is_wanted: fn(Role) -> bool| -> Vec<Package> {
+            let is_its_own = |package: &mut Package| {
+                package.role().is_some_and(is_wanted) && major.is_some_and(|major| package.is_for_cuda(major))
+            };
+            recipe.wheels.packages.extract_if(.., is_its_own).collect()
+        };
+        let (toolkit, cudnn) =
+            (take(|role| matches!(role, Role::Toolkit(_))), take(|role| role == Role::Cudnn));
+        let index = recipe.wheels.index.clone();
+        let supply =
+            |version, packages| Supply { version, packages, index: index.clone(), ..Supply::default() };
+        let (title, carries) = (&build.framework.title, build.framework.pins_what_it_was_built_with);
+        let not_bundled =
+            |axis| Obstacle::Unavailable(format!("This {title} neither carries nor pins a {axis}."));
+
+        match pinned_cuda.filter(|pinned| Some(pinned.major()) == major) {
+            _ if !build.takes_from_pins(cell, "cuda") => {
+                self.complete_toolkit(recipe, build, toolkit).await?
+            }
+            Some(version) => recipe.cuda = supply(Some(version), toolkit),
+            None if carries => recipe.carried_cuda = build.cuda.clone(),
+            None if *cell.pick("cuda") == Pick::Bundled => return Err(not_bundled("cuda")),
+            None => {
+                let series = build.cuda.clone().or(row.map(|row| row.cuda.clone())).ok_or_else(|| {
+                    Obstacle::Untested(format!(
+                        "Nothing says which CUDA this {title} was built for. Give the cell a `cuda`."
+                    ))
+                })?;
+                recipe.cuda = self.pinned(Request::Cuda(Some(series))).await?;
+                self.complete_toolkit(recipe, build, toolkit).await?;
+            }
+        }
+        note(&mut recipe.resolved, cell, "cuda", &recipe.cuda);
+        recipe.resolved.extend(recipe.carried_cuda.as_ref().map(|cuda| ("cuda".into(), cuda.to_string())));
+
+        match cudnn.first().and_then(Package::cudnn_release) {
+            _ if !build.takes_from_pins(cell, "cudnn") => self.cudnn(recipe, cell, row).await?,
+            Some(version) => recipe.cudnn = supply(Some(version), cudnn),
+            None if carries => {
+                let carried = build.row.and_then(|row| row.cudnn.as_ref());
+                recipe.resolved.extend(carried.map(|cudnn| ("cudnn".into(), cudnn.truncated(3).to_string())));
+            }
+            None if *cell.pick("cudnn") == Pick::Bundled => return Err(not_bundled("cudnn")),
+            None => self.cudnn(recipe, cell, row).await?,
+        }
+        note(&mut recipe.resolved, cell, "cudnn", &recipe.cudnn);
+        self.add_nccl(recipe, cell).await
+    }
+
+    /// Adds the parts of the cell's CUDA that the framework needs. Only a CUDA made of wheels lacks any.
+    async fn complete_toolkit(
+        &self,
+        recipe: &mut Recipe,
+        build: &Build,
+        pinned: Vec<Package>,
+    ) -> Result<(), Obstacle> {
+        let is_of_wheels = recipe.cuda.packages.iter().any(|package| package.source == Source::Pypi);
+        let Some(cuda) = recipe.cuda.version.clone().filter(|_| is_of_wheels) else { return Ok(()) };
+        let pinned: Vec<Package> =
+            pinned.into_iter().filter(|package| package.is_for_cuda(cuda.major())).collect();
+        let extra =
+            |package: &Package| if let Role::Toolkit(extra) = package.role()? { Some(extra) } else { None };
+        let declared = build.framework.toolkit.iter().map(String::as_str);
+        let mut extras: BTreeSet<&str> = declared.chain(pinned.iter().filter_map(extra)).collect();
+        extras.retain(|name| recipe.cuda.packages.iter().all(|package| extra(package) != Some(name)));
+        let request = Request::Toolkit(cuda, extras.iter().map(|name| (*name).to_owned()).collect());
+        if extras.is_empty() || self.fetcher.cannot_add_to_old_lock(&request) {
+            return Ok(());
+        }
+        let parts = self.pinned(request).await?.packages.into_iter().filter(|part| part.role().is_some());
+        // A part that this release of the toolkit never had stays the framework's own.
+        for (part, is_pinned) in
+            parts.map(|part| (part, false)).chain(pinned.into_iter().map(|own| (own, true)))
+        {
+            if recipe.cuda.packages.iter().all(|package| package.role() != part.role()) {
+                if is_pinned { &mut recipe.wheels } else { &mut recipe.cuda }.packages.push(part);
+            }
+        }
+        Ok(())
+    }
+
+    /// For a workload on several GPUs, where the framework does not bring it.
+    async fn add_nccl(&self, recipe: &mut Recipe, cell: &Cell) -> Result<(), Obstacle> {
+        let is_lacking =
+            recipe.wheels.packages.iter().all(|package| !package.name.starts_with("nvidia-nccl"));
+        let major = recipe.cuda.version.as_ref().map(Version::major).filter(|major| *major >= 11);
+        if let Some(major) = major.filter(|_| is_lacking && cell.commands().any(|command| command.gpus > 1)) {
+            recipe.wheels.packages.extend(self.pinned(Request::Nccl(major)).await?.packages);
+        }
+        Ok(())
+    }
+}
+
+const AXES: [&str; 2] = ["cuda", "cudnn"];
+
+/// A cell may name what is linked in, and nothing else.
+fn take_linked_in(
+    recipe: &mut Recipe,
+    cell: &Cell,
+    build: &Build,
+    row: &FrameworkBuild,
+) -> Result<(), Obstacle> {
+    (recipe.cuda, recipe.carried_cuda) = (Supply::default(), Some(row.cuda.clone()));
+    for (axis, title, own) in [("cuda", "CUDA", Some(&row.cuda)), ("cudnn", "cuDNN", row.cudnn.as_ref())] {
+        let Some(own) = own else { continue };
+        let fits = match cell.pick(axis) {
+            Pick::Implied | Pick::Bundled | Pick::None => true,
+            Pick::Series(asked) => asked.agrees_with(own),
+            Pick::Latest | Pick::Custom(_) => false,
+        };
+        if !fits {
+            return Err(Obstacle::Unavailable(format!(
+                "This {} has {title} {own} linked in, and can be given no other.",
+                build.framework.title
+            )));
+        }
+        recipe.resolved.insert(axis.into(), own.to_string());
+    }
+    Ok(())
+}

@@ -1,0 +1,202 @@
+//! A cell's Python and its wheels: the framework's, and the matrix's `packages`.
+
+use super::build::{Build, Place, pinned_to};
+use super::{Resolver, note};
+use crate::layers::catalogue::Request;
+use crate::layers::pypi::{Index, Target, Wanted, project_of};
+use crate::layers::recipe::{DEFAULT_PYTHON, Installed, Recipe, Supply};
+use crate::layers::wheel::{self, OwnWheel};
+use crate::matrix::template;
+use crate::model::{Cell, Obstacle, Pick, Version};
+
+/// What uv is asked for, how the lock knows it, and the files among it.
+#[derive(Default)]
+struct Order {
+    wanted: Wanted,
+    described: Vec<String>,
+    own: Vec<OwnWheel>,
+}
+
+impl Order {
+    fn require(&mut self, requirement: String) {
+        self.described.push(requirement.clone());
+        self.wanted.requirements.push(requirement);
+    }
+
+    fn take_files(&mut self, wheels: Vec<OwnWheel>, extras: &str) {
+        for wheel in wheels {
+            self.wanted.requirements.push(format!("{}{extras} @ {}", wheel.project, wheel.address));
+            self.described.push(format!("{}{extras}", wheel.description));
+            self.own.push(wheel);
+        }
+    }
+}
+
+impl Resolver<'_> {
+    pub(super) async fn python(
+        &self,
+        recipe: &mut Recipe,
+        cell: &Cell,
+        build: Option<&Build>,
+        glibc: Version,
+    ) -> Result<(), Obstacle> {
+        let default = Version::new(&DEFAULT_PYTHON);
+        let series = match cell.pick("python") {
+            Pick::Implied if build.is_none() && self.settings.packages.is_empty() => return Ok(()),
+            Pick::Implied => Some(match build.and_then(|build| build.python.clone()) {
+                // An unlisted release may have been found only for a later Python.
+                Some(found) if build.is_some_and(|build| build.row.is_none()) => found,
+                newest => newest.into_iter().fold(default, Version::min),
+            }),
+            pick => pick.series().cloned(),
+        };
+        recipe.python = self.pinned(Request::Python(series)).await?;
+        note(&mut recipe.resolved, cell, "python", &recipe.python);
+        let target = Target { python: recipe.python_series(), glibc };
+
+        // A package may be chosen by a version that only the framework's own wheels tell.
+        let mut named = self.settings.packages.iter().flat_map(|entry| template::names(entry));
+        let is_pinned = |axis| build.is_some_and(|build| build.takes_from_pins(cell, axis));
+        if named.any(|name| match name {
+            "cuda" | "cudnn" => is_pinned(name) || is_pinned("cuda"),
+            _ => name == "framework" && build.is_some_and(|build| build.row.is_none()),
+        }) {
+            let mut trial = recipe.clone();
+            self.wheels(&mut trial, cell, build, &[], &target).await?;
+            recipe.resolved = trial.resolved;
+        }
+        let packages = self.packages(recipe, cell)?;
+        self.wheels(recipe, cell, build, &packages, &target).await
+    }
+
+    /// The matrix's `packages`, filled in for this cell.
+    fn packages(&self, recipe: &Recipe, cell: &Cell) -> Result<Vec<String>, Obstacle> {
+        let mut values = cell.axes();
+        values.extend(recipe.resolved.clone());
+        let entries = || self.settings.packages.iter();
+        if cell.written("gpu").is_none()
+            && entries().any(|entry| template::names(entry).any(|name| name == "gpu"))
+        {
+            let file = self.file.display();
+            return Err(Obstacle::Input(format!(
+                "{file}: `packages` uses {{gpu}}, and the cell `{}` names none; give it a `gpu`.",
+                cell.id
+            )));
+        }
+        // An entry that names a var which this cell lacks is not for this cell.
+        Ok(entries().filter_map(|entry| template::fill(entry, &self.settings.vars, &values).ok()).collect())
+    }
+
+    async fn wheels(
+        &self,
+        recipe: &mut Recipe,
+        cell: &Cell,
+        build: Option<&Build>,
+        packages: &[String],
+        target: &Target,
+    ) -> Result<(), Obstacle> {
+        let mut order = Order::default();
+        if let Some(build) = build {
+            self.order_framework(&mut order, build, packages, target)?;
+        }
+        for entry in packages {
+            match entry.ends_with(".whl") {
+                true => order.take_files(wheel::find(self.folder(), entry, &target.python)?, ""),
+                false => order.require(entry.clone()),
+            }
+        }
+        let Order { wanted, described, own } = order;
+        if wanted.requirements.is_empty() {
+            return Ok(());
+        }
+        let request = Request::Wheels { wanted, described, target: target.clone() };
+        let locked = match build {
+            Some(_) => self.pinned_for_framework(request).await?,
+            None => self.pinned(request).await?,
+        };
+        recipe.wheels = Supply { own_files: own.iter().map(|wheel| wheel.path.clone()).collect(), ..locked };
+        let Some(build) = build else { return Ok(()) };
+
+        let version_of = |project: String| {
+            let locked = recipe.wheels.packages.iter().map(|package| (&package.name, &package.version));
+            let mut all = locked.chain(own.iter().map(|wheel| (&wheel.project, &wheel.version)));
+            let found = all.find(|(name, _)| project_of(name) == project);
+            found.and_then(|(_, version)| Version::leading(version)).ok_or_else(|| {
+                Obstacle::Input(format!(
+                    "{}: no wheel of `{}` is named {project}.",
+                    self.file.display(),
+                    cell.id
+                ))
+            })
+        };
+        let (framework, project) = (build.framework, project_of(&build.package));
+        let release = version_of(project.clone())?;
+        let shown = framework.add_on.as_deref().map(project_of).map_or(Ok(release.clone()), version_of)?;
+        let suffix = build.name.as_ref().map(|name| format!("+{name}")).unwrap_or_default();
+        recipe.resolved.insert("framework".into(), format!("{} {shown}{suffix}", framework.name));
+        recipe.framework = Some(Installed { description: framework, project, release });
+        self.settle(recipe, cell, build).await
+    }
+
+    fn order_framework(
+        &self,
+        order: &mut Order,
+        build: &Build,
+        packages: &[String],
+        target: &Target,
+    ) -> Result<(), Obstacle> {
+        let (framework, release) = (build.framework, build.release.as_ref());
+        let series = release.map(|release| release.truncated(if framework.add_on.is_some() { 2 } else { 9 }));
+        match build.place.as_ref().map_err(Obstacle::clone)? {
+            Place::Wheel(pattern) => {
+                let extras = build.package.find('[').map_or("", |start| &build.package[start..]);
+                let wheels = wheel::find(self.folder(), pattern, &target.python)?;
+                let asked = |wheel: &OwnWheel| pinned_to(&wheel.project, series.as_ref());
+                // The pattern alone must not pass another release off as the cell's.
+                let own =
+                    wheels.iter().find(|wheel| project_of(&wheel.project) == project_of(&build.package));
+                own.map(asked).into_iter().for_each(|requirement| order.require(requirement));
+                order.take_files(wheels, extras);
+            }
+            Place::Index(index) => {
+                // Paddle 2 keeps all of its builds on one page, as releases such as 2.6.2.post116.
+                let post =
+                    build.name.as_ref().filter(|name| name.starts_with("post") && *index != Index::Public);
+                order.require(match (post, release) {
+                    (None, _) => pinned_to(&build.package, series.as_ref()),
+                    (Some(post), Some(release)) if release.precision() > 2 => {
+                        format!("{}=={release}.{post}", build.package)
+                    }
+                    (Some(post), _) => {
+                        return Err(Obstacle::Untested(format!(
+                            "The build {post} is found only by its whole release. Write all three numbers of {}.",
+                            framework.title
+                        )));
+                    }
+                });
+                order.wanted.index = index.clone();
+            }
+        }
+        framework.add_on.iter().for_each(|add_on| order.require(pinned_to(add_on, release)));
+        let newest = Version::new(&[u32::MAX]);
+        for need in framework.needs_of(release.unwrap_or(&newest)) {
+            let project = project_of(&need.requirement);
+            if need.unless_named && packages.iter().any(|entry| is_of_project(entry, &project)) {
+                continue;
+            }
+            order.require(need.requirement.clone());
+            order.wanted.excluded.extend(need.replaces.clone());
+            order.wanted.source_only.extend(need.source_only.then_some(project));
+        }
+        Ok(())
+    }
+}
+
+/// Whether a requirement or a wheel's path is for that project, under its own name or NVIDIA's.
+fn is_of_project(entry: &str, project: &str) -> bool {
+    let name = match entry.ends_with(".whl") {
+        true => project_of(crate::text::file_name(entry).split('-').next().unwrap_or_default()),
+        false => project_of(entry),
+    };
+    name.trim_start_matches("nvidia-") == project
+}

@@ -1,0 +1,103 @@
+"""The adapter for ONNX Runtime. It always lists CUDA as available, so its profile says what ran a node."""
+
+import json
+import os
+import sys
+import tempfile
+from typing import Any, Dict, List
+
+import onnxruntime
+from harness import Answer, Description, Step
+from onnx import TensorProto, helper, numpy_helper
+
+CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+WINDOW: Dict[str, Any] = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 1, 1, 1]}
+settings = {"providers": [CPU]}
+
+
+def model_of(nodes: List[Any], shape: Any, constants: Dict[str, Any]) -> bytes:
+    x = helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)
+    y = helper.make_tensor_value_info("y", TensorProto.FLOAT, None)
+    tensors = [numpy_helper.from_array(values, name) for name, values in constants.items()]
+    graph = helper.make_graph(nodes, "pass", [x], [y], tensors)
+    return bytes(
+        helper.make_model(
+            graph, ir_version=7, opset_imports=[helper.make_opsetid("", 13)]
+        ).SerializeToString()
+    )
+
+
+def complaints_of_cuda_provider() -> str:
+    """It opens its libraries when a session asks for it, and only logs a failure."""
+    with tempfile.TemporaryFile("w+") as log:
+        before = os.dup(2)
+        os.dup2(log.fileno(), 2)
+        try:
+            model = model_of([helper.make_node("Relu", ["x"], ["y"])], [1], {})
+            onnxruntime.InferenceSession(model, providers=[CUDA, CPU])
+        finally:
+            os.dup2(before, 2)
+        log.seek(0)
+        return log.read()
+
+
+def describe() -> Description:
+    if CUDA not in onnxruntime.get_available_providers():
+        return Description(onnxruntime.__version__, False, {}, {})
+    complaints = complaints_of_cuda_provider()
+    sys.stderr.write(complaints)
+    for line in complaints.splitlines():
+        if "Failed to load library" in line or "Error loading" in line:
+            raise OSError(line[max(line.find("Failed to load library"), 0) :])
+    cuda = getattr(onnxruntime, "cuda_version", None)
+    return Description(onnxruntime.__version__, True, {"cudart": cuda} if cuda else {}, {})
+
+
+def select(gpu: bool) -> bool:
+    settings["providers"] = [CUDA, CPU] if gpu else [CPU]
+    return True
+
+
+def step_of(nodes: List[Any], x: Any, **constants: Any) -> Step:
+    options = onnxruntime.SessionOptions()
+    options.enable_profiling = True
+    options.profile_file_prefix = os.path.join(tempfile.mkdtemp(), "profile")
+    session = onnxruntime.InferenceSession(
+        model_of(nodes, x.shape, constants), options, settings["providers"]
+    )
+    # Or else a run that fails on the GPU is quietly repeated on the CPU.
+    session.disable_fallback()
+    session.run(None, {"x": x})
+    with open(session.end_profiling(), encoding="utf-8") as file:
+        providers = {
+            event["args"]["provider"] for event in json.load(file) if "provider" in event.get("args", {})
+        }
+    gpu = "GPU 0" if providers == {CUDA} else None
+    return lambda: Answer(session.run(None, {"x": x}), gpu)
+
+
+def average(source: str) -> Any:
+    return helper.make_node("AveragePool", [source], ["y"], count_include_pad=1, **WINDOW)
+
+
+def max_pool_forward(x: Any) -> Answer:
+    return step_of([helper.make_node("MaxPool", ["x"], ["y"], **WINDOW)], x)()
+
+
+def average_pool_forward(x: Any) -> Answer:
+    return step_of([average("x")], x)()
+
+
+def batch_norm_forward(x: Any, scale: Any, bias: Any, mean: Any, variance: Any) -> Answer:
+    constants = {
+        "scale": scale.ravel(),
+        "bias": bias.ravel(),
+        "mean": mean.ravel(),
+        "variance": variance.ravel(),
+    }
+    return step_of([helper.make_node("BatchNormalization", ["x", *constants], ["y"])], x, **constants)()
+
+
+def forward_step(x: Any, weights: Any) -> Step:
+    conv = helper.make_node("Conv", ["x", "weights"], ["convolved"], pads=[1, 1, 1, 1])
+    return step_of([conv, average("convolved")], x, weights=weights)

@@ -1,0 +1,97 @@
+"""The adapter for Paddle Inference. Each pass exports a model and runs it through a predictor."""
+
+import os
+import tempfile
+from typing import Any, Callable, Dict
+
+import paddle
+import with_paddle
+from harness import Answer, Step
+from paddle import inference
+from paddle.nn import functional
+
+describe = with_paddle.describe
+settings: Dict[str, bool] = {"gpu": False, "tensorrt": False}
+
+
+def select(gpu: bool) -> bool:
+    settings["gpu"] = gpu
+    return with_paddle.select(gpu)
+
+
+class Model(paddle.nn.Layer):  # type: ignore[misc]
+    """A function of one input, with the layers whose parameters it uses."""
+
+    def __init__(self, function: Callable[[Any], Any], *layers: Any) -> None:
+        super().__init__()
+        self.function, self.layers = function, paddle.nn.LayerList(layers)
+
+    def forward(self, x: Any) -> Any:
+        for layer in self.layers:
+            x = layer(x)
+        return self.function(x)
+
+
+def predictor_of(model: Any, shape: Any) -> Any:
+    prefix = os.path.join(tempfile.mkdtemp(), "model")
+    model.eval()
+    paddle.jit.save(model, prefix, [paddle.static.InputSpec(shape, "float32")])
+    # Paddle 3 saves JSON.
+    program = next(prefix + end for end in (".pdmodel", ".json") if os.path.exists(prefix + end))
+    config = inference.Config(program, prefix + ".pdiparams")
+    config.disable_glog_info()
+    with_tensorrt = settings["gpu"] and settings["tensorrt"]
+    if settings["gpu"]:
+        config.enable_use_gpu(64, 0)
+    if with_tensorrt:
+        config.enable_tensorrt_engine(1 << 28, shape[0], 0, inference.PrecisionType.Float32)
+    predictor = inference.create_predictor(config)
+    # Paddle quietly keeps for itself whatever it cannot give to TensorRT.
+    if with_tensorrt and b"tensorrt_engine" not in predictor.get_serialized_program():
+        raise RuntimeError("the predictor gave no part of the model to TensorRT")
+    return predictor, config.use_gpu()
+
+
+def step_of(model: Any, x: Any) -> Step:
+    predictor, on_gpu = predictor_of(model, list(x.shape))
+
+    def step() -> Answer:
+        predictor.get_input_handle(predictor.get_input_names()[0]).copy_from_cpu(x)
+        predictor.run()
+        y = predictor.get_output_handle(predictor.get_output_names()[0]).copy_to_cpu()
+        return Answer([y], with_paddle.gpu_name() if on_gpu else None)
+
+    return step
+
+
+def average(x: Any) -> Any:
+    return functional.avg_pool2d(x, 3, stride=2, padding=1, exclusive=False)
+
+
+def unchanged(x: Any) -> Any:
+    return x
+
+
+def identity(x: Any) -> Any:
+    """A layer that changes nothing, since a model without parameters is saved with no file for them."""
+    return paddle.nn.BatchNorm2D(x.shape[1], epsilon=0.0)
+
+
+def max_pool_forward(x: Any) -> Answer:
+    return step_of(Model(lambda x: functional.max_pool2d(x, 3, stride=2, padding=1), identity(x)), x)()
+
+
+def average_pool_forward(x: Any) -> Answer:
+    return step_of(Model(average, identity(x)), x)()
+
+
+def batch_norm_forward(x: Any, scale: Any, bias: Any, mean: Any, variance: Any) -> Answer:
+    layer = paddle.nn.BatchNorm2D(x.shape[1])
+    parameters = (layer.weight, layer.bias, layer._mean, layer._variance)
+    for parameter, values in zip(parameters, (scale, bias, mean, variance)):
+        parameter.set_value(values.ravel())
+    return step_of(Model(unchanged, layer), x)()
+
+
+def forward_step(x: Any, weights: Any) -> Step:
+    return step_of(Model(average, with_paddle.Block(weights).conv), x)

@@ -1,0 +1,22 @@
+"""The adapter for Paddle Inference with TensorRT. Without a GPU, TensorRT is loaded and not used."""
+
+import ctypes
+
+import with_paddle_inference as plain
+from harness import Description
+from paddle import inference
+
+plain.settings["tensorrt"] = True
+select, forward_step, batch_norm_forward = plain.select, plain.forward_step, plain.batch_norm_forward
+max_pool_forward, average_pool_forward = plain.max_pool_forward, plain.average_pool_forward
+
+
+def describe() -> Description:
+    built = inference.get_trt_compile_version()
+    if not any(built):
+        raise RuntimeError("this Paddle was built without TensorRT")
+    # Paddle opens these names, and crashes or says 0.0.0 where they are missing.
+    for name in ("libnvinfer.so", "libnvinfer_plugin.so"):
+        ctypes.CDLL(name)
+    versions = [".".join(map(str, numbers)) for numbers in (built, inference.get_trt_runtime_version())]
+    return plain.describe()._replace(tensorrt=(versions[0], versions[1]))
