@@ -11,6 +11,8 @@ use super::facts::Fact;
 
 /// No match reaches further than this from its cue.
 pub const REACH: usize = 1500;
+/// For each pattern. With the default, a log that holds every message would take over 100 MB.
+const SEARCH_CACHE: usize = 128 * 1024;
 
 pub type Slots = BTreeMap<String, String>;
 
@@ -92,7 +94,11 @@ impl Pattern {
                 Part::Braced(name) => slot_regex(slots, name, index == last),
             };
             let source: String = self.parts().enumerate().map(part).collect();
-            RegexBuilder::new(&source).unicode(false).build().expect("tests compile every built-in pattern")
+            RegexBuilder::new(&source)
+                .unicode(false)
+                .dfa_size_limit(SEARCH_CACHE)
+                .build()
+                .expect("tests compile every built-in pattern")
         })
     }
 }
