@@ -7,6 +7,7 @@
 
 mod cli;
 mod digest;
+mod doctor;
 mod files;
 mod host;
 mod judge;

@@ -26,6 +26,11 @@ pub enum Command {
     Run(Run),
     /// List the cells and what vendors' tables predict for them, without a network
     Plan(Plan),
+    /// Say which copy of each CUDA library loads and why, what is wrong, and how to fix it
+    #[command(
+        after_help = "Exit codes: 0 no fault; 1 a fault; 2 bad input; 3 something could not be checked; 130 interrupted."
+    )]
+    Doctor(Doctor),
     /// Show what a program, library, wheel or folder needs and which GPUs it has code for, without running it
     Inspect(Inspect),
     /// Lock and download the layers of a matrix, so that it can run offline
@@ -126,6 +131,35 @@ pub struct Plan {
     /// What to print
     #[arg(long, value_enum, default_value = "table")]
     pub format: Format,
+}
+
+#[derive(Args)]
+pub struct Doctor {
+    /// A compiled program or library, which is not run [default: this machine and the active Python]
+    #[arg(value_name = "BINARY", conflicts_with = "python")]
+    pub program: Option<PathBuf>,
+    /// A Python interpreter, or the folder of a virtual or conda environment
+    #[arg(long, value_name = "PATH")]
+    pub python: Option<PathBuf>,
+    /// Check the GPU code against this card, not this machine's: sm_90, 9.0, or a name such as 'RTX 4090'
+    #[arg(long, value_name = "CARD", value_parser = super::inspect::card)]
+    pub gpu: Option<Version>,
+    /// Only predict: load no library, import no framework and try no fix
+    #[arg(long)]
+    pub no_load: bool,
+    /// What to print
+    #[arg(long, value_enum, default_value = "table")]
+    pub format: DoctorFormat,
+    #[arg(long, hide = true)]
+    pub trial_of: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum DoctorFormat {
+    Table,
+    Json,
+    /// A block for a bug report, without user and host names
+    Markdown,
 }
 
 #[derive(Args)]

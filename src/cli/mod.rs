@@ -2,6 +2,7 @@
 
 mod arguments;
 mod cache;
+mod doctor;
 mod exit;
 mod explain;
 mod fetch;
@@ -28,6 +29,7 @@ pub fn main() -> ExitCode {
         Command::Run(arguments) => on_runtime(run::run(arguments)),
         Command::Plan(arguments) => on_runtime(plan::plan(arguments)),
         Command::Fetch(arguments) => on_runtime(fetch::fetch(arguments)),
+        Command::Doctor(arguments) => on_runtime(doctor::doctor(arguments)),
         Command::Inspect(arguments) => inspect::inspect(&arguments),
         Command::Explain(arguments) => explain::explain(arguments),
         Command::Shell(arguments) => on_runtime(shell::shell(arguments)).map(|code| std::process::exit(code)),

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::Path;
 
-use super::binary;
+use super::binary::{self, complaint};
 use crate::model::Binary;
 use crate::text;
 
@@ -110,16 +110,4 @@ fn nvidia_requirements(metadata: impl Read) -> Vec<String> {
     requirements
         .filter(|requirement| ["nvidia", "cuda-"].iter().any(|start| requirement.starts_with(start)))
         .collect()
-}
-
-fn complaint(name: &str, error: &io::Error) -> String {
-    match error.kind() {
-        io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput | io::ErrorKind::UnexpectedEof => {
-            format!("{name} is cut or corrupt: {error}. Download or build it again.")
-        }
-        io::ErrorKind::Unsupported => {
-            format!("cannot inspect {name}: {error}. Name one of those, a wheel, a zip or a folder.")
-        }
-        _ => format!("cannot read {name}: {error}"),
-    }
 }

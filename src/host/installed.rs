@@ -16,6 +16,8 @@ use crate::model::{Library, LibraryName, Stock, StockFile, Version};
 /// The copy of each library that comes first.
 pub type Copies = BTreeMap<Library, PathBuf>;
 
+const USUAL_FOLDERS: [&str; 2] = ["/usr/local/cuda/lib64", "/usr/local/nvidia/lib64"];
+
 /// In the loader's order, and then where NVIDIA's installers put them.
 pub fn on_machine() -> Copies {
     if cfg!(windows) {
@@ -24,16 +26,36 @@ pub fn on_machine() -> Copies {
         return first_copies(folders.flat_map(|folder| files_in(&folder)));
     }
     let on_path = library_path().into_iter().flat_map(|folder| files_in(&folder));
-    let usual =
-        ["/usr/local/cuda/lib64", "/usr/local/nvidia/lib64"].into_iter().flat_map(|f| files_in(Path::new(f)));
-    first_copies(on_path.chain(in_loader_cache()).chain(usual))
+    let usual = USUAL_FOLDERS.into_iter().flat_map(|folder| files_in(Path::new(folder)));
+    first_copies(on_path.chain(loader_cache().into_iter().map(|(_, path)| path)).chain(usual))
+}
+
+/// Where toolkits, drivers and the active conda environment may keep libraries that no search reaches.
+pub fn toolkit_folders() -> Vec<PathBuf> {
+    let is_toolkit = |root: &PathBuf| {
+        root.file_name().is_some_and(|name| name.to_string_lossy().to_lowercase().starts_with("cud"))
+    };
+    let installed =
+        ["/usr/local", "/opt"].into_iter().flat_map(|folder| files_in(Path::new(folder))).filter(is_toolkit);
+    let named = ["CUDA_HOME", "CUDA_PATH", "CUDNN_PATH", "CONDA_PREFIX"]
+        .into_iter()
+        .filter_map(std::env::var_os)
+        .filter(|root| !root.is_empty());
+    let inside =
+        |root: PathBuf| [vec![root.join("lib64"), root.join("compat")], library_folders(root)].concat();
+    let others = USUAL_FOLDERS.into_iter().chain(["/usr/lib/wsl/lib"]).map(PathBuf::from);
+    others.chain(named.map(PathBuf::from).chain(installed).flat_map(inside)).collect()
 }
 
 /// From NVIDIA's wheels, or a conda environment.
 pub fn in_environment(python: &Python) -> Copies {
+    first_copies(environment_folders(python).iter().flat_map(|folder| files_in(folder)))
+}
+
+pub fn environment_folders(python: &Python) -> Vec<PathBuf> {
     let packages = python.search_path.iter().flat_map(|site| files_in(&site.join("nvidia")));
     let conda = python.prefix.join("conda-meta").is_dir().then(|| python.prefix.clone());
-    first_copies(packages.chain(conda).flat_map(library_folders).flat_map(|folder| files_in(&folder)))
+    packages.chain(conda).flat_map(library_folders).collect()
 }
 
 /// Where a wheel, a conda environment or a toolkit keeps its libraries.
@@ -117,13 +139,34 @@ pub fn has_device_node() -> bool {
         .any(|node| node.file_name().and_then(|name| name.to_str()).is_some_and(is_gpu))
 }
 
-fn name_of(path: &Path) -> Option<LibraryName> {
+/// Whether an NVIDIA display or 3D controller is on the PCI bus, with or without a driver.
+pub fn has_nvidia_card() -> bool {
+    let starts =
+        |file: PathBuf, start: &str| fs::read_to_string(file).is_ok_and(|text| text.starts_with(start));
+    files_in(Path::new("/sys/bus/pci/devices"))
+        .iter()
+        .any(|device| starts(device.join("vendor"), "0x10de") && starts(device.join("class"), "0x03"))
+}
+
+pub fn name_of(path: &Path) -> Option<LibraryName> {
     LibraryName::of(&path.to_string_lossy())
 }
 
-fn files_in(folder: &Path) -> Vec<PathBuf> {
-    let mut files: Vec<PathBuf> =
-        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+pub fn files_in(folder: &Path) -> Vec<PathBuf> {
+    files_named(folder, |_| true)
+}
+
+/// A system's folder has thousands of other files, which are not worth sorting.
+pub fn libraries_in(folder: &Path) -> Vec<PathBuf> {
+    files_named(folder, |name| LibraryName::of(name).is_some())
+}
+
+fn files_named(folder: &Path, wanted: impl Fn(&str) -> bool) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut files: Vec<PathBuf> = entries
+        .filter(|entry| wanted(&entry.file_name().to_string_lossy()))
+        .map(|entry| entry.path())
+        .collect();
     // Of two majors in one folder, the newer comes first.
     files.sort_by_cached_key(|file| {
         (std::cmp::Reverse(name_of(file).and_then(|name| name.suffix)), file.clone())
@@ -131,13 +174,15 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
     files
 }
 
-fn in_loader_cache() -> Vec<PathBuf> {
+/// Each name in `ld.so.cache`, and its file.
+pub fn loader_cache() -> Vec<(String, PathBuf)> {
     let listing = ["/sbin/ldconfig", "ldconfig"]
         .into_iter()
         .find_map(|tool| Command::new(tool).arg("-p").output().ok());
     let listing =
         listing.map(|listing| String::from_utf8_lossy(&listing.stdout).into_owned()).unwrap_or_default();
-    listing.lines().filter_map(|line| line.split_once(" => ")).map(|(_, path)| PathBuf::from(path)).collect()
+    let entry = |(name, path): (&str, &str)| Some((name.split_whitespace().next()?.to_owned(), path.into()));
+    listing.lines().filter_map(|line| line.split_once(" => ")).filter_map(entry).collect()
 }
 
 /// The file that the loader would take for each library. A damaged one counts, so that its check fails.

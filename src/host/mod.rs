@@ -10,7 +10,9 @@ pub mod dll_search;
 pub mod elf;
 pub mod glibc;
 pub mod installed;
+pub mod inventory;
 pub mod loader_trace;
 #[cfg(unix)]
 pub mod processes;
 pub mod python;
+pub mod search;

@@ -1,6 +1,6 @@
 //! The active Python environment, asked without importing any framework.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde::Deserialize;
@@ -22,8 +22,25 @@ const QUESTION: &str = include_str!("describe_python.py");
 
 /// The first Python 3 on `PATH`. `Err` has the last words of one that is there and does not answer.
 pub fn active(modules: &[&str]) -> Result<Option<Python>, String> {
+    first_of(&["python", "python3"].map(PathBuf::from), modules)
+}
+
+/// An interpreter, or that of the virtual or conda environment in a folder.
+pub fn at(path: &Path, modules: &[&str]) -> Result<Python, String> {
+    let inside =
+        ["bin/python", "bin/python3", "Scripts/python.exe", "python.exe"].map(|name| path.join(name));
+    let found = if path.is_dir() { first_of(&inside, modules) } else { first_of(&[path.into()], modules) };
+    found?.ok_or_else(|| {
+        format!(
+            "{} is no Python interpreter, and no folder of a virtual or conda environment",
+            path.display()
+        )
+    })
+}
+
+fn first_of(interpreters: &[PathBuf], modules: &[&str]) -> Result<Option<Python>, String> {
     let mut complaint = None;
-    for name in ["python", "python3"] {
+    for name in interpreters {
         let Ok(answer) =
             Command::new(name).args(["-c", QUESTION]).args(modules).stdin(Stdio::null()).output()
         else {
@@ -38,7 +55,8 @@ pub fn active(modules: &[&str]) -> Result<Option<Python>, String> {
             Ok(python) => return Ok(Some(python)),
             Err(_) => {
                 complaint = Some(format!(
-                    "`{name}` does not start ({}). {}",
+                    "`{}` does not start ({}). {}",
+                    name.display(),
                     answer.status,
                     last_line(&answer.stderr)
                 ))

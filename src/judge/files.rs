@@ -24,9 +24,8 @@ pub fn findings(observed: &Observed, report: &CheckReport) -> Vec<Finding> {
         .filter_map(|(index, file)| mixed_pair(observed, &cudnn[..index], file))
         .collect();
     for (odd, other) in mixed.iter().filter(|(odd, _)| report.mapped.contains(odd)) {
-        let [odd_name, other_name] =
-            [odd, other].map(|file| label(file_name(&file.path), release(observed, file)));
-        let summary = format!("cuDNN is mixed: {odd_name} is from another release than {other_name}.");
+        let summary =
+            mixed_summary([odd, other].map(|file| (file_name(&file.path), release(observed, file))));
         let evidence = [odd, other].map(|file| loaded_line(observed, file)).into();
         let fix = Situation::of(observed).fix(Cause::CudnnSublibraryMismatch);
         findings.push(finding(Cause::CudnnSublibraryMismatch, summary, evidence, &fix));
@@ -92,8 +91,14 @@ fn own_word<'a>(observed: &Observed<'a>, file: &'a MappedFile) -> Option<&'a Ver
     file.release.as_ref().or_else(|| reports.find_map(|report| report.version_of(Library::Cudnn)))
 }
 
+/// Of the file that does not belong, and the one that shows it.
+pub fn mixed_summary(files: [(impl AsRef<str>, Option<&Version>); 2]) -> String {
+    let [odd, other] = files.map(|(name, release)| label(name.as_ref(), release));
+    format!("cuDNN is mixed: {odd} is from another release than {other}.")
+}
+
 /// `name`, with the release unless the name says it.
-fn label(name: &str, release: Option<&Version>) -> String {
+pub fn label(name: &str, release: Option<&Version>) -> String {
     match release.filter(|release| !name.ends_with(&release.to_string())) {
         Some(release) => format!("{name} ({release})"),
         None => name.to_owned(),

@@ -2,6 +2,7 @@
 
 mod aborts;
 mod checks;
+pub mod doctor;
 mod expectations;
 mod explain;
 mod files;

@@ -73,7 +73,7 @@ fn cause_of_fault(fault: &Fault) -> Cause {
 }
 
 /// A verdict is published, so it takes only what a log shows for certain.
-fn stacks_fault(log: &Explanation) -> Option<Cause> {
+pub fn stacks_fault(log: &Explanation) -> Option<Cause> {
     match log.signal {
         // A log leaves open whether the part is missing or of another release, which a cell's files tell.
         Some("cudnn-part-not-loaded") => Some(Cause::LibraryMissing),

@@ -40,6 +40,9 @@ pub struct Links {
     /// Linked with `-z nodefaultlib`.
     #[serde(rename = "nodefaultlib", skip_serializing_if = "std::ops::Not::not")]
     pub shuns_system_folders: bool,
+    /// It names a library that the loader runs in order to watch it.
+    #[serde(skip)]
+    pub is_audited: bool,
 }
 
 impl Binary {

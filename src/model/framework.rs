@@ -19,6 +19,7 @@ pub struct Framework {
     pub operations: Vec<Operation>,
     pub cudnn_rule: VersionRule,
     pub search: Vec<Search>,
+    pub binaries: Vec<String>,
     pub package: String,
     pub add_on: Option<String>,
     pub needs: Vec<Need>,
@@ -98,6 +99,18 @@ pub struct Search {
     pub unversioned: bool,
     /// In order: `loader`, an absolute folder, or a folder inside site-packages.
     pub places: Vec<String>,
+    pub folder_flag: Option<FolderFlag>,
+}
+
+/// A variable that names a folder to search before all `places`. It is read once `old` is `new` in `file`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FolderFlag {
+    pub variable: String,
+    pub file: String,
+    /// Both go into a `sed` command as they are.
+    pub old: String,
+    pub new: String,
 }
 
 /// A package that the releases `from..before` need and do not declare.

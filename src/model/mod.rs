@@ -4,12 +4,14 @@ mod abort;
 mod binary;
 mod cell;
 mod code;
+mod diagnosis;
 mod evidence;
 mod fact;
 mod framework;
 mod gpu;
 mod host_os;
 mod library;
+mod lookup;
 mod obstacle;
 mod progress;
 mod record;
@@ -27,12 +29,14 @@ pub use cell::{
     StraySource, axis_rank,
 };
 pub use code::{Coverage, GpuCode, Reach, Support, Target};
+pub use diagnosis::{Card, Choice, Diagnosis, MachineFacts, Problem, Remedy, Rival, SubjectFacts};
 pub use evidence::{CheckKind, CheckReport, Ending, Event, MappedFile};
 pub use fact::{Fact, Fault, IMPORTS_VARIABLE, Mismatch, Status};
 pub use framework::{BuildSource, Framework, FrameworkBuild, Need, Operation, Search, VersionRule};
 pub use gpu::{Gpu, Hardware};
 pub use host_os::HostOs;
 pub use library::{HOST_DRIVER, Library, LibraryName, cudnn_parts};
+pub use lookup::{Candidate, Demand, LibraryCopy, Lookup, Via};
 pub use obstacle::Obstacle;
 pub use progress::{Observer, Progress};
 pub use record::{

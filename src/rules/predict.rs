@@ -187,6 +187,15 @@ pub fn cuda_of_ptx(ptx: &Version) -> Option<&'static Version> {
     CUDA_ARCH.iter().find(|row| row.ptx.as_ref() == Some(ptx)).map(|row| &row.cuda)
 }
 
+/// The first CUDA that makes machine code for this capability.
+pub fn first_cuda_for(gpu: &Version) -> Option<&'static Version> {
+    CUDA_ARCH.iter().find(|row| row.newest_gpu.major() >= gpu.major()).map(|row| &row.cuda)
+}
+
+pub fn is_data_centre_card(name: &str) -> bool {
+    GPUS.iter().any(|row| row.data_centre && Gpu::model_words(&row.name) == Gpu::model_words(name))
+}
+
 /// The oldest driver that runs this CUDA, where a confirmed row says.
 pub fn oldest_driver(cuda: &Version) -> Option<&'static Version> {
     let row = CUDA_DRIVER.iter().rfind(|row| cuda.agrees_with(&row.cuda) && row.source != UNCONFIRMED);

@@ -18,7 +18,7 @@ use futures::{FutureExt, StreamExt};
 pub use cell::{Outcome, Runner, fetch};
 pub use here::{is_of_here, run_here};
 pub use plan::{Planned, Supplies, download_size, resolve};
-pub use steps::builtins;
+pub use steps::{Equipment, builtins};
 
 use cell::Ready;
 use slots::Slots;

@@ -73,7 +73,7 @@ impl Equipment<'_> {
         Ok([self.load_checks(), warm_ups, workloads].concat())
     }
 
-    fn load_checks(&self) -> Vec<Step> {
+    pub fn load_checks(&self) -> Vec<Step> {
         let mut steps: Vec<Step> =
             self.libraries.keys().map(|library| Step::load_check(library.key())).collect();
         let major = self

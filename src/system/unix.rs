@@ -67,6 +67,14 @@ pub fn give_to(path: &Path, user: u32) -> io::Result<()> {
     std::os::unix::fs::chown(path, Some(user), None)
 }
 
+pub fn user_name() -> Option<String> {
+    Some(nix::unistd::User::from_uid(nix::unistd::geteuid()).ok()??.name)
+}
+
+pub fn may_write(path: &Path) -> bool {
+    access(path, AccessFlags::W_OK).is_ok()
+}
+
 pub fn may_read(path: &Path) -> bool {
     access(path, AccessFlags::R_OK).is_ok()
 }

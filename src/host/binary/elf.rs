@@ -44,7 +44,7 @@ pub fn outline<'data, Elf: FileHeader<Endian = Endianness>>(
         links.soname.as_deref().and_then(LibraryName::of).is_some_and(|name| name.cudnn_part().is_some());
     let mut binary = Binary {
         format: "ELF",
-        machine: Some(machine(header.e_machine(endian))),
+        machine: Some(machine(header, endian)),
         glibc: newest("GLIBC_"),
         glibcxx: newest("GLIBCXX_"),
         cudnn: is_cudnn.then(|| cudnn_release(&sections, endian, data)).flatten(),
@@ -60,7 +60,7 @@ pub fn outline<'data, Elf: FileHeader<Endian = Endianness>>(
 }
 
 /// From the segments, as the loader reads it: section headers may be stripped or stale.
-pub fn links<'data, Elf: FileHeader<Endian = Endianness>>(
+fn links<'data, Elf: FileHeader<Endian = Endianness>>(
     header: &Elf,
     data: impl ReadRef<'data>,
 ) -> io::Result<Links> {
@@ -107,6 +107,7 @@ pub fn links<'data, Elf: FileHeader<Endian = Endianness>>(
         runpath: folders(elf::DT_RUNPATH)?,
         shuns_system_folders: values(elf::DT_FLAGS_1)
             .any(|flags: u64| flags & u64::from(elf::DF_1_NODEFLIB) != 0),
+        is_audited: values(elf::DT_AUDIT).chain(values(elf::DT_DEPAUDIT)).next().is_some(),
         ..links
     })
 }
@@ -182,8 +183,29 @@ pub fn compiler_of_cubin(start: &[u8]) -> Option<Version> {
     (tells && (50..200).contains(&number)).then(|| Version::new(&[number / 10, number % 10]))
 }
 
-fn machine(number: u16) -> String {
-    match number {
+/// Only what the loader looks at.
+pub fn linking<'data, Elf: FileHeader<Endian = Endianness>>(data: impl ReadRef<'data>) -> io::Result<Binary> {
+    let links = links(Elf::parse(data).map_err(damaged)?, data)?;
+    Ok(Binary { format: "ELF", machine: Some(machine_of::<Elf>(data)?), links, ..Binary::default() })
+}
+
+pub fn machine_of<'data, Elf: FileHeader<Endian = Endianness>>(
+    data: impl ReadRef<'data>,
+) -> io::Result<String> {
+    let header = Elf::parse(data).map_err(damaged)?;
+    Ok(machine(header, header.endian().map_err(damaged)?))
+}
+
+/// The content of `.rodata`, where a program keeps its string constants.
+pub fn constants<'data>(data: impl ReadRef<'data>) -> Option<&'data [u8]> {
+    let header = Elf64::parse(data).ok()?;
+    let endian = header.endian().ok()?;
+    header.sections(endian, data).ok()?.section_by_name(endian, b".rodata")?.1.data(endian, data).ok()
+}
+
+fn machine<Elf: FileHeader>(header: &Elf, endian: Elf::Endian) -> String {
+    match header.e_machine(endian) {
+        elf::EM_X86_64 if !header.is_class_64() => "x32".into(),
         elf::EM_X86_64 => "x86-64".into(),
         elf::EM_386 => "x86".into(),
         elf::EM_AARCH64 => "arm64".into(),

@@ -37,7 +37,6 @@ pub fn is_binary(start: &[u8]) -> bool {
 }
 
 /// Counts the SASS and PTX in one file. Only headers are read, so a gigabyte takes milliseconds.
-#[allow(dead_code)] // For the `gpu` axis.
 pub fn gpu_code(path: &Path) -> io::Result<GpuCode> {
     of_file(path).map(|binary| binary.code)
 }
@@ -47,9 +46,51 @@ pub fn file_version(path: &Path) -> Option<Version> {
     pe::file_version(&object::read::pe::PeFile64::parse(&ReadCache::new(File::open(path).ok()?)).ok()?)
 }
 
+/// A file's format, processor and links, and no more.
+pub fn linking(path: &Path) -> io::Result<Binary> {
+    let data = &ReadCache::new(open(path)?);
+    match FileKind::parse(data) {
+        Ok(FileKind::Elf32) => elf::linking::<Elf32>(data),
+        Ok(FileKind::Elf64) => elf::linking::<Elf64>(data),
+        _ => outline(data).map(|outline| outline.binary),
+    }
+}
+
+/// From the first header alone, so also of a file that is cut.
+pub fn machine_of_elf(path: &Path) -> io::Result<String> {
+    let data = &ReadCache::new(open(path)?);
+    elf::machine_of::<Elf64>(data).or_else(|_| elf::machine_of::<Elf32>(data))
+}
+
+/// The CUDA libraries that an ELF file names among its constants, and so may open as it runs.
+pub fn library_names_in(path: &Path) -> Vec<String> {
+    let Ok(data) = open(path).map(ReadCache::new) else { return Vec::new() };
+    let constants = elf::constants(&data).unwrap_or_default();
+    let name_at = |start: usize| {
+        let name = std::ffi::CStr::from_bytes_until_nul(&constants[start..]).ok()?.to_str().ok()?;
+        // The end of a path, or of a message, is not a name that is asked for.
+        let stands_alone = start == 0 || !(b' '..=b'~').contains(&constants[start - 1]);
+        LibraryName::of(name)
+            .filter(|_| stands_alone && !name.contains(['/', ' ', '%']))
+            .map(|_| name.to_owned())
+    };
+    let names: indexmap::IndexSet<String> =
+        memchr::memmem::find_iter(constants, b"lib").filter_map(name_at).collect();
+    names.into_iter().collect()
+}
+
+/// Opening a pipe or a device could wait for ever.
+fn open(path: &Path) -> io::Result<File> {
+    if std::fs::metadata(path)?.is_file() {
+        File::open(path)
+    } else {
+        Err(io::Error::other("it is no regular file"))
+    }
+}
+
 pub fn of_file(path: &Path) -> io::Result<Binary> {
     let real = std::fs::canonicalize(path)?;
-    read(File::open(&real)?, &real.file_name().unwrap_or_default().to_string_lossy())
+    read(open(&real)?, &real.file_name().unwrap_or_default().to_string_lossy())
 }
 
 /// `name` is the file's own, which may tell its release.
@@ -144,6 +185,19 @@ fn of_archive<S: Read + Seek>(data: &ReadCache<S>) -> io::Result<Outline> {
         whole.fatbins.extend(object.fatbins.iter().map(|own| range.start + own.start..range.start + own.end));
     }
     Ok(whole)
+}
+
+/// An error of reading, with the file and the cure.
+pub fn complaint(name: &str, error: &io::Error) -> String {
+    match error.kind() {
+        io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput | io::ErrorKind::UnexpectedEof => {
+            format!("{name} is cut or corrupt: {error}. Download or build it again.")
+        }
+        io::ErrorKind::Unsupported => {
+            format!("cannot inspect {name}: {error}. Name one of those, a wheel, a zip or a folder.")
+        }
+        _ => format!("cannot read {name}: {error}"),
+    }
 }
 
 fn damaged(how: impl std::fmt::Display) -> io::Error {

@@ -6,6 +6,7 @@
 # operations:     its built-in workloads; left out, pool-backward, batchnorm-backward and conv-step
 # cudnn_rule:     how the loaded cuDNN must relate to the one that it was built with
 # search:         where its releases look for cuDNN, in order: `loader`, an absolute folder, or one in site-packages
+# binaries:       its native libraries in site-packages, for doctor; the first is the one that opens cuDNN
 # package:        what is installed, with the extras that name NVIDIA's libraries
 # add_on:         a package that runs on the same series of `package`; the matrix's version is the add-on's
 # needs:          what it needs and does not declare
@@ -24,9 +25,19 @@
   # paddle/fluid/platform/dynload/dynamic_loader.cc, and from 3.0 python/paddle/__init__.py
   search:
     - { before: "1.8.4", unversioned: true, places: [loader] }
-    - { from: "2.0", before: "2.2", unversioned: true, places: [/usr/local/cuda/lib64, loader] }
+    - from: "2.0"
+      before: "2.2"
+      unversioned: true
+      places: [/usr/local/cuda/lib64, loader]
+      # It has this flag, and leaves it off the list of those that it reads from the environment.
+      folder_flag:
+        variable: FLAGS_cudnn_dir
+        file: paddle/fluid/__init__.py
+        old: "'cudnn_deterministic',"
+        new: "'cudnn_dir', 'cudnn_deterministic',"
     - { before: "3", unversioned: true, places: [loader, /usr/local/cuda/lib64] }
     - { places: [nvidia/cudnn/lib, loader, /usr/local/cuda/lib64] }
+  binaries: [paddle/libs/libphi*.so, paddle/fluid/core_avx.so, paddle/*/libpaddle.so]
   package: paddlepaddle-gpu
   complete_majors: [2]
   needs:
@@ -71,6 +82,7 @@
   # scripts/whl/manylinux2014/do_build_common.sh
   search:
     - { places: [megengine/core/lib, nvidia/cudnn/lib, loader] }
+  binaries: [megengine/core/lib/libmegengine_shared.so]
   package: megengine
   needs:
     - { requirement: mprop, source_only: true }
@@ -87,6 +99,7 @@
   # The RPATH of libtorch_cuda.so
   search:
     - { places: [nvidia/cudnn/lib, torch/lib, loader] }
+  binaries: [torch/lib/libtorch_cuda.so]
   package: torch
   pins_what_it_was_built_with: true
   on_torch_index: true
@@ -104,6 +117,7 @@
   search:
     - { before: "2.14", places: [loader] }
     - { places: [loader, nvidia/cudnn/lib] }
+  binaries: [tensorflow/libtensorflow_framework.so.*, tensorflow/libtensorflow_cc.so.*]
   package: tensorflow[and-cuda]
   needs:
     - { requirement: "numpy<2", before: "2.18" }
@@ -117,6 +131,7 @@
   # jax_plugins/cuda/__init__.py
   search:
     - { places: [nvidia/cudnn/lib, loader] }
+  binaries: [jax_plugins/xla_cuda*/xla_cuda_plugin.so]
   package: jax[cuda{cuda.major}]
 
 - name: onnxruntime
@@ -129,6 +144,7 @@
   # It looks in site-packages only after a call of preload_dlls().
   search:
     - { places: [loader] }
+  binaries: [onnxruntime/capi/libonnxruntime_providers_cuda.so]
   package: onnxruntime-gpu[cuda,cudnn]
   has_unlisted_builds: true
   needs:

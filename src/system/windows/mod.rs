@@ -152,6 +152,14 @@ pub fn give_to(_: &Path, _user: u32) -> io::Result<()> {
     Ok(())
 }
 
+pub fn user_name() -> Option<String> {
+    std::env::var("USERNAME").ok()
+}
+
+pub fn may_write(_: &Path) -> bool {
+    true
+}
+
 pub fn may_read(_: &Path) -> bool {
     true
 }

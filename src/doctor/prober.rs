@@ -1,0 +1,256 @@
+//! Really loads libraries and imports frameworks, through the probe that `run` uses.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tempfile::TempDir;
+use tokio_util::sync::CancellationToken;
+
+use super::machine::VISIBLE_DEVICES;
+use super::subject::{Subject, is_beside_libc, is_of};
+use crate::host::installed;
+use crate::host::inventory::{self, Inventory};
+use crate::host::python::Python;
+use crate::layers::Cache;
+use crate::model::{
+    CheckKind, CheckReport, Demand, Fact, Framework, Hardware, Library, LibraryName, Limits, Obstacle, Via,
+};
+use crate::probe::{Spec, Step};
+use crate::runtime::{Job, Local, Runtime};
+use crate::schedule::Equipment;
+use crate::system;
+
+pub struct Prober {
+    runtime: Local,
+    /// Stands in for the user's cache, which is left alone.
+    scratch: TempDir,
+}
+
+pub fn mapped(reports: &[CheckReport]) -> Vec<PathBuf> {
+    let paths: indexmap::IndexSet<_> =
+        reports.iter().flat_map(|report| &report.mapped).map(|file| PathBuf::from(&file.path)).collect();
+    paths.into_iter().collect()
+}
+
+impl Prober {
+    pub async fn start() -> Result<Self, Obstacle> {
+        let create = || tempfile::tempdir().and_then(|scratch| Ok((Cache::open(scratch.path())?, scratch)));
+        let (cache, scratch) = create().map_err(Obstacle::while_trying("create a temporary folder"))?;
+        Ok(Self { runtime: Local::as_it_is(&Arc::new(cache), Path::new(".")).await?, scratch })
+    }
+
+    pub fn hardware(&self) -> &Hardware {
+        self.runtime.hardware()
+    }
+
+    async fn run(&self, spec: Spec) -> Result<Vec<CheckReport>, Obstacle> {
+        let job = Job {
+            name: String::new(),
+            spec,
+            root: "/".into(),
+            system_stray: None,
+            image: None,
+            gpu: None,
+            more_gpus: Vec::new(),
+            needed_memory_bytes: None,
+            limits: Limits::default(),
+        };
+        let mut evidence = self.runtime.execute(&job, &|_| {}, &CancellationToken::new()).await;
+        for file in evidence.reports.iter_mut().flat_map(|report| &mut report.mapped) {
+            file.release = inventory::own_release(Path::new(&file.path)).or(file.release.take());
+        }
+        evidence.cut_short.map_or(Ok(evidence.reports), Err)
+    }
+
+    pub async fn import(
+        &self,
+        framework: &'static Framework,
+        python: &Python,
+    ) -> Result<Option<CheckReport>, Obstacle> {
+        let mut steps = steps(&BTreeMap::new(), &[], Some((framework, &python.executable)));
+        steps.retain(|step| step.kind == CheckKind::Import);
+        let mut env = vec![("PYTHONDONTWRITEBYTECODE".into(), "1".into())];
+        // Old frameworks raise on a driver without a device, unless they are told that there is none.
+        env.extend(self.hardware().gpus.is_empty().then(|| (VISIBLE_DEVICES.into(), String::new())));
+        Ok(self.run(Spec { steps, env, ..Spec::default() }).await?.pop())
+    }
+
+    pub async fn sees_a_gpu_with(&self, variable: &str, value: &str) -> Result<bool, Obstacle> {
+        let libraries = [(Library::Driver, crate::model::HOST_DRIVER.to_owned())].into();
+        let spec = Spec {
+            steps: steps(&libraries, &[], None),
+            libraries,
+            env: vec![(variable.into(), value.into())],
+            ..Spec::default()
+        };
+        Ok(self
+            .run(spec)
+            .await?
+            .iter()
+            .flat_map(|report| &report.facts)
+            .any(|fact| matches!(fact, Fact::Visible { .. })))
+    }
+
+    /// Runs the load checks on what the subject gets. A second major of a library takes a second round.
+    pub async fn check(
+        &self,
+        subject: &mut Subject,
+        inventory: &mut Inventory,
+    ) -> Result<Vec<Vec<CheckReport>>, Obstacle> {
+        let pinned =
+            self.pin(subject, inventory).map_err(Obstacle::while_trying("link the program's libraries"))?;
+        let mut rounds = Vec::new();
+        while let Some(Round { libraries, by_name, parts }) = Round::of(subject, inventory, rounds.len()) {
+            let steps = steps(&libraries, &parts, None);
+            let reports = self
+                .run(Spec { steps, libraries, library_path: vec![pinned.path().into()], ..Spec::default() })
+                .await?;
+            // A file that was opened by its path shows nothing about the search.
+            let was_sought = |path: &PathBuf| {
+                LibraryName::of(&path.to_string_lossy())
+                    .is_some_and(|name| name.cudnn_part().is_some() || by_name.contains(&name.key))
+            };
+            subject.saw(&mapped(&reports).into_iter().filter(was_sought).collect::<Vec<_>>(), inventory);
+            learn_versions(&reports, inventory);
+            rounds.push(reports);
+        }
+        subject.were_parts_checked = true;
+        self.ask_rivals(subject, inventory).await?;
+        Ok(rounds)
+    }
+
+    /// A folder of links to what the subject has loaded through search paths of its own, which the probe lacks.
+    fn pin(&self, subject: &Subject, inventory: &mut Inventory) -> std::io::Result<TempDir> {
+        let folder = tempfile::tempdir_in(self.scratch.path())?;
+        for lookup in &subject.process.lookups {
+            let Some(found) =
+                lookup.found.first().filter(|found| !is_common(&found.via) && !is_beside_libc(&found.path))
+            else {
+                continue;
+            };
+            let copy = inventory.copy_at(&found.path);
+            let is_loaded = lookup.demand == Demand::Linked
+                || copy.as_ref().is_some_and(|copy| subject.confirmed.contains(&copy.path));
+            let is_part = copy.as_ref().is_some_and(|copy| LibraryName::is_cudnn(&copy.key));
+            let link = folder
+                .path()
+                .join(copy.map_or(crate::text::file_name(&lookup.name).into(), |copy| copy.usual_name()));
+            if (is_loaded || (!is_part && found.via == Via::Environment))
+                && !is_of(lookup, Library::Cudnn.key())
+                && !link.exists()
+            {
+                system::alias(&found.path, &link)?;
+            }
+        }
+        Ok(folder)
+    }
+
+    /// Asks the copies that lose, and whose files do not tell, for their version.
+    async fn ask_rivals(&self, subject: &Subject, inventory: &mut Inventory) -> Result<(), Obstacle> {
+        let lookups = &subject.process.lookups;
+        lookups.iter().flat_map(|lookup| &lookup.found).for_each(|found| _ = inventory.copy_at(&found.path));
+        let silent = inventory.copies.iter().filter(|copy| {
+            copy.version.is_none()
+                && !copy.is_stub()
+                && !subject.confirmed.contains(&copy.path)
+                && lookups.iter().any(|lookup| copy.serves(&lookup.name))
+        });
+        for copy in silent.cloned().collect::<Vec<_>>() {
+            let Some(library) = Library::ALL
+                .into_iter()
+                .find(|library| library.key() == copy.key && *library != Library::Driver)
+            else {
+                continue;
+            };
+            let spec = Spec {
+                steps: vec![Step::load_check(library.key())],
+                libraries: [(library, copy.path.to_string_lossy().into_owned())].into(),
+                library_path: copy.path.parent().map(Path::to_owned).into_iter().collect(),
+                env: vec![("LD_PRELOAD".into(), String::new())],
+                ..Spec::default()
+            };
+            learn_versions(&self.run(spec).await?, inventory);
+        }
+        Ok(())
+    }
+}
+
+/// One copy of each library, to be checked together.
+#[derive(Default)]
+struct Round {
+    libraries: BTreeMap<Library, String>,
+    /// The keys of those that the probe's loader seeks as the subject's would.
+    by_name: Vec<String>,
+    parts: Vec<String>,
+}
+
+impl Round {
+    fn of(subject: &Subject, inventory: &mut Inventory, index: usize) -> Option<Self> {
+        let (mut round, mut is_new) = (Self::default(), false);
+        for library in Library::ALL {
+            let mut copies = indexmap::IndexMap::new();
+            for lookup in subject.process.lookups.iter().filter(|lookup| is_of(lookup, library.key())) {
+                if let Some((copy, found)) =
+                    lookup.found.first().and_then(|found| Some((inventory.copy_at(&found.path)?, found)))
+                {
+                    copies.entry(copy.path.clone()).or_insert((copy, lookup, found));
+                }
+            }
+            is_new |= index < copies.len();
+            let Some((_, (copy, lookup, found))) =
+                copies.get_index(if library == Library::Driver { 0 } else { index })
+            else {
+                continue;
+            };
+            if library == Library::Cudnn {
+                let major = LibraryName::of(&copy.usual_name())
+                    .and_then(|name| name.suffix)
+                    .map_or(0, |suffix| suffix.major());
+                let required = crate::model::cudnn_parts(major).iter().map(|part| (*part).to_owned());
+                let parts: indexmap::IndexSet<String> = required
+                    .chain(installed::cudnn_parts_beside(&found.path.with_file_name(copy.usual_name())))
+                    .collect();
+                round.parts = parts.into_iter().collect();
+            }
+            let by_name = is_common(&found.via) && !subject.confirmed.contains(&copy.path);
+            round.by_name.extend(by_name.then(|| copy.key.clone()));
+            round.libraries.insert(
+                library,
+                if by_name { lookup.name.clone() } else { found.path.to_string_lossy().into_owned() },
+            );
+        }
+        is_new.then_some(round)
+    }
+}
+
+/// Whether every process comes to a file in this way.
+fn is_common(via: &Via) -> bool {
+    matches!(via, Via::Preload | Via::LibraryPath | Via::Cache | Via::SystemFolder)
+}
+
+fn steps(
+    libraries: &BTreeMap<Library, String>,
+    cudnn_parts: &[String],
+    framework: Option<(&Framework, &str)>,
+) -> Vec<Step> {
+    Equipment { libraries, cudnn_parts, framework, gpus: &[], memory_bytes: None, warm_up: None }
+        .load_checks()
+}
+
+fn learn_versions(reports: &[CheckReport], inventory: &mut Inventory) {
+    // The driver answers with the CUDA that it supports, which is not its version.
+    for library in Library::ALL.into_iter().filter(|library| *library != Library::Driver) {
+        let Some(report) = reports.iter().find(|report| report.name == library.key()) else { continue };
+        let mut own =
+            report.mapped.iter().filter(|file| file.key == library.key()).map(|file| Path::new(&file.path));
+        let (Some(file), None, Some(version)) = (own.next(), own.next(), report.version_of(library)) else {
+            continue;
+        };
+        // cuDNN's front library passes on the answer of a part, which may be another release's.
+        let mut parts = report.mapped.iter().filter(|part| library == Library::Cudnn && part.is_cudnn());
+        if parts.all(|part| Path::new(&part.path).parent() == file.parent()) {
+            inventory.learn_version(file, version);
+        }
+    }
+}
