@@ -25,6 +25,7 @@ use arguments::{Arguments, Command, ProbeCommand};
 use exit::{Exit, Failure};
 
 pub fn main() -> ExitCode {
+    crate::system::forbid_error_dialogs();
     let outcome = match Arguments::parse().command {
         Command::Run(arguments) => on_runtime(run::run(arguments)),
         Command::Plan(arguments) => on_runtime(plan::plan(arguments)),

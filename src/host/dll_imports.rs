@@ -46,6 +46,11 @@ pub fn unmet(file: &Path, loaded: &[PathBuf], folders: &[PathBuf]) -> Vec<UnmetI
     unmet
 }
 
+/// Whether `file` cannot load without the DLL `name`.
+pub fn needs(file: &Path, name: &str) -> bool {
+    read(file, imports).is_some_and(|imports| imports.iter().any(|(dll, _)| dll.eq_ignore_ascii_case(name)))
+}
+
 type Image<'data> = PeFile64<'data, &'data ReadCache<File>>;
 
 /// `None` unless the file is for x86-64.

@@ -10,8 +10,16 @@ use crate::model::{
 /// The exit code by which a command says that it was skipped, as in Automake and Meson.
 const SKIPPED: i32 = 77;
 
+pub const NEEDS_DRIVER: &str =
+    "it needs NVIDIA's driver, which this machine lacks and Windows cannot give to a cell";
+
 pub fn result(observed: &Observed, report: &CheckReport) -> CheckResult {
-    let (status, reason) = status(observed, report);
+    let (status, reason) = match status(observed, report) {
+        (status, _) if status.is_failure() && machine::wanted_absent_driver(observed, report) => {
+            (CheckStatus::Skipped, Some(NEEDS_DRIVER.into()))
+        }
+        other => other,
+    };
     let built_with = Library::ALL
         .into_iter()
         .filter_map(|library| Some((library.key().to_owned(), report.built_with(library)?.clone())))

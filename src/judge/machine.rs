@@ -2,7 +2,8 @@
 
 use super::{Observed, checks, explain};
 use crate::model::{
-    CheckKind, CheckReport, CheckResult, CheckStatus, DriverMode, Ending, Fact, Fault, Gpu, Library, Status,
+    CheckKind, CheckReport, CheckResult, CheckStatus, DriverMode, Ending, Fact, Fault, Gpu, HOST_DRIVER,
+    Library, NtStatus, Status,
 };
 use crate::text;
 
@@ -29,6 +30,18 @@ pub fn is_driver_refusal(text: &str) -> bool {
 /// In the words of the CUDA runtime, which frameworks pass on, and of PyTorch.
 pub fn says_no_device(text: &str) -> bool {
     explain::shows(text, "no-visible-device")
+}
+
+/// Whether a check asked for the driver in a cell that has none, as on Windows without a GPU.
+pub fn wanted_absent_driver(observed: &Observed, report: &CheckReport) -> bool {
+    let faults = report.faults().map(checks::describe);
+    let words: String = faults.chain([text::tail(&report.output, 2000).to_owned()]).collect();
+    let signs =
+        [HOST_DRIVER, "cudaErrorInsufficientDriver", "driver version is insufficient", "no NVIDIA driver"];
+    cfg!(windows)
+        && observed.driver_mode.is_none()
+        && report.mapped.iter().all(|file| file.key != Library::Driver.key())
+        && (report.lacked_driver || signs.iter().any(|sign| words.contains(sign)))
 }
 
 fn statuses(report: &CheckReport) -> impl Iterator<Item = &Status> {
@@ -72,6 +85,8 @@ pub fn fault(observed: &Observed, report: &CheckReport, check: &CheckResult) -> 
         Some(format!("`{name}` could not start: {}", text::printable(line)))
     } else if let Some(fault) = report.faults().find(|fault| matches!(fault, Fault::Harness { .. })) {
         Some(format!("`{name}` could not be judged: {}.", checks::describe(fault)))
+    } else if report.abort.as_ref().is_some_and(|abort| abort.status == NtStatus::WINE_STUB) {
+        Some(format!("`{name}` could not be judged: {reason}."))
     } else if let Some(sign) = FULL_DISK.iter().find(|sign| ending.contains(*sign)) {
         Some(format!("`{name}` ran out of disk space ({sign})."))
     } else if [ending, reason].iter().any(|text| text.contains(UNMAPPABLE)) {

@@ -61,6 +61,9 @@ impl fmt::Display for Request {
             Self::Release { requirement, target } => {
                 write!(formatter, "the newest {requirement} for python {}", target.python)
             }
+            Self::Wheels { wanted, described, target } if cfg!(windows) => {
+                write!(formatter, "{} for python {}{}", described.join(" "), target.python, wanted.index)
+            }
             Self::Wheels { wanted, described, target: Target { python, glibc, .. } } => {
                 write!(
                     formatter,
@@ -134,7 +137,9 @@ pub async fn look_up(fetcher: &Fetcher, request: &Request) -> Result<Pin, Obstac
         }
         Request::Tools => {
             let specs = ["uv >=0.11".to_owned(), format!("python {}.*", Target::any().python)];
-            fetcher.conda().await?.solve(&specs).map(Pin::of)
+            let conda = fetcher.conda().await?;
+            let lacks_uv = cfg!(windows) && conda.builds("uv")?.is_empty();
+            conda.solve(&specs[usize::from(lacks_uv)..]).map(Pin::of)
         }
     }
 }
@@ -218,9 +223,18 @@ async fn cudnn(
     }
     candidates.retain(|pin| flavour.is_none_or(|flavour| pin.for_cuda.as_ref() == Some(flavour)));
     let size = |pin: &Pin| pin.packages.iter().filter_map(|package| package.size).sum::<u64>();
-    Ok(candidates
+    let mut best = candidates
         .into_iter()
-        .max_by_key(|pin| (pin.version.clone(), pin.for_cuda.clone(), std::cmp::Reverse(size(pin)))))
+        .max_by_key(|pin| (pin.version.clone(), pin.for_cuda.clone(), std::cmp::Reverse(size(pin))));
+    let needs_zlib = |version: &Version| (Version::new(&[8, 3])..Version::new(&[8, 9, 4])).contains(version);
+    if let Some(pin) =
+        best.as_mut().filter(|pin| cfg!(windows) && pin.version.as_ref().is_some_and(needs_zlib))
+    {
+        let lacking = "This cuDNN needs zlibwapi.dll, and the conda mirror has no libzlib-wapi.";
+        let zlib = newest(conda.builds("libzlib-wapi")?, &None).ok_or(Obstacle::Untested(lacking.into()))?;
+        pin.packages.extend(zlib.packages);
+    }
+    Ok(best)
 }
 
 /// The CUDA that a conda package was built for: the lower bound in `cuda-version >=12,<13` or `cudatoolkit 10.2.*`.

@@ -100,7 +100,10 @@ impl Fetcher {
             let files =
                 layers.iter().flat_map(|layer| layer.manifest.files.keys().map(move |name| (layer, name)));
             // NVIDIA's own libraries have their tables.
-            let files = files.filter(|(_, name)| name.contains(".so") && LibraryName::of(name).is_none());
+            let files = files.filter(|(_, name)| {
+                [".so", ".dll", ".pyd"].iter().any(|end| name.contains(end))
+                    && LibraryName::of(name).is_none()
+            });
             let read = |(layer, name): (&Arc<Layer>, &String)| {
                 Some((text::file_name(name).to_owned(), binary::gpu_code(&layer.root.join(name)).ok()?))
             };
@@ -233,13 +236,15 @@ impl Blueprint {
 }
 
 pub(super) fn is_of_cudnn(name: &str) -> bool {
-    name.starts_with("libcudnn")
+    ["libcudnn", "cudnn", "zlibwapi.dll"].iter().any(|start| name.to_ascii_lowercase().starts_with(start))
 }
 
 /// A user's folder may be a system's, whose other libraries would break the image's.
 pub(super) fn is_of_toolkit(name: &str) -> bool {
     let is_nvidias = LibraryName::of(name).is_some()
-        || ["libnv", "libnpp", "libcufile", "libcutensor"].iter().any(|start| name.starts_with(start));
+        || ["libnv", "libnpp", "libcufile", "libcutensor", "nvvm", "nvToolsExt", "npp"]
+            .iter()
+            .any(|start| name.starts_with(start));
     is_nvidias && !LibraryName::is_of_driver(name) && !is_of_cudnn(name)
 }
 
@@ -294,8 +299,11 @@ fn overwrite(
             own_names.iter().any(|name| stem(name) == *wanted)
                 && source.is_none_or(|source| source.0.keys().any(|name| stem(name) == *wanted))
         };
-        let stems: BTreeSet<&str> =
-            names.filter(|name| glob.is_match(name)).map(|name| stem(name)).filter(in_both).collect();
+        let stems: BTreeSet<&str> = names
+            .filter(|name| glob.is_match(name) || glob.is_match(linux_name(name)))
+            .map(|name| stem(name))
+            .filter(in_both)
+            .collect();
         if stems.is_empty() {
             return Err(format!(
                 "The stray's pattern {pattern} matches no library that the cell{} has.",
@@ -319,4 +327,12 @@ fn overwrite(
         }
     }
     Ok(())
+}
+
+/// Lets one stray's patterns serve both systems.
+fn linux_name(name: &str) -> String {
+    match LibraryName::of(name).filter(|_| cfg!(windows)) {
+        Some(LibraryName { key, suffix: Some(suffix) }) => format!("lib{key}.so.{suffix}"),
+        _ => name.to_owned(),
+    }
 }

@@ -14,6 +14,7 @@ use super::package::{Package, Source};
 use super::{blocking, mirrors};
 use crate::model::{Obstacle, Version};
 
+const SUBFOLDER: &str = if cfg!(windows) { "win-64" } else { "linux-64" };
 /// The oldest glibc of any image, so that one solution serves them all.
 const GLIBC: &str = "2.17";
 
@@ -35,7 +36,7 @@ impl Index {
         network.permit("conda-forge's list of packages")?;
         let channel = mirrors::conda_channel()?;
         let mut subfolders = Vec::new();
-        for name in ["linux-64", "noarch"] {
+        for name in [SUBFOLDER, "noarch"] {
             let address = channel.join(&format!("{name}/")).map_err(Obstacle::while_trying(TASK))?;
             let options = FetchRepoDataOptions::default();
             let list =
@@ -44,8 +45,14 @@ impl Index {
             let list = list.map_err(Obstacle::while_trying(TASK))?;
             let channel = Channel::from_url(channel.clone());
             let read = move || {
-                SparseRepoData::from_file(channel, name, &list.repo_data_json_path, None)
-                    .map_err(Obstacle::while_trying(TASK))
+                let path = &list.repo_data_json_path;
+                let read = match cfg!(windows) {
+                    // While a file is mapped there, no other run can replace it.
+                    true => std::fs::read(path)
+                        .and_then(|json| Ok(SparseRepoData::from_bytes(channel, name, json.into(), None)?)),
+                    false => SparseRepoData::from_file(channel, name, path, None),
+                };
+                read.map_err(Obstacle::while_trying(TASK))
             };
             subfolders.push(blocking(read).await?);
         }
@@ -97,15 +104,15 @@ impl Index {
             PackageFormatSelection::PreferConda,
         );
         let records = records.map_err(Obstacle::while_trying(&task))?;
-        let system = [("__glibc", glibc), ("__linux", "3.10"), ("__unix", "0")].into_iter().filter_map(
-            |(name, version)| {
-                Some(GenericVirtualPackage {
-                    name: PackageName::new_unchecked(name),
-                    version: version.parse().ok()?,
-                    build_string: "0".parse().ok()?,
-                })
-            },
-        );
+        let linux = [("__glibc", glibc), ("__linux", "3.10"), ("__unix", "0")];
+        let system: &[_] = if cfg!(windows) { &[("__win", "10")] } else { &linux };
+        let system = system.iter().copied().filter_map(|(name, version)| {
+            Some(GenericVirtualPackage {
+                name: PackageName::new_unchecked(name),
+                version: version.parse().ok()?,
+                build_string: "0".parse().ok()?,
+            })
+        });
         let problem = SolverTask {
             specs: parsed,
             virtual_packages: system.collect(),

@@ -17,6 +17,7 @@ use super::tree::Tree;
 use super::{blocking, conda, mirrors, own_files, unpack};
 use crate::model::{Observer, Obstacle, Progress, Version};
 use crate::once::{Once, OncePerKey};
+use crate::text;
 
 /// Few, so that the first cells' layers arrive early.
 const DOWNLOADS_AT_ONCE: usize = 3;
@@ -53,10 +54,7 @@ impl Fetcher {
 
     /// What the lock says, or else the indexes.
     pub(super) async fn pin(&self, request: &Request) -> Result<Pin, Obstacle> {
-        let key = request.to_string();
-        if cfg!(windows) {
-            return Err(Obstacle::Untested(format!("knowngood cannot fetch `{key}` for Windows.")));
-        }
+        let key = lock_key(request);
         let find = async {
             if let Some(pin) = self.lock.get(&key)? {
                 return Ok(pin);
@@ -74,7 +72,7 @@ impl Fetcher {
     }
 
     pub(super) fn cannot_add_to_old_lock(&self, request: &Request) -> bool {
-        self.lock.predates(&request.to_string(), self.network.offline)
+        self.lock.predates(&lock_key(request), self.network.offline)
     }
 
     pub(super) async fn conda(&self) -> Result<&conda::Index, Obstacle> {
@@ -97,7 +95,10 @@ impl Fetcher {
             layers.iter().for_each(|layer| tree.add_conda_package("", layer));
             let prefix = self.cache.scratch().map_err(Obstacle::while_trying("install uv"))?;
             tree.write(prefix.path()).map_err(Obstacle::while_trying("install uv"))?;
-            Ok(Uv { prefix, cache: self.cache.root().join("uv") })
+            let own = tree.entries.keys().find(|path| ["uv", "uv.exe"].contains(&text::file_name(path)));
+            let program = own.map_or("uv".into(), |path| prefix.path().join(path));
+            let python = prefix.path().join(if cfg!(windows) { "python.exe" } else { "bin/python3" });
+            Ok(Uv { program, python, prefix, cache: self.cache.root().join("uv") })
         };
         self.uv.get_or_init(install).await.as_ref().map_err(Obstacle::clone)
     }
@@ -182,4 +183,9 @@ impl Fetcher {
         })
         .await
     }
+}
+
+/// One lock serves both systems.
+fn lock_key(request: &Request) -> String {
+    if cfg!(windows) { format!("windows: {request}") } else { request.to_string() }
 }

@@ -25,13 +25,16 @@ pub struct LibraryFolder(pub BTreeMap<String, LibraryFile>);
 /// Stubs only serve the linker, and would hide the real library.
 pub fn is_shared_library(path: &str) -> bool {
     let name = file_name(path);
+    if cfg!(windows) {
+        return name.to_ascii_lowercase().ends_with(".dll");
+    }
     let is_named_so = name
         .split_once(".so")
         .is_some_and(|(_, suffix)| suffix.bytes().all(|b| b == b'.' || b.is_ascii_digit()));
     name.starts_with("lib") && is_named_so && !path.split('/').any(|folder| folder == "stubs")
 }
 
-/// `libcudnn_ops` of `libcudnn_ops.so.9`.
+/// `libcudnn_ops` of `libcudnn_ops.so.9`. A DLL has only the one name.
 pub fn stem(name: &str) -> &str {
     name.split_once(".so").map_or(name, |(stem, _)| stem)
 }
@@ -60,7 +63,7 @@ impl LibraryFolder {
             }
         }
         // Wheels lack the unversioned names that Paddle opens, and a bare build may lack its soname.
-        for (name, file) in folder.0.clone().into_iter().rev() {
+        for (name, file) in folder.0.clone().into_iter().rev().filter(|_| !cfg!(windows)) {
             let soname = elf::soname(&file.source)
                 .filter(|soname| stem(soname) == stem(&name) && !soname.contains('/'));
             for alias in soname.into_iter().chain([format!("{}.so", stem(&name))]) {

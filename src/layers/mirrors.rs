@@ -31,7 +31,7 @@ pub fn conda_channel() -> Result<Url, Obstacle> {
         let files = settings_files(
             "CONDARC",
             &[".mambarc", ".condarc", ".conda/.condarc", ".config/conda/.condarc"],
-            &["/etc/conda/.condarc"],
+            &[if cfg!(windows) { "/ProgramData/conda/.condarc" } else { "/etc/conda/.condarc" }],
         );
         files.iter().find_map(|file| channel_in_condarc(file))
     };
@@ -63,11 +63,19 @@ fn channel_in_condarc(text: &str) -> Option<String> {
 }
 
 fn pip_files() -> Vec<String> {
-    settings_files("PIP_CONFIG_FILE", &[".config/pip/pip.conf", ".pip/pip.conf"], &["/etc/pip.conf"])
+    settings_files(
+        "PIP_CONFIG_FILE",
+        &[".config/pip/pip.conf", ".pip/pip.conf", "AppData/Roaming/pip/pip.ini", "pip/pip.ini"],
+        &[if cfg!(windows) { "/ProgramData/pip/pip.ini" } else { "/etc/pip.conf" }],
+    )
 }
 
 fn uv_files() -> Vec<String> {
-    settings_files("UV_CONFIG_FILE", &[".config/uv/uv.toml"], &["/etc/uv/uv.toml"])
+    settings_files(
+        "UV_CONFIG_FILE",
+        &[".config/uv/uv.toml", "AppData/Roaming/uv/uv.toml"],
+        &[if cfg!(windows) { "/ProgramData/uv/uv.toml" } else { "/etc/uv/uv.toml" }],
+    )
 }
 
 /// uv's variables for pip's indexes, which uv does not read. uv's own settings win.

@@ -31,6 +31,20 @@ struct Failure {
     may_pass: bool,
 }
 
+/// On Linux the system's store is found through `SSL_CERT_FILE`. Windows's knows nothing of it.
+fn trusting() -> Result<reqwest::ClientBuilder, Obstacle> {
+    let builder = reqwest::Client::builder();
+    let Some(file) = std::env::var_os("SSL_CERT_FILE").filter(|file| cfg!(windows) && !file.is_empty())
+    else {
+        return Ok(builder);
+    };
+    let task = format!("read the certificates of SSL_CERT_FILE, {}", file.display());
+    let bundle = std::fs::read(&file).map_err(Obstacle::while_trying(&task))?;
+    Ok(builder.tls_certs_only(
+        reqwest::Certificate::from_pem_bundle(&bundle).map_err(Obstacle::while_trying(task))?,
+    ))
+}
+
 impl Network {
     pub fn new(offline: bool) -> Self {
         Self { offline, client: OnceLock::new() }
@@ -48,7 +62,7 @@ impl Network {
 
     pub fn client(&self) -> Result<ClientWithMiddleware, Obstacle> {
         let build = || {
-            let client = reqwest::Client::builder()
+            let client = trusting()?
                 .user_agent(concat!("knowngood/", env!("CARGO_PKG_VERSION")))
                 .connect_timeout(Duration::from_secs(20))
                 .read_timeout(SILENCE)

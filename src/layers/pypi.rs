@@ -19,6 +19,9 @@ pub const UNKNOWN_NAME: &str = "was not found in the package registry";
 /// A prefix that holds uv and a Python for it.
 pub struct Uv {
     pub prefix: TempDir,
+    /// The one on `PATH`, where the mirror has none.
+    pub program: std::path::PathBuf,
+    pub python: std::path::PathBuf,
     pub cache: std::path::PathBuf,
 }
 
@@ -110,6 +113,9 @@ impl Target {
 
     /// uv knows only some glibc versions.
     fn platform(&self) -> String {
+        if cfg!(windows) {
+            return "x86_64-pc-windows-msvc".into();
+        }
         let minor = match self.glibc.minor() {
             ..28 => 17,
             28..31 => 28,
@@ -206,7 +212,7 @@ impl Uv {
         let folder = tempfile::tempdir_in(prefix).map_err(Obstacle::while_trying("write uv's input"))?;
         let own_options =
             wanted.write_to(folder.path()).map_err(Obstacle::while_trying("write uv's input"))?;
-        let output = tokio::process::Command::new(prefix.join("bin/uv"))
+        let output = tokio::process::Command::new(&self.program)
             .args([
                 "pip",
                 "compile",
@@ -217,7 +223,7 @@ impl Uv {
                 "--color=never",
             ])
             .arg("--python")
-            .arg(prefix.join("bin/python3"))
+            .arg(&self.python)
             .arg("--cache-dir")
             .arg(&self.cache)
             .args(options)
@@ -231,7 +237,9 @@ impl Uv {
             .kill_on_drop(true)
             .output()
             .await
-            .map_err(Obstacle::while_trying("start uv"))?;
+            .map_err(Obstacle::while_trying(
+                "start uv, which comes from the conda mirror or else from PATH",
+            ))?;
         if !output.status.success() {
             return Err(obstacle(
                 &String::from_utf8_lossy(&output.stderr).replace(&*prefix.to_string_lossy(), ""),
@@ -240,7 +248,7 @@ impl Uv {
         let mut lock: PyLock = toml::from_str(&String::from_utf8_lossy(&output.stdout))
             .map_err(Obstacle::while_trying("read uv's answer"))?;
         for wheel in lock.packages.iter_mut().flat_map(|locked| &mut locked.wheels) {
-            let path = wheel.path.take().and_then(|path| folder.path().join(path).canonicalize().ok());
+            let path = wheel.path.take().and_then(|path| dunce::canonicalize(folder.path().join(path)).ok());
             wheel.url =
                 wheel.url.take().or(path.and_then(|path| Url::from_file_path(path).ok()).map(Into::into));
         }

@@ -13,6 +13,8 @@ use super::wheel;
 use crate::model::Version;
 
 const PREFIX: &str = "python";
+const PROGRAMS: &[&str] =
+    if cfg!(windows) { &["python", "python/Library/bin", "python/Scripts"] } else { &["python/bin"] };
 const RECORDER: &str = include_str!("record_imports.py");
 /// Folders that many wheels ship by mistake, and that every project has one of its own of.
 const NOT_UNDER_TEST: [&str; 7] = ["benchmarks", "docs", "examples", "scripts", "test", "tests", "tools"];
@@ -31,7 +33,7 @@ impl Blueprint {
         let (python, wheels) = (recipe.python_series(), &fetched["packages"]);
         let site = wheel::site_packages(PREFIX, &python);
         fetched["python"].iter().for_each(|layer| self.tree.add_conda_package("python/", layer));
-        self.program_path.push("python/bin");
+        self.program_path.extend(PROGRAMS);
         wheels.iter().try_for_each(|layer| wheel::install(&mut self.tree, PREFIX, &python, layer))?;
 
         let own_wheels = &wheels[recipe.wheels.packages.len()..];
@@ -45,6 +47,9 @@ impl Blueprint {
             for (_, layer) in stack.filter(|(package, _)| package.source == Source::Pypi) {
                 wheel::install(&mut self.tree, PREFIX, &python, layer)?;
                 self.replace_libraries(&site, layer, is_of_stack, libraries);
+            }
+            if cfg!(windows) {
+                self.replace_namesakes(&site, libraries);
             }
             let cudnn = LibraryFolder(
                 libraries.0.clone().into_iter().filter(|(name, _)| is_of_cudnn(name)).collect(),
@@ -78,6 +83,16 @@ impl Blueprint {
         Ok(())
     }
 
+    /// A wheel for Windows carries CUDA under NVIDIA's own names, where one for Linux pins or renames it.
+    fn replace_namesakes(&mut self, site: &str, libraries: &LibraryFolder) {
+        for (path, entry) in self.tree.entries.iter_mut().filter(|(path, _)| path.starts_with(site)) {
+            if let Some(file) = libraries.0.get(crate::text::file_name(path)) {
+                *entry = Entry::File(file.source.clone());
+                self.sealed.insert(path.clone(), file.sha256.clone());
+            }
+        }
+    }
+
     /// Swaps an installed wheel's libraries for the cell's, and returns the folders that had some.
     fn replace_libraries(
         &mut self,
@@ -106,7 +121,10 @@ impl Blueprint {
 
 /// auditwheel's copies are linked by a name of their own, which no other file has.
 fn is_renamed(name: &str) -> bool {
-    crate::model::LibraryName::of(name).is_some_and(|library| stem(name) != format!("lib{}", library.key))
+    crate::model::LibraryName::of(name).is_some_and(|library| match cfg!(windows) {
+        true => name.matches('-').count() > library.key.matches('-').count(),
+        false => stem(name) != format!("lib{}", library.key),
+    })
 }
 
 /// What a wheel lets Python import.

@@ -10,6 +10,8 @@ use super::tree::{Entry, Tree};
 use crate::digest;
 use crate::model::{Obstacle, Version};
 
+const SYSTEM: &str = if cfg!(windows) { "Windows" } else { "Linux" };
+
 pub struct OwnWheel {
     pub path: PathBuf,
     pub project: String,
@@ -65,7 +67,7 @@ pub fn find(folder: &Path, pattern: &str, python: &Version) -> Result<Vec<OwnWhe
     }
     match wheels.is_empty() {
         true => {
-            Err(Obstacle::Unavailable(format!("No wheel for Python {python} on Linux matches {pattern}.")))
+            Err(Obstacle::Unavailable(format!("No wheel for Python {python} on {SYSTEM} matches {pattern}.")))
         }
         false => Ok(wheels),
     }
@@ -87,8 +89,11 @@ fn suits(name: &str, python: &Version) -> bool {
             None => false,
         }
     };
-    let suits_system = platform == "any"
-        || (platform.ends_with("_x86_64") && platform.contains("linux") && !platform.starts_with("musl"));
+    let suits_system = match platform {
+        "any" => true,
+        _ if cfg!(windows) => platform == "win_amd64",
+        _ => platform.ends_with("_x86_64") && platform.contains("linux") && !platform.starts_with("musl"),
+    };
     suits_system && interpreters.split('.').any(suits_python)
 }
 
@@ -111,9 +116,12 @@ fn dependencies(wheel: &Path) -> io::Result<String> {
 }
 
 const SHEBANG: &str = "#!/usr/bin/env python";
+/// Windows reads no shebang, so this starts the script that is named after it.
+const BATCH_FILE: &str = "@\"%~dp0..\\python.exe\" \"%~dpn0-script.py\" %*\r\n";
 
 pub fn site_packages(prefix: &str, python: &Version) -> String {
-    format!("{prefix}/lib/python{python}/site-packages")
+    let library = if cfg!(windows) { "Lib".into() } else { format!("lib/python{python}") };
+    format!("{prefix}/{library}/site-packages")
 }
 
 /// Lays an unpacked wheel out under `prefix`, as an installer would. Of a source archive it takes the one module.
@@ -130,6 +138,7 @@ pub fn install(tree: &mut Tree, prefix: &str, python: &Version, layer: &Layer) -
         }
         return Ok(());
     }
+    let programs = format!("{prefix}/{}", if cfg!(windows) { "Scripts" } else { "bin" });
     for name in layer.manifest.files.keys() {
         let source = layer.root.join(name);
         let in_data = name
@@ -138,7 +147,7 @@ pub fn install(tree: &mut Tree, prefix: &str, python: &Version, layer: &Layer) -
             .and_then(|(_, rest)| rest.split_once('/'));
         let (path, entry) = match in_data {
             None => (format!("{site}/{name}"), Entry::File(source.clone())),
-            Some(("scripts", rest)) => (format!("{prefix}/bin/{rest}"), script(&source)?),
+            Some(("scripts", rest)) => (format!("{programs}/{rest}"), script(&source)?),
             Some(("data", rest)) => (format!("{prefix}/{rest}"), Entry::File(source.clone())),
             Some(("headers", rest)) => (format!("{prefix}/include/{rest}"), Entry::File(source.clone())),
             Some((_, rest)) => (format!("{site}/{rest}"), Entry::File(source.clone())),
@@ -149,7 +158,12 @@ pub fn install(tree: &mut Tree, prefix: &str, python: &Version, layer: &Layer) -
             .is_some_and(|(top, rest)| top.ends_with(".dist-info") && rest == "entry_points.txt")
         {
             for (command, launcher) in launchers(&fs::read_to_string(&source)?) {
-                tree.insert(format!("{prefix}/bin/{command}"), Entry::Program(launcher.into_bytes()));
+                let mut path = format!("{programs}/{command}");
+                if cfg!(windows) {
+                    tree.insert(format!("{path}.bat"), Entry::Program(BATCH_FILE.into()));
+                    path += "-script.py";
+                }
+                tree.insert(path, Entry::Program(launcher.into_bytes()));
             }
         }
     }
@@ -175,7 +189,7 @@ fn launchers(entry_points: &str) -> Vec<(String, String)> {
         let text = format!(
             "{SHEBANG}\nimport sys\nfrom {module} import {first}\nif __name__ == \"__main__\":\n    sys.exit({function}())\n"
         );
-        (!command.contains('/') && !command.starts_with('.')).then(|| (command.to_owned(), text))
+        (!command.contains(['/', '\\', ':']) && !command.starts_with('.')).then(|| (command.to_owned(), text))
     };
     lines.take_while(|line| !line.starts_with('[')).filter_map(launcher).collect()
 }

@@ -11,7 +11,7 @@ use crate::text::file_name;
 pub struct NtStatus(u32);
 
 /// The names are those of `ntstatus.h`.
-const MEANINGS: [(u32, &str, &str); 21] = [
+const MEANINGS: [(u32, &str, &str); 22] = [
     (0xC000_0135, "STATUS_DLL_NOT_FOUND", "a DLL was not found"),
     (0xC000_0138, "STATUS_ORDINAL_NOT_FOUND", "a DLL lacks a function"),
     (0xC000_0139, "STATUS_ENTRYPOINT_NOT_FOUND", "a DLL lacks a function"),
@@ -30,6 +30,7 @@ const MEANINGS: [(u32, &str, &str); 21] = [
     (0xC000_0374, "STATUS_HEAP_CORRUPTION", "a damaged heap"),
     (0xC000_0409, "STATUS_STACK_BUFFER_OVERRUN", "abort() or another fast fail"),
     (0x8000_0003, "STATUS_BREAKPOINT", "a breakpoint, as of a failed assertion"),
+    (NtStatus::WINE_STUB.0, "", "a function that Wine lacks"),
     // Those of Microsoft's C++ runtime.
     (0xE06D_7363, "", "a C++ exception that nothing caught"),
     (0xC06D_007E, "", "a delay-loaded DLL was not found"),
@@ -65,6 +66,8 @@ pub enum Lack {
 }
 
 impl NtStatus {
+    pub const WINE_STUB: Self = Self(0x8000_0100);
+
     /// `None` for a program's own code, such as 1 or -1.
     pub fn of(exit_code: i32) -> Option<Self> {
         let code = exit_code.cast_unsigned();

@@ -48,6 +48,8 @@ pub struct CheckReport {
     pub dlls: Vec<Dll>,
     /// The process that Windows ended, if the check failed after that.
     pub abort: Option<Abort>,
+    /// On Windows, whether one of its files imports the driver's DLL, which was never loaded.
+    pub lacked_driver: bool,
     /// Standard output and error together; the middle of a flood is left out.
     pub output: String,
     /// The `expect_output` that never came.
@@ -104,6 +106,7 @@ impl CheckReport {
             mapped: Vec::new(),
             dlls: Vec::new(),
             abort: None,
+            lacked_driver: false,
             output: String::new(),
             missing_output: None,
             held_gpu: Some(false),

@@ -136,7 +136,9 @@ impl LibraryName {
 
     /// Whether a file of this name ships with the user-mode driver.
     pub fn is_of_driver(file: &str) -> bool {
-        ["libcuda.so", "libcudadebugger", "libnvidia-"].iter().any(|start| file.starts_with(start))
+        ["libcuda.so", "nvcuda.dll", "libcudadebugger", "libnvidia-"]
+            .iter()
+            .any(|start| file.starts_with(start))
     }
 
     /// The release, where the name spells it out: `libcudnn_ops.so.9.1.0`, `libcuda.so.570.26`.

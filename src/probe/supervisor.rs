@@ -120,6 +120,7 @@ impl Supervisor<'_> {
         report.limit_hit = limit_hit(limits_before, LimitCounts::read()).map(str::to_owned);
         report.missing_output = expect_output.filter(|_| !finished.saw_expected_output).map(str::to_owned);
         let seen = finished.seen;
+        report.lacked_driver = seen.lacked_driver;
         report.mapped = self.identities.mapped(&seen.mapped);
         if cfg!(windows) && matches!(step.action, Action::Command { .. }) {
             report.dlls = self.identities.dlls(&seen.mapped);

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::host::installed;
+use crate::host::{dll_search, installed};
 use crate::model::{CheckReport, Fact, Hardware, Library, LibraryName};
 
 /// The driver's statuses for a GPU that is there and cannot be used: not ready, mismatched, not compatible.
@@ -15,6 +15,8 @@ pub fn driver_library() -> Option<PathBuf> {
 
 /// The driver's libraries, which a process without the runner's library path might not find.
 pub fn driver_files(driver: Option<&Path>) -> Vec<PathBuf> {
+    // Every program searches Windows's own folders.
+    let driver = driver.filter(|driver| !dll_search::is_of_windows(driver));
     let siblings = driver.and_then(Path::parent).into_iter().flat_map(std::fs::read_dir).flatten().flatten();
     let own = siblings.filter(|file| LibraryName::is_of_driver(&file.file_name().to_string_lossy()));
     own.filter_map(|file| std::path::absolute(file.path()).ok()).collect()

@@ -9,6 +9,9 @@ use crate::probe::{Action, Spec};
 /// The only variables of the runner that reach a cell.
 const PASSED_ON: [&str; 2] = ["CI", "TZ"];
 
+/// As `CUDA_VISIBLE_DEVICES`. On Windows an empty variable passes for one that is not set.
+pub const NO_DEVICES: &str = if cfg!(windows) { "-1" } else { "" };
+
 #[derive(Default)]
 pub struct Job {
     /// The cell's id, for labels.
@@ -63,7 +66,7 @@ impl Job {
                 ("PYTHONPYCACHEPREFIX", text(&home.join(".pycache"))),
             ]);
             // Old frameworks raise on a driver without a device, unless they are told that there is none.
-            env.extend(self.gpu.is_none().then(|| ("CUDA_VISIBLE_DEVICES", String::new())));
+            env.extend(self.gpu.is_none().then(|| ("CUDA_VISIBLE_DEVICES", NO_DEVICES.into())));
             env.extend(PASSED_ON.into_iter().filter_map(|name| Some((name, std::env::var(name).ok()?))));
         }
         env.extend(
@@ -77,7 +80,7 @@ impl Job {
             spec.program_path.push(view.work.join("bin"));
             spec.library_path.push(view.work.join("lib"));
             let modules = text(&view.work.join("python"));
-            match spec.env.iter_mut().rfind(|(name, _)| name == "PYTHONPATH") {
+            match spec.env.iter_mut().rfind(|(name, _)| crate::system::is_same_variable(name, "PYTHONPATH")) {
                 Some((_, own)) => *own = [own.as_str(), &modules].join(crate::system::PATH_SEPARATOR),
                 None => env.push(("PYTHONPATH", modules)),
             }

@@ -12,7 +12,7 @@ use tokio_util::io::ReaderStream;
 use tokio_util::sync::CancellationToken;
 
 use super::evidence::{self, Chunk};
-use super::job::View;
+use super::job::{NO_DEVICES, View};
 use super::{Evidence, ImageSource, Job, OnCheck, Runtime, hardware};
 use crate::host::{glibc, installed};
 use crate::layers::Cache;
@@ -95,7 +95,7 @@ impl Local {
                 .env_clear()
                 .envs(installed::path_without_libraries().map(|path| ("PATH", path)))
                 .envs(system::essential_variables(&home, &temporary));
-            command.env("CUDA_VISIBLE_DEVICES", job.gpu.as_ref().map_or("", |gpu| &gpu.uuid));
+            command.env("CUDA_VISIBLE_DEVICES", job.gpu.as_ref().map_or(NO_DEVICES, |gpu| &gpu.uuid));
         }
         command.current_dir(&self.working_folder);
         Ok((command, spec, folder))

@@ -75,12 +75,29 @@ pub fn check(cell: &Cell, hardware: &Hardware, host: Option<&HostOs>) -> Result<
         }
         _ => {}
     }
+    if let Some(lacking) =
+        host.filter(|host| host.glibc().is_none()).and_then(|_| lacking_on_windows(cell, hardware))
+    {
+        return untested(lacking.into());
+    }
     match (&hardware.fault, cell.written("gpu")) {
         (Some(fault), _) if wants_gpu(cell) => Err(Obstacle::Machine(fault.clone())),
         (_, Some(wanted)) if lacks_gpu(cell, hardware) => {
             untested(format!("This runner has no {wanted} GPU."))
         }
         _ => Ok(()),
+    }
+}
+
+fn lacking_on_windows(cell: &Cell, hardware: &Hardware) -> Option<&'static str> {
+    if needs_driver_layer(cell, hardware) && *cell.pick("driver") != Pick::Implied {
+        Some("Windows has no user-mode driver to give a cell; run it on a machine that has this driver.")
+    } else if cell.stray().is_some_and(|stray| matches!(stray.action, StrayAction::Preloaded(_))) {
+        Some("Windows cannot preload a library, so this stray is for Linux.")
+    } else if cell.commands().any(|command| !command.tools.is_empty()) {
+        Some("A cell is given `tools` only on Linux. On Windows, put them on PATH and leave the key out.")
+    } else {
+        None
     }
 }
 
@@ -155,6 +172,7 @@ mod tests {
         assert_eq!(runs("cuda: 12, os: windows"), [false, false, false, true]);
         assert_eq!(runs("cuda: 12, os: glibc-2.28"), [true, false, false, false]);
         assert_eq!(runs("cuda: 12"), [true; 4]);
+        assert_eq!(runs("cuda: 12, driver: 575"), [true, true, false, false]);
     }
 
     #[test]

@@ -32,13 +32,15 @@ pub async fn resolve(
     for cell in cells {
         let ruled_out = placement::check(&cell, supplies.hardware, supplies.host.as_ref()).err();
         let circumstances = Circumstances {
-            driver_layer: ruled_out.is_none() && placement::needs_driver_layer(&cell, supplies.hardware),
+            driver_layer: ruled_out.is_none()
+                && !cfg!(windows)
+                && placement::needs_driver_layer(&cell, supplies.hardware),
             host: supplies.host.clone(),
             stack_only: ruled_out.is_some(),
         };
-        // Linux's packages say nothing of which builds Windows has.
+        // One system's packages say nothing of which builds the other has.
         let (mut recipe, unresolved) = match cell.written("os") {
-            Some("windows") if ruled_out.is_some() => (Recipe::default(), None),
+            Some(os) if (os == "windows") != cfg!(windows) => (Recipe::default(), None),
             _ => resolver.resolve(&cell, &circumstances).await,
         };
         let obstacle = match unresolved {

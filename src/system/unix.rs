@@ -13,6 +13,9 @@ use futures::stream::{self, BoxStream};
 use nix::unistd::{AccessFlags, access};
 use tokio::signal::unix::{SignalKind, signal};
 
+/// For this process and all that it starts: a missing DLL or a crash ends a program instead of waiting for a click.
+pub fn forbid_error_dialogs() {}
+
 pub fn wine_version() -> Option<String> {
     None
 }

@@ -2,7 +2,9 @@
 #include "common.h"
 
 #include <fcntl.h>
+#ifndef _WIN32
 #include <sys/mman.h>
+#endif
 #include <sys/stat.h>
 
 enum { INVALID_VALUE = 1, OUT_OF_MEMORY, NOT_INITIALIZED, NO_DEVICE = 100, INVALID_DEVICE };
@@ -96,6 +98,9 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 
 /* A real context maps /dev/nvidia-uvm, which is how a supervisor sees a process use the GPU. */
 static int map_device_file(void) {
+#ifdef _WIN32
+    return 1;
+#else
     char root[4096], folder[4200], file[4300];
     snprintf(root, sizeof root, "%s/standin-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
     if (!mkdtemp(root)) return 0;
@@ -108,6 +113,7 @@ static int map_device_file(void) {
     rmdir(folder);
     rmdir(root);
     return mapped;
+#endif
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {

@@ -4,6 +4,7 @@
 pub mod fatbin;
 pub mod server;
 pub mod standin;
+pub mod wine;
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -19,6 +20,8 @@ pub struct Project {
     folder: Arc<TempDir>,
     env: Vec<(String, OsString)>,
     runtime: &'static str,
+    /// The words that start knowngood.
+    launcher: Vec<OsString>,
 }
 
 pub struct Ran {
@@ -31,9 +34,7 @@ pub struct Ran {
 impl Project {
     /// It has a cache of its own and no GPU, and reaches no index.
     pub fn new(matrix: &str) -> Self {
-        let project =
-            Self { folder: Arc::new(tempfile::tempdir().unwrap()), env: Vec::new(), runtime: "local" };
-        project.write("matrix.yaml", matrix);
+        let project = Self::with_matrix(matrix, "local");
         let cache = project.path("cache");
         project
             .env("KNOWNGOOD_CACHE", cache)
@@ -44,10 +45,25 @@ impl Project {
 
     /// It uses the real indexes and the user's cache, and starts from the shipped lock.
     pub fn online(matrix: &str, runtime: &'static str) -> Self {
-        let project = Self { folder: Arc::new(tempfile::tempdir().unwrap()), env: Vec::new(), runtime };
-        project.write("matrix.yaml", matrix);
+        let project = Self::with_matrix(matrix, runtime);
         project.write("matrix.lock", include_str!("../../matrix.lock"));
         project.env("CUDA_VISIBLE_DEVICES", "")
+    }
+
+    fn with_matrix(matrix: &str, runtime: &'static str) -> Self {
+        let (folder, launcher) =
+            (Arc::new(tempfile::tempdir().unwrap()), vec![env!("CARGO_BIN_EXE_knowngood").into()]);
+        let project = Self { folder, env: Vec::new(), runtime, launcher };
+        project.write("matrix.yaml", matrix);
+        project
+    }
+
+    /// The same folder, for the Windows build of .ci/wine. Wine's locks are not Linux's, so its cache is apart.
+    pub fn under_wine(&self) -> Self {
+        let variable = |name| std::env::var_os(name).expect(".ci/wine has been sourced");
+        let launcher = vec!["wine".into(), variable("KNOWNGOOD_WINDOWS_BUILD")];
+        let env = vec![("KNOWNGOOD_CACHE".into(), variable("KNOWNGOOD_WINDOWS_CACHE"))];
+        Self { folder: Arc::clone(&self.folder), env, runtime: "local", launcher }
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
@@ -82,8 +98,12 @@ impl Project {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_knowngood"));
-        command.args(arguments).envs(self.env.iter().cloned()).current_dir(self.folder.path());
+        let mut command = Command::new(&self.launcher[0]);
+        command
+            .args(&self.launcher[1..])
+            .args(arguments)
+            .envs(self.env.iter().cloned())
+            .current_dir(self.folder.path());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -66,6 +66,8 @@ impl Resolver<'_> {
                 (None, framework.complete_majors.is_empty() && !is_elsewhere && is_published(framework))
             }
         };
+        // The public index has PyTorch for Windows only without CUDA.
+        let is_public = is_public && !(cfg!(windows) && framework.on_torch_index);
         let name = row.map(|row| row.build.clone()).or(pick.build.clone()).or(cuda.map(rules::build_name));
         let release = match (pick.version, row) {
             (Some(asked), Some(row)) if asked.precision() <= row.series.precision() => {

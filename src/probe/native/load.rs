@@ -63,7 +63,8 @@ fn cudart(check: &Check) -> Result<(), Stop> {
     let no_driver = driver == 0 && !check.request.libraries.contains_key(&Library::Driver);
     excuse(check, counted.map(drop), |status| {
         NO_USABLE_DEVICE.contains(&status.name.as_str())
-            || (no_driver && status.code == cudaErrorInsufficientDriver)
+            // On Windows, CUDA 13 keeps half of its runtime in the driver, and has other statuses for the lack of it.
+            || (no_driver && (cfg!(windows) || status.code == cudaErrorInsufficientDriver))
     })
 }
 

@@ -45,6 +45,7 @@ pub struct Seen {
     /// Every library, as the loader opened it.
     pub mapped: IndexSet<String>,
     pub abort: Option<Abort>,
+    pub lacked_driver: bool,
 }
 
 /// The caller must have called [`take_charge`] and have no other children, since every descendant is killed.

@@ -58,6 +58,7 @@ pub(super) fn follow(mut command: Command, output: PipeWriter, watch: &Watch) ->
         held_gpu: Some(held_gpu),
         mapped: loader_trace::mapped_paths(watch.traces),
         abort: None,
+        lacked_driver: false,
     })
 }
 

@@ -12,8 +12,8 @@ use indexmap::IndexSet;
 
 use super::{GRACE, Seen, Watch};
 use crate::host::{dll_imports, dll_search};
-use crate::model::{Abort, Ending, Library, LibraryName, NtStatus};
-use crate::system::debugger::{self, Debugger, Event};
+use crate::model::{Abort, Ending, HOST_DRIVER, Library, LibraryName, NtStatus};
+use crate::system::debugger::{Debugger, Event};
 
 /// What `CreateProcess` can start.
 const PROGRAM_ENDINGS: [&str; 4] = [".com", ".exe", ".bat", ".cmd"];
@@ -25,8 +25,8 @@ struct Process {
     crashed_in: Option<PathBuf>,
 }
 
+/// Each check gets a job of its own.
 pub fn take_charge() -> io::Result<()> {
-    debugger::forbid_error_dialogs();
     Ok(())
 }
 
@@ -86,7 +86,12 @@ fn debug(command: Command, watch: &Watch, path: &OsStr) -> io::Result<Seen> {
     let has_driver =
         mapped.iter().any(|file| LibraryName::of(file).is_some_and(|name| name.key == Library::Driver.key()));
     let held_gpu = (!(watch.for_gpu_context && has_driver)).then_some(false);
-    Ok(Seen { ending, held_gpu, mapped, abort })
+    let own_files = mapped.iter().chain(abort.iter().map(|abort| &abort.program)).map(Path::new);
+    let lacked_driver = !has_driver
+        && own_files
+            .filter(|file| !dll_search::is_of_windows(file))
+            .any(|file| dll_imports::needs(file, HOST_DRIVER));
+    Ok(Seen { ending, held_gpu, mapped, abort, lacked_driver })
 }
 
 impl Process {

@@ -46,6 +46,9 @@ def cuda_version(number: int) -> str:
 
 def cudnn_seen_by(library: str) -> Optional[int]:
     """What cudnnGetVersion returns to a loaded library; None if that has no such function."""
+    if sys.platform == "win32":
+        # A DLL does not answer for those that it imports.
+        return None
     own = ctypes.CDLL(library, os.RTLD_NOLOAD)
     if not hasattr(own, "cudnnGetVersion"):
         return None
@@ -118,6 +121,7 @@ class Task:
             if loaded is None:
                 major = description.built_with.get(library, "").split(".")[0]
                 sought = f"lib{library}.so.{major}".rstrip(".")
+                sought = f"{library}64_{major or '*'}.dll" if os.name == "nt" else sought
                 message = f"the framework looked for {sought} and found none"
                 self.report("fault", fault={"kind": "load", "name": sought, "message": message})
             else:

@@ -1,6 +1,7 @@
 """The adapter for Paddle Inference with TensorRT. Without a GPU, TensorRT is loaded and not used."""
 
 import ctypes
+import os
 
 import with_paddle_inference as plain
 from harness import Description
@@ -16,7 +17,7 @@ def describe() -> Description:
     if not any(built):
         raise RuntimeError("this Paddle was built without TensorRT")
     # Paddle opens these names, and crashes or says 0.0.0 where they are missing.
-    for name in ("libnvinfer.so", "libnvinfer_plugin.so"):
+    for name in ("libnvinfer.so", "libnvinfer_plugin.so") if os.name != "nt" else ():
         ctypes.CDLL(name)
     versions = [".".join(map(str, numbers)) for numbers in (built, inference.get_trt_runtime_version())]
     return plain.describe()._replace(tensorrt=(versions[0], versions[1]))

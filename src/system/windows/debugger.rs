@@ -20,7 +20,7 @@ use windows_sys::Win32::Storage::FileSystem::GetFinalPathNameByHandleW;
 use windows_sys::Win32::System::Diagnostics::Debug::{
     CREATE_PROCESS_DEBUG_EVENT, ContinueDebugEvent, DEBUG_EVENT, EXCEPTION_DEBUG_EVENT, EXCEPTION_DEBUG_INFO,
     EXIT_PROCESS_DEBUG_EVENT, LOAD_DLL_DEBUG_EVENT, LOAD_DLL_DEBUG_INFO, ReadProcessMemory,
-    SEM_FAILCRITICALERRORS, SEM_NOGPFAULTERRORBOX, SEM_NOOPENFILEERRORBOX, SetErrorMode, WaitForDebugEvent,
+    WaitForDebugEvent,
 };
 use windows_sys::Win32::System::JobObjects::{
     AssignProcessToJobObject, CreateJobObjectW, JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION,
@@ -59,12 +59,6 @@ struct Process {
     files: HashMap<usize, PathBuf>,
     /// The loader's own stops for its debugger, each of which comes once.
     greetings: Vec<NTSTATUS>,
-}
-
-/// For this process and all that it starts: a missing DLL or a crash ends a program instead of waiting for a click.
-pub fn forbid_error_dialogs() {
-    // SAFETY: takes flags.
-    unsafe { SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX | SEM_NOOPENFILEERRORBOX) };
 }
 
 impl Debugger {

@@ -16,6 +16,9 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use tokio::signal::windows::{ctrl_break, ctrl_c};
 use windows_sys::Win32::Storage::FileSystem::{FILE_FLAG_BACKUP_SEMANTICS, FILE_WRITE_ATTRIBUTES};
+use windows_sys::Win32::System::Diagnostics::Debug::{
+    SEM_FAILCRITICALERRORS, SEM_NOGPFAULTERRORBOX, SEM_NOOPENFILEERRORBOX, SetErrorMode,
+};
 use windows_sys::Win32::System::Registry::{
     HKEY_LOCAL_MACHINE, KEY_READ, RegCloseKey, RegEnumValueW, RegOpenKeyExW,
 };
@@ -44,6 +47,11 @@ const MACHINE_VARIABLES: [&str; 15] = [
 
 /// In UTF-16 units.
 const LONGEST_PATH: usize = 1 << 15;
+
+pub fn forbid_error_dialogs() {
+    // SAFETY: takes flags.
+    unsafe { SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX | SEM_NOOPENFILEERRORBOX) };
+}
 
 pub fn wine_version() -> Option<String> {
     let ntdll = libloading::os::windows::Library::open_already_loaded("ntdll.dll").ok()?;
