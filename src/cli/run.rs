@@ -14,7 +14,7 @@ use crate::model::{CellResult, Observer, Progress};
 use crate::runtime::{Choice, Local, Runtime};
 use crate::schedule::{self, Outcome};
 use crate::store::{self, Folder};
-use crate::{files, judge, publish, system, text};
+use crate::{judge, publish, system, text};
 
 /// Stores and shows each outcome as it comes.
 struct Recorder {
@@ -146,9 +146,8 @@ impl Recorder {
         if arguments.format == Format::Json {
             super::print_json(&stored)?;
         }
-        let page = publish::render(&stored, |result| self.folder.read_log(result))
+        publish::write_site(&stored, &self.path, |result| self.folder.read_log(result))
             .map_err(|error| unwritten(&error))?;
-        files::replace(&self.path.join("index.html"), page).map_err(|error| unwritten(&error))?;
         let (exit, why) = Exit::of_run(&fresh, cancel.is_cancelled(), arguments.require_gpu);
         live::say(&format!(
             "{}The page is {}",

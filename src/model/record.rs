@@ -207,6 +207,12 @@ impl CellResult {
         }
     }
 
+    /// `None` also for a name that an edited file points out of `logs/`.
+    pub fn log_name(&self) -> Option<&str> {
+        let is_plain = |file: &str| !file.contains(['/', '\\', ':', '\0']) && file.ends_with(".log");
+        self.log.as_deref().filter(|name| name.strip_prefix("logs/").is_some_and(is_plain))
+    }
+
     /// Only results with the same key are compared with each other.
     pub fn key(&self) -> (&str, &str, Option<&str>, Option<&str>, Option<DriverMode>) {
         let branch = self.resolved.get("driver").and_then(|driver| driver.split('.').next());

@@ -3,6 +3,7 @@
 mod grid;
 mod labels;
 mod page;
+mod site;
 
 pub use labels::{Labels, axis_title};
-pub use page::render;
+pub use site::write_site;

@@ -56,7 +56,7 @@ impl Folder {
         }
         let earlier = read_results(&path.join(RESULTS))?.map(|results| results.cells).unwrap_or_default();
         let (unstored, whole_lines) = unstored_results(&fs::read(path.join(JOURNAL)).unwrap_or_default());
-        let logs = earlier.iter().chain(&unstored).filter_map(|result| result.log.clone()).collect();
+        let logs = earlier.iter().chain(&unstored).filter_map(CellResult::log_name).map(Into::into).collect();
         let journal =
             File::options().create(true).append(true).open(path.join(JOURNAL)).map_err(in_folder)?;
         // Results that only the journal has stay in it until they are stored.
@@ -107,24 +107,15 @@ impl Folder {
         files::replace(&self.path.join(RESULTS), serde_json::to_string_pretty(&results)? + "\n")?;
         self.append(&Entry::Stored)?;
         let kept: HashSet<&String> = results.cells.iter().filter_map(|result| result.log.as_ref()).collect();
-        for path in
-            self.logs.iter().filter(|name| !kept.contains(name)).filter_map(|name| self.log_path(name))
-        {
+        for name in self.logs.iter().filter(|name| !kept.contains(name)) {
             // A log that stays behind does no harm.
-            let _ = fs::remove_file(path);
+            let _ = fs::remove_file(self.path.join(name));
         }
         Ok(results)
     }
 
     pub fn read_log(&self, result: &CellResult) -> Option<String> {
-        fs::read_to_string(self.log_path(result.log.as_ref()?)?).ok()
-    }
-
-    /// `None` for a name that an edited file points elsewhere.
-    fn log_path(&self, name: &str) -> Option<PathBuf> {
-        name.strip_prefix("logs/")
-            .filter(|file| !file.contains(['/', '\\', ':']) && file.ends_with(".log"))
-            .map(|_| self.path.join(name))
+        fs::read_to_string(self.path.join(result.log_name()?)).ok()
     }
 
     fn append(&mut self, entry: &Entry) -> io::Result<()> {
