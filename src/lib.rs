@@ -18,6 +18,7 @@ mod once;
 mod probe;
 mod publish;
 mod rules;
+mod runs;
 mod runtime;
 mod schedule;
 mod store;

@@ -1,5 +1,6 @@
 //! The commands and their flags.
 
+use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -26,6 +27,8 @@ pub enum Command {
     Run(Run),
     /// List the cells and what vendors' tables predict for them, without a network
     Plan(Plan),
+    /// Make the site of one or more runs, or print them in another format
+    Report(Report),
     /// Say which copy of each CUDA library loads and why, what is wrong, and how to fix it
     #[command(
         after_help = "Exit codes: 0 no fault; 1 a fault; 2 bad input; 3 something could not be checked; 130 interrupted."
@@ -131,6 +134,25 @@ pub struct Plan {
     /// What to print
     #[arg(long, value_enum, default_value = "table")]
     pub format: Format,
+}
+
+#[derive(Args)]
+pub struct Report {
+    /// An output folder, its results.json, the address of a published site, or - for standard input
+    #[arg(value_name = "RUN", required = true)]
+    pub runs: Vec<OsString>,
+    /// The folder for the site, with results.json and the logs
+    #[arg(long, value_name = "DIR", required_unless_present = "format")]
+    pub out: Option<PathBuf>,
+    /// Print this
+    #[arg(long, value_enum)]
+    pub format: Option<ReportFormat>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum ReportFormat {
+    /// The joined results.json
+    Json,
 }
 
 #[derive(Args)]

@@ -9,6 +9,7 @@ mod fetch;
 mod inspect;
 mod live;
 mod plan;
+mod report;
 mod rerun;
 mod run;
 mod shell;
@@ -29,6 +30,7 @@ pub fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Run(arguments) => on_runtime(run::run(arguments)),
         Command::Plan(arguments) => on_runtime(plan::plan(arguments)),
+        Command::Report(arguments) => on_runtime(report::report(arguments)),
         Command::Fetch(arguments) => on_runtime(fetch::fetch(arguments)),
         Command::Doctor(arguments) => on_runtime(doctor::doctor(arguments)),
         Command::Inspect(arguments) => inspect::inspect(&arguments),

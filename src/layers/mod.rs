@@ -26,6 +26,7 @@ pub use cache::Cache;
 pub use compose::{Blueprint, DriverLayer, SYSTEM_STRAY_FOLDER};
 pub use fetcher::Fetcher;
 pub use lock::{Lock, LockMode};
+pub use network::Network;
 pub use recipe::{Image, Recipe};
 pub use resolver::{Circumstances, Resolver};
 pub use rootfs::RootFs;

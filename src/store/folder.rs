@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use super::merge::Merged;
 use crate::model::{CellResult, Results};
-use crate::{digest, files, system, text};
+use crate::{digest, files, system};
 
-const RESULTS: &str = "results.json";
-const JOURNAL: &str = "journal.jsonl";
+pub const RESULTS: &str = "results.json";
+pub const JOURNAL: &str = "journal.jsonl";
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "entry", rename_all = "kebab-case")]
@@ -43,17 +43,8 @@ pub struct Folder {
 impl Folder {
     /// Takes in what a killed run left in the journal, and begins a new one.
     pub fn open(path: &Path, name: &str) -> Result<Self, String> {
-        let in_folder =
-            |error: io::Error| format!("{}: {error}; choose another folder with --out", path.display());
-        fs::create_dir_all(path.join("logs")).map_err(in_folder)?;
-        let only_writer = system::lock_file_of(path).map_err(in_folder)?;
-        // A file system without locks is still one to write to.
-        if let Err(TryLockError::WouldBlock) = only_writer.try_lock() {
-            return Err(format!(
-                "{}: another run is writing here; wait for it, or choose another folder with --out",
-                path.display()
-            ));
-        }
+        let in_folder = |error| in_folder(path, error);
+        let only_writer = claim(path)?;
         let earlier = read_results(&path.join(RESULTS))?.map(|results| results.cells).unwrap_or_default();
         let (unstored, whole_lines) = unstored_results(&fs::read(path.join(JOURNAL)).unwrap_or_default());
         let logs = earlier.iter().chain(&unstored).filter_map(CellResult::log_name).map(Into::into).collect();
@@ -123,8 +114,27 @@ impl Folder {
     }
 }
 
+fn in_folder(path: &Path, error: io::Error) -> String {
+    format!("{}: {error}; choose another folder with --out", path.display())
+}
+
+/// Creates an output folder. Whoever holds the file is its only writer.
+pub fn claim(path: &Path) -> Result<File, String> {
+    let in_folder = |error| in_folder(path, error);
+    fs::create_dir_all(path.join("logs")).map_err(in_folder)?;
+    let only_writer = system::lock_file_of(path).map_err(in_folder)?;
+    // A file system without locks is still one to write to.
+    if let Err(TryLockError::WouldBlock) = only_writer.try_lock() {
+        return Err(format!(
+            "{}: another run is writing here; wait for it, or choose another folder with --out",
+            path.display()
+        ));
+    }
+    Ok(only_writer)
+}
+
 /// Readable, and unique to one run of one cell.
-fn log_name(result: &CellResult) -> String {
+pub fn log_name(result: &CellResult) -> String {
     let words =
         result.id.split(|c: char| !c.is_ascii_alphanumeric() && c != '.').filter(|word| !word.is_empty());
     let slug: String = words.collect::<Vec<_>>().join("-").chars().take(100).collect();
@@ -145,28 +155,14 @@ fn unstored_results(journal: &[u8]) -> (Vec<CellResult>, u64) {
     (results, length)
 }
 
-fn read_results(path: &Path) -> Result<Option<Results>, String> {
-    #[derive(Deserialize)]
-    struct Header {
-        format: u32,
-    }
-    let unreadable = |fault: &dyn std::fmt::Display| {
-        format!("{}: {fault}; move the file away, or choose another folder with --out", path.display())
-    };
-    let json = match fs::read(path) {
+/// `None` if the file is not there.
+pub fn read_results(path: &Path) -> Result<Option<Results>, String> {
+    let read = match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        bytes => {
-            text::decode(&bytes.map_err(|error| unreadable(&error))?).map_err(|fault| unreadable(&fault))?
-        }
+        Err(error) => Err(error.to_string()),
+        Ok(bytes) => super::parse_results(&bytes),
     };
-    match serde_json::from_str(&json).map_err(|error| unreadable(&error))? {
-        Header { format: Results::FORMAT } => {
-            serde_json::from_str(&json).map(Some).map_err(|error| unreadable(&error))
-        }
-        Header { format } => Err(format!(
-            "{}: it has format {format}, and this knowngood reads format {}; upgrade knowngood",
-            path.display(),
-            Results::FORMAT
-        )),
-    }
+    read.map(Some).map_err(|fault| {
+        format!("{}: {fault}; move the file away, or choose another folder with --out", path.display())
+    })
 }

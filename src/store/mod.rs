@@ -3,7 +3,10 @@
 mod folder;
 mod log;
 mod merge;
+mod parse;
 mod timings;
 
-pub use folder::Folder;
+pub use folder::{Folder, JOURNAL, RESULTS, claim, log_name, read_results};
 pub use log::transcript;
+pub use merge::Merged;
+pub use parse::parse_results;

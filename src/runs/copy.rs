@@ -1,0 +1,92 @@
+//! Copies the logs of joined runs to a folder of their own, for a site.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use futures::{StreamExt, stream};
+
+use super::Joined;
+use crate::model::{CellResult, Obstacle, Results};
+use crate::store::{self, JOURNAL, RESULTS};
+use crate::text;
+
+const LOGS_AT_ONCE: usize = 8;
+
+pub struct Copied {
+    /// Its cells name the logs that the folder has, and no others.
+    pub results: Results,
+    /// Why logs were left out.
+    pub missing: Vec<Obstacle>,
+    folder: PathBuf,
+    _only_writer: File,
+}
+
+impl Copied {
+    pub async fn to(folder: &Path, joined: &Joined) -> Result<Self, Obstacle> {
+        let only_writer = store::claim(folder).map_err(Obstacle::Input)?;
+        if folder.join(JOURNAL).exists() && !joined.was_read_from(folder) {
+            return Err(Obstacle::Input(format!(
+                "{}: it holds a run of its own, which would be lost; name it as a RUN too, or choose another folder with --out",
+                folder.display()
+            )));
+        }
+        let earlier = store::read_results(&folder.join(RESULTS)).map_err(Obstacle::Input)?;
+        let unwritten = |error: io::Error| {
+            Obstacle::Machine(format!("cannot write to {}: {}", folder.display(), text::chain(&error)))
+        };
+
+        let (mut results, mut missing, mut names) = (joined.results.clone(), Vec::new(), HashSet::new());
+        let mut logs =
+            stream::iter(&joined.results.cells).map(|result| joined.log(result)).buffered(LOGS_AT_ONCE);
+        for result in &mut results.cells {
+            result.log = match logs.next().await.transpose().map(Option::flatten) {
+                Ok(Some(log)) => {
+                    let name = free_name(result, &mut names);
+                    write_log(&folder.join(&name), &log).map_err(unwritten)?;
+                    Some(name)
+                }
+                Ok(None) => None,
+                // The log is there, and another try may bring it.
+                Err(obstacle @ Obstacle::Machine(_)) => return Err(obstacle),
+                Err(obstacle) => {
+                    missing.push(obstacle);
+                    None
+                }
+            };
+        }
+        let earlier = earlier.filter(|_| !folder.join("logs").is_symlink());
+        let earlier_logs = earlier.iter().flat_map(|earlier| &earlier.cells).filter_map(CellResult::log_name);
+        for name in earlier_logs.filter(|name| !names.contains(&name.to_lowercase())) {
+            // A log that stays behind does no harm.
+            let _ = fs::remove_file(folder.join(name));
+        }
+        Ok(Self { results, missing, folder: folder.to_owned(), _only_writer: only_writer })
+    }
+
+    pub fn read_log(&self, result: &CellResult) -> Option<String> {
+        fs::read_to_string(self.folder.join(result.log.as_ref()?)).ok()
+    }
+}
+
+/// The log's own name, if that is safe in a link and no other log has it in any letter case.
+fn free_name(result: &CellResult, taken: &mut HashSet<String>) -> String {
+    let is_plain = |name: &String| name.chars().all(|c| c.is_ascii_alphanumeric() || "/.-_".contains(c));
+    let mut name = result.log.clone().filter(is_plain).unwrap_or_else(|| store::log_name(result));
+    let stem = name.trim_end_matches(".log").to_owned();
+    let mut number = 1;
+    while !taken.insert(name.to_lowercase()) {
+        number += 1;
+        name = format!("{stem}-{number}.log");
+    }
+    name
+}
+
+/// Never through a link, and without the wait for the disk that thousands of `files::replace` would cost.
+fn write_log(path: &Path, log: &str) -> io::Result<()> {
+    if path.is_symlink() {
+        fs::remove_file(path)?;
+    }
+    fs::write(path, log)
+}

@@ -1,0 +1,42 @@
+//! Reads stored runs wherever they lie, joins them and copies them. It must not render, or trust their paths.
+
+mod copy;
+mod join;
+mod place;
+
+use std::ffi::OsStr;
+
+pub use copy::Copied;
+pub use join::Joined;
+use place::Place;
+
+use crate::model::{CellResult, Obstacle, Results};
+use crate::store;
+
+/// What the command line calls a RUN.
+pub struct StoredRun {
+    pub results: Results,
+    place: Place,
+}
+
+impl StoredRun {
+    /// Takes an output folder, its `results.json` or `index.html`, the address of any of those, or `-`.
+    pub async fn read(name: &OsStr) -> Result<Self, Obstacle> {
+        let place = Place::of(name)?;
+        let results = store::parse_results(&place.results().await?)
+            .map_err(|fault| Obstacle::Input(format!("{place}: {fault}")))?;
+        Ok(Self { results, place })
+    }
+
+    /// `None` if the cell has no log. An error says why the one that it names cannot be had.
+    pub async fn log(&self, result: &CellResult) -> Result<Option<String>, Obstacle> {
+        let Some(name) = &result.log else { return Ok(None) };
+        let file = result.log_name().map(crate::text::file_name).ok_or_else(|| {
+            Obstacle::Input(format!("{}: `{name}` is not a .log file in logs/", self.place))
+        })?;
+        let bytes = self.place.log(file).await?;
+        let log =
+            crate::text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
+        Ok(Some(crate::text::printable(&log)))
+    }
+}

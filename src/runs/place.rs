@@ -1,0 +1,184 @@
+//! Where a run lies, and its files as bytes.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, IsTerminal, Read};
+use std::path::{Path, PathBuf};
+
+use url::Url;
+
+use crate::layers::Network;
+use crate::model::Obstacle;
+use crate::store::RESULTS;
+use crate::{files, text};
+
+const RESULTS_MIB: u64 = 1024;
+const LOG_MIB: u64 = 64;
+const WHAT_A_RUN_IS: &str = "give the --out folder of a run, its results.json, or the address of its site";
+
+/// Each names the results themselves; their logs lie beside them.
+pub enum Place {
+    Input,
+    File(PathBuf),
+    Site(Url, Network),
+}
+
+impl Place {
+    pub fn of(name: &OsStr) -> Result<Self, Obstacle> {
+        let words = name.to_str().unwrap_or_default().trim();
+        let scheme = words.split_once("://").map(|(scheme, _)| scheme.to_lowercase());
+        let Some(scheme) = scheme.filter(|scheme| scheme.chars().all(|c| c.is_ascii_alphanumeric())) else {
+            return Ok(if name == "-" { Self::Input } else { Self::file(Path::new(name)) });
+        };
+        // The address itself is not repeated: it may hold a password.
+        let refused =
+            |fault: String| Obstacle::Input(format!("cannot read the {scheme}:// address: {fault}"));
+        let address = Url::parse(words).map_err(|error| refused(format!("{error}; check its spelling")))?;
+        match scheme.as_str() {
+            "http" | "https" => Ok(Self::site(address)),
+            "file" => address
+                .to_file_path()
+                .map(|path| Self::file(&path))
+                .map_err(|()| refused("it names no file of this machine; give a path".into())),
+            _ => Err(refused("only http and https are read; download the folder first".into())),
+        }
+    }
+
+    fn file(path: &Path) -> Self {
+        Self::File(match path {
+            _ if path.is_dir() => path.join(RESULTS),
+            _ if is_page(&path.to_string_lossy()) => path.with_file_name(RESULTS),
+            _ => path.to_owned(),
+        })
+    }
+
+    /// The query stays, since it may be what grants access.
+    fn site(mut address: Url) -> Self {
+        address.set_fragment(None);
+        let last = text::file_name(address.path()).to_lowercase();
+        if let Some(mut segments) = address.path_segments_mut().ok().filter(|_| !last.ends_with(".json")) {
+            if last.is_empty() || is_page(&last) {
+                segments.pop();
+            }
+            segments.push(RESULTS);
+        }
+        Self::Site(address, Network::new(false))
+    }
+
+    pub fn folder(&self) -> Option<&Path> {
+        match self {
+            Self::File(path) => Some(files::folder_of(path)),
+            Self::Input | Self::Site(..) => None,
+        }
+    }
+
+    pub async fn results(&self) -> Result<Vec<u8>, Obstacle> {
+        let read = match self {
+            Self::Input if io::stdin().is_terminal() => Err(io::Error::other("nothing is piped into it")),
+            Self::Input => read_up_to(io::stdin().lock(), RESULTS_MIB),
+            Self::File(path) => read_file(path, RESULTS_MIB),
+            Self::Site(address, network) => download(network, address.clone(), RESULTS_MIB).await,
+        };
+        read.map_err(|error| {
+            let message = format!("cannot read {self}: {error}");
+            match error.kind() {
+                ErrorKind::NotFound => Obstacle::Input(format!("{message}; {WHAT_A_RUN_IS}")),
+                ErrorKind::HostUnreachable => Obstacle::Machine(message),
+                _ => Obstacle::Input(message),
+            }
+        })
+    }
+
+    /// `file` is a bare name.
+    pub async fn log(&self, file: &str) -> Result<Vec<u8>, Obstacle> {
+        let read = match self {
+            Self::Input => Err(io::Error::other("it has no folder")),
+            Self::File(path) => read_inside(files::folder_of(path), &Path::new("logs").join(file)),
+            Self::Site(address, network) => {
+                let mut address = address.clone();
+                if let Ok(mut segments) = address.path_segments_mut() {
+                    segments.pop().extend(["logs", file]);
+                }
+                download(network, address, LOG_MIB).await
+            }
+        };
+        read.map_err(|error| {
+            let message = format!("cannot read logs/{file} beside {self}: {error}");
+            match error.kind() {
+                ErrorKind::HostUnreachable => Obstacle::Machine(message),
+                _ => Obstacle::Input(message),
+            }
+        })
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Input => write!(formatter, "standard input"),
+            Self::File(path) => write!(formatter, "{}", path.display()),
+            Self::Site(address, _) => {
+                write!(formatter, "the results at {}", address.origin().ascii_serialization())
+            }
+        }
+    }
+}
+
+fn is_page(name: &str) -> bool {
+    [".html", ".htm"].iter().any(|ending| name.to_lowercase().ends_with(ending))
+}
+
+fn check_size(bytes: u64, mib: u64) -> io::Result<()> {
+    match bytes > mib << 20 {
+        true => Err(io::Error::other(format!("it is larger than {mib} MiB, the most that is read"))),
+        false => Ok(()),
+    }
+}
+
+fn read_up_to(source: impl Read, mib: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take((mib << 20) + 1).read_to_end(&mut bytes)?;
+    check_size(bytes.len() as u64, mib).map(|()| bytes)
+}
+
+fn read_file(path: &Path, mib: u64) -> io::Result<Vec<u8>> {
+    let file = File::open(path)?;
+    check_size(file.metadata()?.len(), mib)?;
+    read_up_to(file, mib)
+}
+
+/// A folder from elsewhere may hold links to this machine's files, which a site would then publish.
+fn read_inside(folder: &Path, name: &Path) -> io::Result<Vec<u8>> {
+    let path = fs::canonicalize(folder.join(name))?;
+    match path.starts_with(fs::canonicalize(folder)?.join("logs")) && path.is_file() {
+        true => read_file(&path, LOG_MIB),
+        false => Err(io::Error::other("it is a link out of logs/, or no plain file")),
+    }
+}
+
+/// A fault of the network or the server is `HostUnreachable`.
+async fn download(network: &Network, address: Url, mib: u64) -> io::Result<Vec<u8>> {
+    let unreachable = |error: &dyn std::error::Error| {
+        io::Error::new(ErrorKind::HostUnreachable, text::without_secrets(&text::chain(error)))
+    };
+    let request = network.client().map_err(|error| unreachable(&error))?.get(address);
+    let mut response = request.send().await.map_err(|error| unreachable(&error.without_url()))?;
+    let status = response.status();
+    if !status.is_success() {
+        let (kind, cure) = match status.as_u16() {
+            404 | 410 => (ErrorKind::NotFound, ""),
+            401 | 403 => (ErrorKind::PermissionDenied, "; put a login in the address or in .netrc"),
+            408 | 429 | 500.. => (ErrorKind::HostUnreachable, "; try again later"),
+            _ => (ErrorKind::Other, ""),
+        };
+        return Err(io::Error::new(kind, format!("the server answered {status}{cure}")));
+    }
+    check_size(response.content_length().unwrap_or(0), mib)?;
+    let mut bytes = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(|error| unreachable(&error.without_url()))? {
+        bytes.extend_from_slice(&chunk);
+        check_size(bytes.len() as u64, mib)?;
+    }
+    Ok(bytes)
+}
