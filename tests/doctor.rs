@@ -253,6 +253,10 @@ fn a_framework_gets_the_cudnn_of_its_environment() {
         cure(&project, &["--python", "env"], &["library-shadowed", "cudnn-version-mismatch"], "ln -s");
     assert_eq!(library(&cured, "cudnn")["path"], wheel.join("libcudnn.so.7").to_str().unwrap());
 
+    // A system's copy that fits is no fault, whatever else the environment holds.
+    install(&project, &standin::cudnn("7.6.4", "10.0"), "system", false);
+    assert_eq!(library(&doctor(&project, &["--python", "env"]).exits(0).json(), "cudnn")["version"], "7.6.4");
+
     project.write(&format!("{site}/paddle/nn.py"), "import os\nos.abort()");
     doctor(&project, &["--python", "env"]).exits(1).says("import-failed").says("SIGABRT");
 }

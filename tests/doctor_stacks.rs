@@ -1,4 +1,4 @@
-//! `doctor` on the real libraries and Paddle, as a workload inside cells that have the fault.
+//! `doctor` and `inspect` on the real libraries and Paddle, as a workload inside cells that have the fault.
 #![cfg(target_os = "linux")]
 
 mod support;
@@ -66,6 +66,35 @@ fn paddle_is_set_against_the_cudnn_and_the_card_that_it_gets() {
             "2 faults",
             "exit 1",
         ],
+    );
+}
+
+#[test]
+#[ignore = "needs the real libraries, and KNOWNGOOD_ORACLES, a folder filled by .ci/oracles"]
+fn inspect_counts_what_cuobjdump_counts() {
+    let oracles = std::env::var("KNOWNGOOD_ORACLES").expect("KNOWNGOOD_ORACLES is set");
+    let script = format!(
+        "python '{}/benches/against_cuobjdump.py' --runs 1 --cuobjdump '{oracles}/cuobjdump/bin/cuobjdump' $KNOWNGOOD_CELL/lib/libcu{{dnn_cnn*.so,blas*.so}}",
+        env!("CARGO_MANIFEST_DIR")
+    );
+    for (row, files) in [("cuda: 11.8, cudnn: 8.9.7", 4), ("cuda: 12.9, cudnn: 9.12", 3)] {
+        assert_eq!(
+            in_cell(&format!("{row}, python: 3.12"), "local", &script).matches(" equal ").count(),
+            files
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs PyTorch, and 4 GB of downloads"]
+fn slow_another_cudnn_on_the_library_path_mixes_itself_into_pytorchs() {
+    let row = "framework: torch 2.13, cuda: bundled, cudnn: bundled, stray: { name: other, cudnn: 9.12, at: library-path }";
+    let script = "knowngood doctor --python python --format json > found || echo exit $?\n\
+                  python -c 'import json; print(json.load(open(\"found\"))[\"findings\"][0][\"fix\"])' > fix.sh\n\
+                  grep summary found\n. ./fix.sh\nknowngood doctor --python python";
+    has_in_order(
+        &in_cell(row, "local", script),
+        &["exit 1", "cuDNN is mixed", "(9.12.0)", "cudnn 9.20.0", "No fault was found"],
     );
 }
 

@@ -116,7 +116,12 @@ impl Installed {
     pub fn build(&self, cuda: &Version) -> Option<&'static FrameworkBuild> {
         let pick =
             FrameworkPick { name: self.framework.name.clone(), version: Some(self.release()?), build: None };
-        let mut builds = rules::builds_of(self.framework, &pick).filter(|build| build.cuda.agrees_with(cuda));
+        // The assembler that a build used may be of another minor than its toolkit.
+        let fitting = |cuda: Version| {
+            rules::builds_of(self.framework, &pick).filter(move |build| build.cuda.agrees_with(&cuda))
+        };
+        let mut builds =
+            fitting(if fitting(cuda.clone()).next().is_some() { cuda.clone() } else { cuda.truncated(1) });
         builds.next().filter(|first| builds.all(|other| other.cudnn == first.cudnn))
     }
 }

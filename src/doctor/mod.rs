@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 use crate::host::inventory::Inventory;
 use crate::host::python::{self, Python};
+use crate::host::search::Listing;
 use crate::host::{binary, installed, search};
 use crate::judge::doctor::{self as judge, Examined};
 use crate::model::{
@@ -123,18 +124,17 @@ fn find_program(written: &Path) -> Result<PathBuf, String> {
 impl Doctor<'_> {
     async fn examine(&mut self, mut subject: Subject) -> Result<(), Obstacle> {
         let import = self.import(&mut subject).await?;
-        let mut complaints = Vec::new();
         subject.predict(&self.inventory, !self.cards().is_empty());
-        if let Some(report) = &import {
-            subject.saw_start(&prober::mapped(std::slice::from_ref(report)), &mut self.inventory);
-        } else if let (Kind::Program(program), true) = (&subject.kind, self.request.loads)
-            && let Some(listing) = search::listing(program)
-        {
-            subject.saw_start(&listing.mapped, &mut self.inventory);
-            complaints = listing.complaints;
-        }
-        subject.predict_cudnn_parts(&mut self.inventory);
-        let rounds = match &self.prober {
+        let listing = match (&import, &subject.kind) {
+            (Some(report), _) => {
+                Some(Listing { mapped: prober::mapped(std::slice::from_ref(report)), ..Listing::default() })
+            }
+            (None, Kind::Program(program)) if self.request.loads => search::listing(program),
+            _ => None,
+        };
+        subject.complete(listing.as_ref().map(|listing| listing.mapped.as_slice()), &mut self.inventory);
+        let complaints = listing.unwrap_or_default().complaints;
+        let mut rounds = match &self.prober {
             Some(prober) => prober.check(&mut subject, &mut self.inventory).await?,
             None => Vec::new(),
         };
@@ -147,6 +147,11 @@ impl Doctor<'_> {
             .find_map(|choice| choice.winner.as_ref());
         let stock =
             self.python.zip(front).map(|(python, front)| installed::recorded_cudnn(python, &front.copy.path));
+        let stock = stock.unwrap_or_default();
+        for file in rounds.iter_mut().flatten().flat_map(|report| &mut report.mapped) {
+            file.sha256 =
+                stock.asked(&file.key).next().and_then(|_| self.inventory.digest(Path::new(&file.path)));
+        }
         let cards = self.cards();
         let (own_code, library_code) = if cards.is_empty() {
             Default::default()
@@ -162,7 +167,7 @@ impl Doctor<'_> {
             complaints: &complaints,
             import: import.as_ref(),
             rounds: &rounds,
-            stock: &stock.unwrap_or_default(),
+            stock: &stock,
             cards: &cards,
             own_code: &own_code,
             library_code: &library_code,

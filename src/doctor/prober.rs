@@ -47,7 +47,7 @@ impl Prober {
     async fn run(&self, spec: Spec) -> Result<Vec<CheckReport>, Obstacle> {
         let job = Job {
             name: String::new(),
-            spec,
+            spec: Spec { skips_digests: true, ..spec },
             root: "/".into(),
             system_stray: None,
             image: None,

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 
 use super::frameworks::Installed;
 use crate::host::binary;
+use crate::host::installed::name_of;
 use crate::host::inventory::Inventory;
 use crate::host::python::Python;
 use crate::host::search::{Place, Process};
 use crate::model::{
-    Candidate, CheckReport, Demand, Fact, GpuCode, Library, LibraryCopy, LibraryName, Lookup, SubjectFacts,
-    Version, Via, cudnn_parts,
+    Candidate, CheckReport, Demand, Fact, GpuCode, Library, LibraryCopy, LibraryName, Lookup, Search,
+    SubjectFacts, Version, Via, cudnn_parts,
 };
 
 pub enum Kind {
@@ -193,6 +194,19 @@ impl Subject {
                 self.process.open(asker, &format!("lib{part}.so"), LOADER, demand);
             }
         } else {
+            // One that leaves cuDNN to the loader does so with the rest, at their first use.
+            let is_opened = |copy: &&LibraryCopy| {
+                let is_used =
+                    [Library::Cudart, Library::Cublas].iter().any(|library| library.key() == copy.key)
+                        || installed.framework.toolkit.contains(&copy.key);
+                is_used
+                    && copy.in_environment
+                    && asker.is_some()
+                    && search.places.first().is_some_and(|first| first == Search::LOADER)
+            };
+            for copy in inventory.copies.iter().filter(is_opened) {
+                self.process.open(asker, &copy.usual_name(), LOADER, Demand::Optional);
+            }
             let own = inventory
                 .copies
                 .iter()
@@ -209,8 +223,20 @@ impl Subject {
         }
     }
 
+    /// Takes in what an import or the loader's own listing mapped, if there was one, and adds cuDNN's parts.
+    pub fn complete(&mut self, mapped: Option<&[PathBuf]>, inventory: &mut Inventory) {
+        self.was_started = mapped.is_some();
+        let is_part = |path: &PathBuf| name_of(path).is_some_and(|name| name.cudnn_part().is_some());
+        let (parts, others): (Vec<PathBuf>, _) =
+            mapped.unwrap_or_default().iter().cloned().partition(is_part);
+        // Where the parts are sought depends on which front library it really was.
+        self.saw_start(&others, inventory);
+        self.predict_cudnn_parts(inventory);
+        self.saw_start(&parts, inventory);
+    }
+
     /// cuDNN's front library opens its parts by name, through its own search path.
-    pub fn predict_cudnn_parts(&mut self, inventory: &mut Inventory) {
+    fn predict_cudnn_parts(&mut self, inventory: &mut Inventory) {
         let fronts = self
             .process
             .lookups
@@ -246,9 +272,7 @@ impl Subject {
         }
     }
 
-    /// Takes in what an import, or the loader's own listing, mapped.
-    pub fn saw_start(&mut self, mapped: &[PathBuf], inventory: &mut Inventory) {
-        self.was_started = true;
+    fn saw_start(&mut self, mapped: &[PathBuf], inventory: &mut Inventory) {
         for (copy, path) in self.saw(mapped, inventory) {
             let found = vec![Candidate { path, via: Via::Unforeseen }];
             self.process.lookups.push(Lookup {
@@ -351,7 +375,7 @@ pub fn is_of(lookup: &Lookup, key: &str) -> bool {
 }
 
 fn is_nvidias(path: &Path) -> bool {
-    LibraryName::of(&path.to_string_lossy()).is_some()
+    name_of(path).is_some()
 }
 
 pub fn is_beside_libc(path: &Path) -> bool {

@@ -90,13 +90,14 @@ impl Inventory {
                 .as_ref()
                 .zip(other.version.as_ref())
                 .is_some_and(|(one, other)| !one.agrees_with(other));
-        let mut digest = |copy: &LibraryCopy| {
-            self.digests.entry(copy.path.clone()).or_insert_with(|| digest::of_file(&copy.path).ok()).clone()
-        };
-        one.path == other.path
-            || (!are_of_two_releases
-                && size(one) == size(other)
-                && digest(one).is_some_and(|own| digest(other) == Some(own)))
+        let may_be_same = !are_of_two_releases && size(one) == size(other);
+        may_be_same
+            && (same_file::is_same_file(&one.path, &other.path).unwrap_or(false)
+                || self.digest(&one.path).is_some_and(|own| self.digest(&other.path) == Some(own)))
+    }
+
+    pub fn digest(&mut self, path: &Path) -> Option<String> {
+        self.digests.entry(path.to_owned()).or_insert_with(|| digest::of_file(path).ok()).clone()
     }
 }
 

@@ -7,18 +7,20 @@ use std::time::SystemTime;
 
 use indexmap::IndexSet;
 
+use super::spec::Spec;
 use crate::digest;
 use crate::host::{binary, installed};
 use crate::model::{Dll, LibraryName, MappedFile};
 
 pub struct Identities<'a> {
     sealed: &'a BTreeMap<PathBuf, String>,
+    skips_digests: bool,
     hashed: HashMap<(PathBuf, Option<SystemTime>), Option<String>>,
 }
 
 impl<'a> Identities<'a> {
-    pub fn new(sealed: &'a BTreeMap<PathBuf, String>) -> Self {
-        Self { sealed, hashed: HashMap::new() }
+    pub fn new(spec: &'a Spec) -> Self {
+        Self { sealed: &spec.sealed, skips_digests: spec.skips_digests, hashed: HashMap::new() }
     }
 
     /// The CUDA libraries among `paths`.
@@ -55,6 +57,7 @@ impl<'a> Identities<'a> {
         let modified = fs::metadata(&path).and_then(|metadata| metadata.modified()).ok();
         match self.sealed.get(&path) {
             Some(sha256) if modified == Some(digest::seal_time()) => Some(sha256.clone()),
+            _ if self.skips_digests => None,
             _ => self
                 .hashed
                 .entry((path, modified))

@@ -31,6 +31,8 @@ pub struct Spec {
     pub places: Vec<(String, PathBuf)>,
     /// The digests of files from layers, which are not hashed again while their seal holds.
     pub sealed: BTreeMap<PathBuf, String>,
+    /// Hashing all that a framework maps takes longer than importing it.
+    pub skips_digests: bool,
     /// This program.
     pub probe: PathBuf,
     /// The runner's loader and C library, for an image on which the probe does not start.

@@ -37,7 +37,7 @@ pub fn supervise() -> io::Result<()> {
         .runner_libc
         .as_deref()
         .filter(|_| has_native_steps && !runner_libc::starts_by_itself(&spec.probe));
-    let mut supervisor = Supervisor { spec: &spec, runner_libc, identities: Identities::new(&spec.sealed) };
+    let mut supervisor = Supervisor { spec: &spec, runner_libc, identities: Identities::new(&spec) };
     let (mut warmed_up_for, mut unmet_setup) = (Duration::ZERO, None);
     for (index, step) in spec.steps.iter().enumerate() {
         emit(&Event::Started { check: step.name.clone() })?;

@@ -110,13 +110,12 @@ fn subject(facts: &SubjectFacts, choices: &[&Choice]) -> String {
         lines.push(format!("  {}:", plain(&heading)));
         // A lesser library with no rival needs no line of its own.
         let is_notable = |choice: &&Choice| {
-            let is_main = LibraryName::is_cudnn(&choice.name)
-                || Library::ALL.iter().any(|library| library.key() == choice.name);
+            let is_main = Library::ALL.iter().any(|library| library.key() == choice.name);
             is_main
                 || choice.path.is_none()
                 || choice.predicted.is_some()
                 || !choice.shadowed.is_empty()
-                || !choice.identical.is_empty()
+                || (choice.name.starts_with("cudnn_") && choice.identical.is_empty())
         };
         let (notable, lesser): (Vec<&Choice>, Vec<&Choice>) = group.into_iter().partition(is_notable);
         lines.extend(notable.iter().flat_map(|choice| library(choice, choices)));
@@ -198,7 +197,7 @@ fn by_folder<'a>(copies: impl IntoIterator<Item = &'a LibraryCopy>) -> impl Iter
 
 fn other_copies(copies: &[LibraryCopy]) -> Option<String> {
     let lines: String = by_folder(copies).map(|line| format!("\n  {line}")).collect();
-    (!copies.is_empty()).then(|| format!("{}{lines}", style("Other copies, which are not loaded").bold()))
+    (!copies.is_empty()).then(|| format!("{}{lines}", style("Other copies").bold()))
 }
 
 fn problem(problem: &Problem, earlier: &[Problem]) -> String {

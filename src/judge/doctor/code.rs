@@ -43,7 +43,7 @@ pub fn judge(examined: &Examined, judged: &mut Judged) {
                     );
                     judged.add(fault(Cause::PtxUnsupported, summary));
                 }
-                _ => judged.notes.push(summary),
+                _ => judged.notes.extend((!is_main).then_some(summary)),
             }
         }
     }

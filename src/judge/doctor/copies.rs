@@ -109,7 +109,17 @@ fn shadowed(examined: &Examined, choice: &Choice, winner: &Rival) -> Option<Prob
         }
         _ => {
             let is_kin = choice.name == Library::Cudnn.key() || rival.copy.soname == winner.copy.soname;
-            examined.framework.is_some() && rival.copy.in_environment && is_kin && fits(examined, rival)
+            // A copy that no search reaches may be there for another package, which is fine while the winner fits.
+            let is_known_to_fit = choice.name != Library::Cudnn.key()
+                || (examined.subject.cudnn_built.is_some()
+                    && choice.version.is_some()
+                    && fits(examined, winner));
+            let matters = rival.via.is_some() || winner.via == Some(Via::OwnSearch) || !is_known_to_fit;
+            examined.framework.is_some()
+                && rival.copy.in_environment
+                && is_kin
+                && matters
+                && fits(examined, rival)
         }
     };
     let meant = choice.shadowed.iter().filter(was_meant).min_by_key(|rival| !fits(examined, rival))?;
