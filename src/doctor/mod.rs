@@ -4,11 +4,12 @@
 mod change;
 mod choices;
 mod frameworks;
-mod installs;
 mod machine;
 mod prober;
 mod remedies;
+mod requests;
 mod subject;
+mod untried;
 
 use std::path::{Path, PathBuf};
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::change::{self, Change};
 use super::machine::VISIBLE_DEVICES;
 use super::subject::{Kind, Subject, is_beside_libc};
-use super::{Request, installs};
+use super::{Request, untried};
 use crate::host::installed;
 use crate::host::python::Python;
 use crate::judge::doctor::reasons::label;
@@ -83,7 +83,8 @@ impl Healer<'_> {
                 None => problem.ruled_out.push(what),
             }
         }
-        problem.remedies = remedy.into_iter().chain(installs::remedies(self, problem)).collect();
+        let others = untried::remedies(self, problem, remedy.as_ref().is_some_and(|remedy| remedy.tried));
+        problem.remedies = remedy.into_iter().chain(others).collect();
         problem.remedies.sort_by_key(|remedy| remedy.needs_root);
         problem.fix = problem.remedies.first().map_or(&problem.advice, |remedy| &remedy.command).clone();
     }
@@ -151,7 +152,7 @@ impl Healer<'_> {
         })
     }
 
-    fn winner(&self, name: &str) -> Option<&Rival> {
+    pub fn winner(&self, name: &str) -> Option<&Rival> {
         self.choices.iter().find(|choice| choice.asked_as == name)?.winner.as_ref()
     }
 
@@ -162,7 +163,8 @@ impl Healer<'_> {
                 |part: &&Choice| copy.key == Library::Cudnn.key() && LibraryName::is_cudnn(&part.name);
             let mut parts = self.choices.iter().filter(of_cudnn).filter_map(|part| part.winner.as_ref());
             let has_own_parts = parts.all(|part| part.copy.path.parent() == copy.path.parent());
-            has_own_parts && self.winner(name).is_some_and(|winner| winner.copy.path == copy.path)
+            (has_own_parts || problem.cause != Cause::CudnnSublibraryMismatch)
+                && self.winner(name).is_some_and(|winner| winner.copy.path == copy.path)
         };
         let is_meant = |copy: &LibraryCopy| problem.meant.iter().any(|meant| meant.path == copy.path);
         let mut copies = self.fitting(name);

@@ -3,24 +3,15 @@
 use std::fs::File;
 use std::path::Path;
 
-use object::elf::{DT_SONAME, FileHeader64};
-use object::read::elf::{Dyn, FileHeader, SectionHeader};
+use object::elf::FileHeader64;
+use object::read::elf::{FileHeader, SectionHeader};
 use object::{Endianness, FileKind, ReadCache};
 
 type Header = FileHeader64<Endianness>;
 
 /// The name by which programs ask for this library.
 pub fn soname(path: &Path) -> Option<String> {
-    let file = ReadCache::new(File::open(path).ok()?);
-    let header = Header::parse(&file).ok()?;
-    let endian = header.endian().ok()?;
-    let sections = header.sections(endian, &file).ok()?;
-    let (entries, names) = sections.dynamic(endian, &file).ok()??;
-    let names = sections.strings(endian, &file, names).ok()?;
-    let name = names
-        .get(entries.iter().find(|entry| entry.tag32(endian) == Some(DT_SONAME))?.val32(endian)?)
-        .ok()?;
-    String::from_utf8(name.to_vec()).ok()
+    super::binary::linking(path).ok()?.links.soname
 }
 
 /// The kernel driver branches that a forward-compatible `libcuda` says it runs on.

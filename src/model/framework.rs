@@ -145,6 +145,10 @@ impl Framework {
 impl Search {
     pub const LOADER: &str = "loader";
 
+    pub fn asks_loader_first(&self) -> bool {
+        self.places.first().is_some_and(|first| first == Self::LOADER)
+    }
+
     /// The first of its folders inside site-packages.
     pub fn own_folder(&self) -> Option<&str> {
         self.places.iter().map(String::as_str).find(|place| *place != Self::LOADER && !place.starts_with('/'))

@@ -14,8 +14,8 @@ pub use frameworks::{
     BuildChoice, build_name, builds_of, choose_build, cuda_of_build, framework, frameworks,
 };
 pub use predict::{
-    capability, cuda_of_ptx, first_cuda_for, is_data_centre_card, lacks_forward_compatibility, may_need_ptx,
-    oldest_driver, predict, predict_with_code,
+    can_target, capability, cuda_of_ptx, is_data_centre_card, lacks_forward_compatibility, may_need_ptx,
+    oldest_driver, predict, predict_with_code, runs_on,
 };
 
 /// `images/base.yaml`.

@@ -187,9 +187,15 @@ pub fn cuda_of_ptx(ptx: &Version) -> Option<&'static Version> {
     CUDA_ARCH.iter().find(|row| row.ptx.as_ref() == Some(ptx)).map(|row| &row.cuda)
 }
 
-/// The first CUDA that makes machine code for this capability.
-pub fn first_cuda_for(gpu: &Version) -> Option<&'static Version> {
-    CUDA_ARCH.iter().find(|row| row.newest_gpu.major() >= gpu.major()).map(|row| &row.cuda)
+/// Whether this CUDA makes machine code that runs on this capability.
+pub fn can_target(cuda: &Version, gpu: &Version) -> bool {
+    let row = CUDA_ARCH.iter().rfind(|row| cuda.agrees_with(&row.cuda));
+    row.is_some_and(|row| *gpu >= row.oldest_gpu && gpu.major() <= row.newest_gpu.major())
+}
+
+/// Whether a driver that supports CUDA up to `supported` runs a build. From 11 on, only the major counts.
+pub fn runs_on(built: &Version, supported: &Version) -> bool {
+    built.truncated(if built.major() >= 11 { 1 } else { 2 }) <= *supported
 }
 
 pub fn is_data_centre_card(name: &str) -> bool {

@@ -114,7 +114,11 @@ pub fn read(mut source: impl Read + Seek, name: &str) -> io::Result<Binary> {
         _ => runtime.truncated(2),
     });
     binary.cuda = most_exact(cuda, compiler.or(of_ptx));
-    binary.cudnn = binary.cudnn.take().or(named(Library::Cudnn));
+    let of_resource = LibraryName::of(name)
+        .filter(|name| LibraryName::is_cudnn(&name.key))
+        .zip(binary.file_version.as_ref());
+    let of_resource = of_resource.and_then(|(name, version)| name.release_in(version));
+    binary.cudnn = binary.cudnn.take().or(of_resource).or(named(Library::Cudnn));
     Ok(binary)
 }
 

@@ -10,7 +10,7 @@ pub fn judge(examined: &Examined, judged: &mut Judged) {
     if let Some((built, supported)) =
         examined.subject.cuda_built.as_ref().zip(examined.machine.driver_cuda.as_ref())
         && examined.loaded(Library::Cudart).is_none()
-        && !runs_on(built, supported)
+        && !rules::runs_on(built, supported)
     {
         judged.add(examined.problem(Cause::DriverTooOld, examined.situation().summary(Cause::DriverTooOld)));
     }
@@ -47,12 +47,6 @@ pub fn judge(examined: &Examined, judged: &mut Judged) {
             }
         }
     }
-}
-
-/// From CUDA 11 on, any driver of a major runs every release of it.
-fn runs_on(built: &Version, supported: &Version) -> bool {
-    built.major() < supported.major()
-        || (built.major() == supported.major() && (built.major() >= 11 || built.truncated(2) <= *supported))
 }
 
 fn too_new_ptx<'a>(examined: &Examined<'a>, code: &GpuCode) -> Option<(&'static Version, &'a Version)> {
