@@ -2,8 +2,6 @@
 
 mod support;
 
-use std::io::Write;
-
 use support::Project;
 
 fn in_docker(matrix: &str) -> Project {
@@ -40,7 +38,7 @@ fn shipped_matrix_runs_on(runtime: &'static str) {
 
     let paddle = ran.cell("cuda=11.8,cudnn=8.9.7,driver=575,framework=paddle 2.6.2").is("loads");
     assert_eq!(paddle.check("paddle")["built_with"]["cudnn"], "8.6.0");
-    for name in ["paddle-pool-backward", "paddle-batchnorm-backward"] {
+    for name in ["paddle-pool-backward", "paddle-batchnorm-backward", "paddle-conv-step"] {
         assert_eq!((paddle.status(name), paddle.check(name)["device"].as_str()), ("passed", Some("cpu")));
     }
     ran.cell("stray=no-engines").is("library-missing").says("libcudnn_engines_precompiled.so.9");
@@ -137,29 +135,11 @@ fn paddle_is_judged_by_what_it_was_built_with() {
 }
 
 fn wheel(version: &str, requirement: &str) -> Vec<u8> {
-    let mut wheel = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
-    for (name, content) in [
-        (
-            "greeter.py".to_owned(),
-            format!("import six\ndef main(): print('greeter {version} on six', six.__version__)"),
-        ),
-        (
-            format!("greeter-{version}.dist-info/METADATA"),
-            format!(
-                "Metadata-Version: 2.1\nName: greeter\nVersion: {version}\nRequires-Dist: {requirement}\n"
-            ),
-        ),
-        (format!("greeter-{version}.dist-info/RECORD"), String::new()),
-        (format!("greeter-{version}.dist-info/WHEEL"), "Wheel-Version: 1.0\nTag: py3-none-any\n".into()),
-        (
-            format!("greeter-{version}.dist-info/entry_points.txt"),
-            "[console_scripts]\ngreet = greeter:main\n".into(),
-        ),
-    ] {
-        wheel.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
-        wheel.write_all(content.as_bytes()).unwrap();
-    }
-    wheel.finish().unwrap().into_inner()
+    let module = format!("import six\ndef main(): print('greeter {version} on six', six.__version__)");
+    let commands = format!("greeter-{version}.dist-info/entry_points.txt");
+    let files =
+        [("greeter.py", module.as_bytes()), (&commands, b"[console_scripts]\ngreet = greeter:main\n")];
+    support::wheel("greeter", version, &[requirement], &files)
 }
 
 #[test]

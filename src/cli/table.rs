@@ -88,18 +88,24 @@ pub fn closing(results: &[CellResult], rerun: impl Fn(&CellResult) -> String) ->
 /// Cells with one explanation are told together.
 fn explanations(results: &[CellResult], rerun: impl Fn(&CellResult) -> String) -> String {
     let mut groups: IndexMap<(Verdict, &str), Vec<&CellResult>> = IndexMap::new();
-    for result in results
-        .iter()
-        .filter(|result| result.unexpected || matches!(result.verdict, Verdict::Error | Verdict::Untested))
-    {
+    for result in results.iter().filter(|result| {
+        result.unexpected || matches!(result.verdict, Verdict::Fails | Verdict::Error | Verdict::Untested)
+    }) {
         groups.entry((result.verdict, &result.summary)).or_default().push(result);
     }
     let explain = |((verdict, summary), cells): (&(Verdict, &str), &Vec<&CellResult>)| {
-        let first = cells[0];
+        let first = cells.iter().find(|cell| cell.unexpected).unwrap_or(&cells[0]);
         let others = if cells.len() > 1 { format!(" and {} more", cells.len() - 1) } else { String::new() };
         let advice = match (verdict, first.findings.first()) {
             (Verdict::Works, _) => "\n  An `expect` says that it fails; remove that.".into(),
-            (Verdict::Fails, Some(finding)) => format!("\n  Fix: {}", finding.fix),
+            (Verdict::Fails, Some(finding)) => {
+                let known = first.expected.as_ref().filter(|_| cells.iter().all(|cell| !cell.unexpected));
+                format!(
+                    "{}\n  Fix: {}",
+                    known.map(|why| format!("\n  Known: {why}")).unwrap_or_default(),
+                    finding.fix
+                )
+            }
             _ => String::new(),
         };
         let failures = cells.iter().filter(|_| matches!(verdict, Verdict::Fails | Verdict::Error));

@@ -17,14 +17,24 @@ pub fn enable(command: &mut Command, folder: &Path) {
 
 /// The paths in the traces of `folder`, as the loader opened them.
 pub fn mapped_paths(folder: &Path) -> IndexSet<String> {
-    let mut traces: Vec<_> =
+    traces(folder).flat_map(parse).collect()
+}
+
+/// The names that the loader was asked for, whether or not it found them.
+pub fn sought_names(folder: &Path) -> IndexSet<String> {
+    let name = |line: Vec<u8>| {
+        let line = String::from_utf8_lossy(&line);
+        Some(line.split_once(":\tfile=")?.1.split_once(" [")?.0.to_owned())
+    };
+    traces(folder).flat_map(|trace| trace.split(b'\n').map_while(Result::ok).filter_map(name)).collect()
+}
+
+/// In the order of their process ids.
+fn traces(folder: &Path) -> impl Iterator<Item = BufReader<File>> {
+    let mut paths: Vec<_> =
         fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-    traces.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
-    traces
-        .iter()
-        .filter_map(|path| File::open(path).ok())
-        .flat_map(|file| parse(BufReader::new(file)))
-        .collect()
+    paths.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
+    paths.into_iter().filter_map(|path| File::open(path).ok()).map(BufReader::new)
 }
 
 fn parse(trace: impl BufRead) -> Vec<String> {

@@ -76,6 +76,7 @@ pub fn judge(observed: &Observed, result: &mut CellResult) {
             {
                 // A part from another release fails in many ways.
                 finding.cause = if mixed { Cause::CudnnSublibraryMismatch } else { finding.cause };
+                add_unfound(observed, report, &mut finding);
                 if !(is_mismatched && finding.cause == Cause::LibraryMissing) {
                     add(&mut findings, finding);
                 }
@@ -94,6 +95,21 @@ pub fn judge(observed: &Observed, result: &mut CellResult) {
     (result.verdict, result.summary) = verdict(observed, result, machine_fault);
     result.cause =
         result.findings.first().map(|finding| finding.cause).filter(|_| result.verdict == Verdict::Fails);
+}
+
+/// A hint where nothing else is known. It is no cause, since programs also look for libraries that they can do without.
+fn add_unfound(observed: &Observed, report: &CheckReport, finding: &mut Finding) {
+    let mut names = report
+        .facts
+        .iter()
+        .filter_map(|fact| if let Fact::Unfound { name } = fact { Some(name) } else { None });
+    if let Some(name) = names.next().filter(|_| finding.cause == Cause::Undetermined) {
+        let situation =
+            wording::Situation { library: Some(name.clone()), ..wording::Situation::of(observed) };
+        finding.summary += &format!(" It looked for {name} and found none.");
+        finding.fix += &format!(" If it needs that library: {}", situation.fix(Cause::LibraryMissing));
+        finding.evidence.extend([name].into_iter().chain(names).map(|name| format!("not found: {name}")));
+    }
 }
 
 /// One fault shows in many checks, and is told once.

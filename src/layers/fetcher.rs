@@ -9,7 +9,7 @@ use url::Url;
 
 use super::cache::{Cache, Layer, Manifest};
 use super::catalogue::{self, Request};
-use super::lock::{Lock, Pin};
+use super::lock::{Lock, LockMode, Pin};
 use super::network::Network;
 use super::package::{Package, Source};
 use super::pypi::{Index, Uv};
@@ -71,8 +71,9 @@ impl Fetcher {
         pin.unavailable.clone().map_or(Ok(pin), |why| Err(Obstacle::Unavailable(why)))
     }
 
-    pub(super) fn cannot_add_to_old_lock(&self, request: &Request) -> bool {
-        self.lock.predates(&lock_key(request), self.network.offline)
+    /// Whether the lock is from before [`Request::Toolkit`] and most frameworks, and cannot gain them now.
+    pub(super) fn is_held_to_old_lock(&self) -> bool {
+        self.lock.is_old() && (self.network.offline || self.lock.mode == LockMode::Frozen)
     }
 
     pub(super) async fn conda(&self) -> Result<&conda::Index, Obstacle> {

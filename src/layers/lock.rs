@@ -66,7 +66,7 @@ pub enum LockMode {
 pub struct Lock {
     /// `None` for a matrix that is no file.
     path: Option<PathBuf>,
-    mode: LockMode,
+    pub(super) mode: LockMode,
     stored: Stored,
     added: Mutex<BTreeMap<String, Pin>>,
     denied: AtomicBool,
@@ -100,11 +100,8 @@ impl Lock {
         }
     }
 
-    /// Whether the file is from before such requests were made, and cannot gain this one now.
-    pub(super) fn predates(&self, request: &str, is_offline: bool) -> bool {
+    pub(super) fn is_old(&self) -> bool {
         self.stored.revision.is_none()
-            && (is_offline || self.mode == LockMode::Frozen)
-            && !self.stored.layers.contains_key(request)
     }
 
     /// Whether a cell is `unavailable` on the file's word, and not on an index's.

@@ -71,8 +71,16 @@ pub fn document(source: &Source, root: Node, builtins: &[Builtin]) -> Result<Doc
     let mut product = faults.each(axes.as_ref().map_or(&[], |axes| axes.entries()), |(key, list)| {
         values::coordinates(key, list, &scope.frameworks)
     });
-    product
-        .extend(faults.each(vars, |(key, list)| values::coordinates(key.word()?, list, &scope.frameworks)));
+    // A var with no values is only for the rows of `include` that name it.
+    let is_in_a_row = |key: &Node| {
+        let mut pairs = items("include").iter().flat_map(|row| row.pairs().unwrap_or_default());
+        pairs.any(|(own, _)| own.word().ok() == key.word().ok())
+    };
+    let crossed: Vec<_> =
+        vars.iter().filter(|(key, list)| !list.items().is_empty() || !is_in_a_row(key)).collect();
+    product.extend(
+        faults.each(&crossed, |(key, list)| values::coordinates(key.word()?, list, &scope.frameworks)),
+    );
 
     let settings = Settings {
         name: fields

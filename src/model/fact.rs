@@ -51,6 +51,10 @@ pub enum Fact {
         /// The file is neither the one that the cell installed, nor one that a set-up step built.
         hides_installed: bool,
     },
+    /// A command asked the loader for this CUDA library, and mapped no copy of it under any name.
+    Unfound {
+        name: String,
+    },
     /// A variant of a workload matched the reference, or was skipped for the reason given.
     Variant {
         name: String,

@@ -14,7 +14,8 @@ use super::runner_libc;
 use super::script::{self, Adapter};
 use super::spec::{Action, SEED, Spec, Step, command_of};
 use crate::host::cgroup::LimitCounts;
-use crate::model::{CheckKind, CheckReport, Ending, Event, Fact, Fault, IMPORTS_VARIABLE};
+use crate::host::loader_trace;
+use crate::model::{CheckKind, CheckReport, Ending, Event, Fact, Fault, IMPORTS_VARIABLE, LibraryName};
 use crate::system::LIBRARY_PATH;
 
 /// Reads a [`Spec`] from standard input and writes [`Event`]s to standard output.
@@ -139,9 +140,18 @@ impl Supervisor<'_> {
                 );
                 script::verify(*operation, &step.name, folder, &mut report.facts)
             }
-            Action::Command { .. } if report.ending != Ending::Exited(0) => {
+            Action::Command { .. }
+                if report.ending != Ending::Exited(0) || report.missing_output.is_some() =>
+            {
+                let is_unfound = |name: &String| {
+                    LibraryName::of(name)
+                        .is_some_and(|it| report.mapped.iter().all(|file| file.key != it.key))
+                };
+                let unfound = loader_trace::sought_names(&traces).into_iter().filter(is_unfound);
+                report.facts.extend(unfound.map(|name| Fact::Unfound { name }));
                 report.facts.extend(
                     unreadable_input(&report.output)
+                        .filter(|_| report.ending != Ending::Exited(0))
                         .map(|message| Fact::Fault { fault: Fault::Harness { message } }),
                 );
             }

@@ -6,6 +6,9 @@ use crate::model::{
     Cause, Cell, Coordinates, Coverage, Framework, FrameworkPick, Gpu, Outlook, Prediction, Support, Version,
 };
 
+/// The one source that is read, not looked up, and so is always worth telling.
+const OWN_CODE: &str = "the GPU code in the build's own files";
+
 /// One table's word on one pair of axes.
 struct Opinion {
     outlook: Outlook,
@@ -46,11 +49,7 @@ pub fn predict_with_code(cell: &Cell, resolved: &Coordinates, code: Option<&Cove
         cudnn.zip(cuda).map(|(cudnn, cuda)| cudnn_on(cudnn, cuda, driver, gpu.as_ref())),
         code.map(|code| {
             let cause = (code.support <= Support::Partial).then_some(Cause::ArchUnsupported);
-            Opinion::of(
-                cause,
-                format!("In this build, {}.", code.summary),
-                "the GPU code in the build's own files",
-            )
+            Opinion::of(cause, format!("In this build, {}.", code.summary), OWN_CODE)
         }),
         cell.framework().zip(cell.description()).map(|(pick, framework)| {
             match cell.has_cuda() && cell.has_cudnn() {
@@ -70,7 +69,7 @@ pub fn predict_with_code(cell: &Cell, resolved: &Coordinates, code: Option<&Cove
     let outlook = [Outlook::Fails, Outlook::Unknown, Outlook::Supported]
         .into_iter()
         .find(|outlook| opinions.iter().any(|opinion| opinion.outlook == *outlook))?;
-    opinions.retain(|opinion| opinion.outlook == outlook);
+    opinions.retain(|opinion| opinion.outlook == outlook || opinion.source == Some(OWN_CODE));
     let mut sources: Vec<String> =
         opinions.iter().filter_map(|opinion| opinion.source).map(str::to_owned).collect();
     sources.dedup();

@@ -7,8 +7,11 @@ use super::plan::Planned;
 use crate::model::{Command, Gpu, Obstacle, Progress, Workload};
 use crate::probe::Action;
 
-const SHELL: &[&str] =
-    if cfg!(windows) { &["cmd"] } else { &["sh", "-c", "exec $(command -v bash || echo sh)"] };
+const SHELL: &[&str] = if cfg!(windows) {
+    &["cmd"]
+} else {
+    &["sh", "-c", r"PS1='(cell) $ ' exec $(command -v bash || echo sh)"]
+};
 
 impl Runner<'_> {
     /// Runs `words`, or a shell if there are none, and returns the exit code.
@@ -37,7 +40,6 @@ impl Runner<'_> {
         }
         spec.steps.retain(|step| matches!(step.action, Action::Command { .. }));
         spec.sealed.clear();
-        spec.env.splice(0..0, [("PS1".into(), r"(cell) \w\$ ".into())]);
         spec.env.extend(std::env::var("TERM").map(|terminal| ("TERM".into(), terminal)));
 
         let (job, _tree) = self.job(plan, Arc::clone(&ready.blueprint), spec, &ready, &gpus).await?;

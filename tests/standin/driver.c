@@ -7,6 +7,10 @@
 #endif
 #include <sys/stat.h>
 
+#ifndef GPUS
+#define GPUS 1
+#endif
+
 enum { INVALID_VALUE = 1, OUT_OF_MEMORY, NOT_INITIALIZED, NO_DEVICE = 100, INVALID_DEVICE };
 enum { INVALID_IMAGE = 200, INVALID_CONTEXT, NO_BINARY = 209, INVALID_PTX = 218, PTX_TOO_NEW = 222, NOT_FOUND = 500 };
 enum { ILLEGAL_ADDRESS = 700, MOST_DEVICES = 16, MOST_BLOCKS = 256, TOTAL_MIB = 16384 };
@@ -51,7 +55,7 @@ CUresult cuInit(unsigned flags) {
     TRY(injected(__func__, ""));
     TRY(setting("STANDIN_INIT_STATUS", 0));
     if (flags) return INVALID_VALUE;
-    int installed = setting("STANDIN_GPUS", 1);
+    int installed = setting("STANDIN_GPUS", GPUS);
     const char *entry = getenv("CUDA_VISIBLE_DEVICES");
     visible_count = 0;
     if (!entry) FOR(i, installed < MOST_DEVICES ? installed : MOST_DEVICES) visible[visible_count++] = i;

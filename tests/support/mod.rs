@@ -230,6 +230,21 @@ pub fn layer(name: &str, folder: &Path) -> String {
     format!("{{ name: {name}, path: '{}' }}", folder.display())
 }
 
+/// The content of `NAME-VERSION-py3-none-any.whl`.
+pub fn wheel(name: &str, version: &str, requirements: &[&str], files: &[(&str, &[u8])]) -> Vec<u8> {
+    let needs: String = requirements.iter().map(|it| format!("Requires-Dist: {it}\n")).collect();
+    let metadata = format!("Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}");
+    let about =
+        [("METADATA", &*metadata), ("RECORD", ""), ("WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")];
+    let about = about.map(|(file, text)| (format!("{name}-{version}.dist-info/{file}"), text.as_bytes()));
+    let mut wheel = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (path, content) in files.iter().map(|(path, content)| ((*path).to_owned(), *content)).chain(about) {
+        wheel.start_file(path, zip::write::SimpleFileOptions::default()).unwrap();
+        std::io::Write::write_all(&mut wheel, content).unwrap();
+    }
+    wheel.finish().unwrap().into_inner()
+}
+
 /// Waits for something that another process does. The limit only keeps a failure from hanging.
 #[track_caller]
 pub fn eventually(what: &str, happened: impl Fn() -> bool) {

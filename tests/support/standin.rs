@@ -41,8 +41,13 @@ impl Stack {
 
 /// `libcuda.so.1` and `libnvidia-ml.so.1` of a driver release that supports CUDA up to `cuda`.
 pub fn driver(release: &str, cuda: &str) -> PathBuf {
-    built(&format!("driver-{release}-{cuda}"), |folder| {
-        library(folder, "cuda", "1", release, &["driver.c"], &[cuda_number(cuda)]);
+    driver_with_gpus(release, cuda, 1)
+}
+
+/// For tests in which not every process gets `STANDIN_GPUS`.
+pub fn driver_with_gpus(release: &str, cuda: &str, gpus: usize) -> PathBuf {
+    built(&format!("driver-{release}-{cuda}-{gpus}"), |folder| {
+        library(folder, "cuda", "1", release, &["driver.c"], &[cuda_number(cuda), format!("-DGPUS={gpus}")]);
         library(folder, "nvidia-ml", "1", release, &["nvml.c"], &[]);
     })
 }

@@ -125,10 +125,7 @@ impl Resolver<'_> {
         let mut first_refusal = None;
         for python in pythons {
             let target = Target { python: python.clone(), ..Target::any() };
-            match self
-                .pinned_for_framework(Request::Release { requirement: requirement.clone(), target })
-                .await
-            {
+            match self.pinned(Request::Release { requirement: requirement.clone(), target }).await {
                 Ok(found) => return Ok((found.version, Some(python))),
                 Err(Obstacle::Unavailable(why)) => _ = first_refusal.get_or_insert(why),
                 Err(obstacle) => return Err(obstacle),

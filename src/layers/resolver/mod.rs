@@ -48,6 +48,10 @@ impl Resolver<'_> {
         let as_written =
             cell.axes().into_iter().filter(|(key, _)| key == "stray" || self.settings.vars.contains(key));
         recipe.resolved.extend(as_written);
+        if self.fetcher.is_held_to_old_lock() && cell.framework().is_some_and(|pick| pick.name != "paddle") {
+            let why = "The lock was written by a knowngood that did not install this framework. Run `knowngood fetch`.";
+            return Err(Obstacle::Untested(why.into()));
+        }
         let build = self.stack(recipe, cell).await?;
         recipe.build = build.as_ref().and_then(|build| build.row);
         if runner.stack_only {
@@ -148,20 +152,9 @@ impl Resolver<'_> {
     }
 
     async fn pinned(&self, request: Request) -> Result<Supply, Obstacle> {
-        self.fetcher.pin(&request).await.map(Supply::from)
-    }
-
-    /// For what a lock from before the framework could be installed does not have.
-    async fn pinned_for_framework(&self, request: Request) -> Result<Supply, Obstacle> {
-        if self.fetcher.cannot_add_to_old_lock(&request) {
-            return Err(Obstacle::Untested(
-                "The lock was written by a knowngood that did not install this framework. Run `knowngood fetch`."
-                    .into(),
-            ));
-        }
         let index =
             if let Request::Wheels { wanted, .. } = &request { wanted.index.clone() } else { Index::Public };
-        Ok(Supply { index, ..self.pinned(request).await? })
+        Ok(Supply { index, ..self.fetcher.pin(&request).await?.into() })
     }
 
     fn no_such_path(&self, key: &str, owner: &str, path: &Path) -> Obstacle {

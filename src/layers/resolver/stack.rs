@@ -184,7 +184,7 @@ impl Resolver<'_> {
         let mut extras: BTreeSet<&str> = declared.chain(pinned.iter().filter_map(extra)).collect();
         extras.retain(|name| recipe.cuda.packages.iter().all(|package| extra(package) != Some(name)));
         let request = Request::Toolkit(cuda, extras.iter().map(|name| (*name).to_owned()).collect());
-        if extras.is_empty() || self.fetcher.cannot_add_to_old_lock(&request) {
+        if extras.is_empty() || self.fetcher.is_held_to_old_lock() {
             return Ok(());
         }
         let parts = self.pinned(request).await?.packages.into_iter().filter(|part| part.role().is_some());

@@ -110,10 +110,7 @@ impl Resolver<'_> {
             return Ok(());
         }
         let request = Request::Wheels { wanted, described, target: target.clone() };
-        let locked = match build {
-            Some(_) => self.pinned_for_framework(request).await?,
-            None => self.pinned(request).await?,
-        };
+        let locked = self.pinned(request).await?;
         recipe.wheels = Supply { own_files: own.iter().map(|wheel| wheel.path.clone()).collect(), ..locked };
         let Some(build) = build else { return Ok(()) };
 
