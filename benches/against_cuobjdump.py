@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Sets `knowngood inspect` against cuobjdump on each file: the counts must be equal, and the times are printed.
+"""Times `knowngood inspect` and cuobjdump on each file, and fails unless their counts are equal.
 
 Each time is the median of fresh processes on a file that is in the page cache.
 """
@@ -29,12 +29,14 @@ def timed(command: list[str], runs: int) -> tuple[str, float]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--knowngood", default="knowngood")
-    parser.add_argument("--cuobjdump", default="cuobjdump", help="13.x stops at code for sm_3x; use 12.x")
+    parser.add_argument("--cuobjdump", default="cuobjdump", help="12.4, or 13 for what CUDA 13 built")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("files", nargs="+", type=Path)
     arguments = parser.parse_args()
     unequal = 0
-    print(f"{'file':42} {'MB':>5} {'SASS':>6} {'PTX':>5} {'counts':>7} {'cuobjdump':>10} {'inspect':>9} ratio")
+    print(
+        f"{'file':42} {'MB':>5} {'SASS':>6} {'PTX':>5} {'counts':>7} {'cuobjdump':>10} {'inspect':>9} ratio"
+    )
     for file in arguments.files:
         listing, peer = timed([arguments.cuobjdump, "--list-elf", "--list-ptx", str(file)], arguments.runs)
         answer, own = timed([arguments.knowngood, "inspect", "--format", "json", str(file)], arguments.runs)
