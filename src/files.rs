@@ -19,6 +19,17 @@ pub fn replace(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
     draft.persist(path).map(drop).map_err(|error| error.error)
 }
 
+/// Like `replace`, for a file of the user's: it keeps its mode, and a link to it stays a link.
+pub fn rewrite(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
+    let path = fs::canonicalize(path)?;
+    let permissions = fs::metadata(&path)?.permissions();
+    if permissions.readonly() {
+        return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is read-only"));
+    }
+    replace(&path, content)?;
+    fs::set_permissions(&path, permissions)
+}
+
 /// Creates a folder with exactly this mode: a cell's user is not the runner's, whatever the umask.
 pub fn create_folder(path: &Path, mode: u32) -> io::Result<()> {
     fs::create_dir_all(path)?;

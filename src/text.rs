@@ -1,14 +1,32 @@
 //! Text as people save it, and text for people to read.
 
+#[derive(Clone, Copy)]
+pub enum Encoding {
+    /// Or another that agrees with ASCII.
+    Utf8,
+    Utf16Le,
+    Utf16Be,
+}
+
+impl Encoding {
+    pub fn of(bytes: &[u8]) -> Result<Self, String> {
+        match bytes {
+            [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => {
+                Err("it is saved as UTF-32; save it as UTF-8".into())
+            }
+            [0xFF, 0xFE, ..] | [1..=255, 0, ..] => Ok(Self::Utf16Le),
+            [0xFE, 0xFF, ..] | [0, 1..=255, ..] => Ok(Self::Utf16Be),
+            _ => Ok(Self::Utf8),
+        }
+    }
+}
+
 /// Decodes UTF-8 or UTF-16, with or without a byte order mark, and makes every line end in `\n`.
 pub fn decode(bytes: &[u8]) -> Result<String, String> {
-    let text = match bytes {
-        [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => {
-            return Err("it is saved as UTF-32; save it as UTF-8".into());
-        }
-        [0xFF, 0xFE, ..] | [1..=255, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
-        [0xFE, 0xFF, ..] | [0, 1..=255, ..] => utf16(bytes, u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
+    let text = match Encoding::of(bytes)? {
+        Encoding::Utf16Le => utf16(bytes, u16::from_le_bytes)?,
+        Encoding::Utf16Be => utf16(bytes, u16::from_be_bytes)?,
+        Encoding::Utf8 => String::from_utf8(bytes.to_vec()).map_err(|error| {
             let valid = &bytes[..error.utf8_error().valid_up_to()];
             let line = valid.iter().filter(|byte| **byte == b'\n').count() + 1;
             format!("line {line} is not UTF-8; save the file as UTF-8")

@@ -28,7 +28,15 @@ pub enum Command {
     /// List the cells and what vendors' tables predict for them, without a network
     Plan(Plan),
     /// Make the site of one or more runs, or print them in another format
+    #[command(
+        after_help = "Exit codes: 0 done, whatever the verdicts; 1 --check found a stale table; 2 bad input; 3 a server or the disk failed."
+    )]
     Report(Report),
+    /// Print the JSON Schema of results.json or of matrix.yaml
+    Schema {
+        #[arg(value_enum)]
+        file: SchemaOf,
+    },
     /// Say which copy of each CUDA library loads and why, what is wrong, and how to fix it
     #[command(
         after_help = "Exit codes: 0 no fault; 1 a fault; 2 bad input; 3 something could not be checked; 130 interrupted."
@@ -142,17 +150,42 @@ pub struct Report {
     #[arg(value_name = "RUN", required = true)]
     pub runs: Vec<OsString>,
     /// The folder for the site, with results.json and the logs
-    #[arg(long, value_name = "DIR", required_unless_present = "format")]
+    #[arg(long, value_name = "DIR", required_unless_present_any = ["format", "update", "rows", "columns"])]
     pub out: Option<PathBuf>,
     /// Print this
     #[arg(long, value_enum)]
     pub format: Option<ReportFormat>,
+    /// The axes and vars down a Markdown table, with commas between; those on neither side are folded
+    #[arg(long, value_name = "AXES", value_delimiter = ',')]
+    pub rows: Vec<String>,
+    /// The axes and vars across a Markdown table
+    #[arg(long, value_name = "AXES", value_delimiter = ',')]
+    pub columns: Vec<String>,
+    /// Put the Markdown between <!-- knowngood:start --> and <!-- knowngood:end --> in this file
+    #[arg(long, value_name = "FILE")]
+    pub update: Option<PathBuf>,
+    /// With --update: write nothing, and exit with 1 if the file would change
+    #[arg(long, requires = "update", conflicts_with = "out")]
+    pub check: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum ReportFormat {
+    /// A table for a README
+    #[value(alias = "md")]
+    Markdown,
+    /// One row for each cell
+    Csv,
+    /// One test case for each cell
+    Junit,
     /// The joined results.json
     Json,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum SchemaOf {
+    Results,
+    Matrix,
 }
 
 #[derive(Args)]

@@ -12,6 +12,7 @@ mod plan;
 mod report;
 mod rerun;
 mod run;
+mod schema;
 mod shell;
 mod table;
 mod workspace;
@@ -31,6 +32,7 @@ pub fn main() -> ExitCode {
         Command::Run(arguments) => on_runtime(run::run(arguments)),
         Command::Plan(arguments) => on_runtime(plan::plan(arguments)),
         Command::Report(arguments) => on_runtime(report::report(arguments)),
+        Command::Schema { file } => schema::schema(file),
         Command::Fetch(arguments) => on_runtime(fetch::fetch(arguments)),
         Command::Doctor(arguments) => on_runtime(doctor::doctor(arguments)),
         Command::Inspect(arguments) => inspect::inspect(&arguments),

@@ -1,34 +1,92 @@
 //! `knowngood report`.
 
+use std::fs;
 use std::path::Path;
 
 use super::arguments::{Report, ReportFormat};
 use super::exit::{Exit, Failure};
-use super::{live, print_json};
+use super::{live, print, print_json};
+use crate::model::Obstacle;
+use crate::publish::{self, formats};
 use crate::runs::{Copied, Joined};
-use crate::{publish, text};
+use crate::{files, text};
 
 pub async fn report(arguments: Report) -> Result<Exit, Failure> {
+    let is_about_a_table =
+        arguments.update.is_some() || !arguments.rows.is_empty() || !arguments.columns.is_empty();
+    let format = match arguments.format {
+        None | Some(ReportFormat::Markdown) if is_about_a_table => Some(ReportFormat::Markdown),
+        Some(_) if is_about_a_table => {
+            return Err(Failure::input("--update, --rows and --columns are for --format markdown".into()));
+        }
+        format => format,
+    };
     let joined = Joined::read(&arguments.runs).await?;
-    if let Some(folder) = &arguments.out {
-        write_site(&joined, folder).await?;
-    }
-    match arguments.format {
-        Some(ReportFormat::Json) => print_json(&joined.results)?,
+    let copied = match &arguments.out {
+        Some(folder) => Some(write_site(&joined, folder).await?),
+        None => None,
+    };
+    let results = copied.as_ref().map_or(&joined.results, |copied| &copied.results);
+    match format {
+        Some(ReportFormat::Markdown) => {
+            let axes = formats::Axes { rows: &arguments.rows, columns: &arguments.columns };
+            let table = formats::markdown(results, &axes).map_err(Failure::input)?;
+            match &arguments.update {
+                Some(file) => return update(file, &table, arguments.check),
+                None => print(table)?,
+            }
+        }
+        Some(ReportFormat::Csv) => {
+            print(formats::csv(results).map_err(|error| Failure::machine(error.to_string()))?)?
+        }
+        Some(ReportFormat::Junit) => print(junit(&joined).await)?,
+        Some(ReportFormat::Json) => print_json(results)?,
         None => {}
     }
     Ok(Exit::Success)
 }
 
-async fn write_site(joined: &Joined, folder: &Path) -> Result<(), Failure> {
+async fn write_site(joined: &Joined, folder: &Path) -> Result<Copied, Failure> {
     let copied = Copied::to(folder, joined).await?;
-    if let Some(first) = copied.missing.first() {
-        let logs = text::count(copied.missing.len(), "log");
-        live::say(&text::printable(&format!("warning: {logs} left out, such as this: {first}")));
-    }
+    warn_of_logs(&copied.missing);
     publish::write_site(&copied.results, folder, |result| copied.read_log(result)).map_err(|error| {
         Failure::machine(format!("cannot write to {}: {}", folder.display(), text::chain(&error)))
     })?;
     live::say(&format!("The page is {}", folder.join("index.html").display()));
-    Ok(())
+    Ok(copied)
+}
+
+async fn junit(joined: &Joined) -> String {
+    let (mut logs, mut missing) = (Vec::new(), Vec::new());
+    for result in &joined.results.cells {
+        let log = if formats::junit_wants_log(result) { joined.log(result).await } else { Ok(None) };
+        logs.push(log.map_err(|obstacle| missing.push(obstacle)).ok().flatten());
+    }
+    warn_of_logs(&missing);
+    formats::junit(&joined.results, &logs)
+}
+
+fn warn_of_logs(missing: &[Obstacle]) {
+    if let Some(first) = missing.first() {
+        let logs = text::count(missing.len(), "log");
+        live::say(&text::printable(&format!("warning: {logs} left out; {first}")));
+    }
+}
+
+fn update(file: &Path, table: &str, only_check: bool) -> Result<Exit, Failure> {
+    let name = file.display();
+    let old = fs::read(file).map_err(|error| Failure::input(format!("cannot read {name}: {error}")))?;
+    let new =
+        formats::between_markers(&old, table).map_err(|fault| Failure::input(format!("{name}: {fault}")))?;
+    let (exit, state) = match (new == old, only_check) {
+        (true, _) => (Exit::Success, "is up to date"),
+        (false, true) => (Exit::Unexpected, "is stale; run this again without --check"),
+        (false, false) => {
+            files::rewrite(file, new)
+                .map_err(|error| Failure::machine(format!("cannot write {name}: {error}")))?;
+            (Exit::Success, "was updated")
+        }
+    };
+    live::say(&format!("The table in {name} {state}."));
+    Ok(exit)
 }

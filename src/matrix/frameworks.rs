@@ -7,9 +7,11 @@ use super::yaml::Node;
 use crate::model::{BuildSource, Framework, FrameworkBuild, Need, Operation, Search, VersionRule};
 use crate::{rules, text};
 
-const ADDITIONS: [&str; 5] = ["index", "wheel", "builds", "needs", "toolkit"];
-const DESCRIPTION: [&str; 7] = ["title", "package", "module", "script", "operations", "cudnn_rule", "search"];
-const TOOLKIT: [&str; 10] =
+pub const ADDITIONS: [&str; 5] = ["index", "wheel", "builds", "needs", "toolkit"];
+pub const DESCRIPTION: [&str; 7] =
+    ["title", "package", "module", "script", "operations", "cudnn_rule", "search"];
+pub const BUILD: [&str; 7] = ["version", "name", "cuda", "cudnn", "python", "index", "wheel"];
+pub const TOOLKIT: [&str; 10] =
     ["cufft", "cufile", "cupti", "curand", "cusolver", "cusparse", "npp", "nvjitlink", "nvjpeg", "nvtx"];
 
 /// The frameworks that a matrix may name.
@@ -111,7 +113,7 @@ fn with_additions(mut framework: Framework, fields: &Fields, vars: &[String]) ->
 }
 
 fn build(node: &Node, framework: &Framework, vars: &[String]) -> Checked<FrameworkBuild> {
-    let fields = node.fields(&["version", "name", "cuda", "cudnn", "python", "index", "wheel"])?;
+    let fields = node.fields(&BUILD)?;
     let cuda = version(fields.require("cuda", "say which CUDA it was built for")?)?;
     let name = |node: &Node| match node.word()?.to_lowercase() {
         name if name.bytes().all(|byte| byte.is_ascii_alphanumeric()) => Ok(name),

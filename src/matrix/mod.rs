@@ -4,12 +4,14 @@ mod expand;
 mod frameworks;
 mod problem;
 mod read;
+mod schema;
 pub mod template;
 mod values;
 mod workloads;
 mod yaml;
 
 pub use problem::MatrixError;
+pub use schema::schema;
 pub use workloads::Builtin;
 
 use crate::model::{AXES, Cell, Expectation, Limits, Selector};

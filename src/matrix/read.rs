@@ -25,7 +25,7 @@ pub struct Document {
     pub root: Node,
 }
 
-const SECTIONS: [&str; 14] = [
+pub const SECTIONS: [&str; 14] = [
     "version",
     "name",
     "axes",
@@ -41,6 +41,10 @@ const SECTIONS: [&str; 14] = [
     "profiles",
     "limits",
 ];
+pub const PROFILE: [&str; 1] = ["where"];
+pub const EXPECTATION: [&str; 3] = ["where", "cause", "why"];
+pub const LIMITS: [&str; 3] = ["memory", "processes", "warm_up"];
+pub const OWN_NAMES: [&str; 4] = ["work", "cell", "cache", "here"];
 
 /// Reads as much as it can, so that one attempt shows every fault.
 pub fn document(source: &Source, root: Node, builtins: &[Builtin]) -> Result<Document, Vec<Problem>> {
@@ -106,7 +110,7 @@ pub fn document(source: &Source, root: Node, builtins: &[Builtin]) -> Result<Doc
         None => workloads::every_builtin(&builtins, &Selector::default(), Workload::DEFAULT_TIMEOUT),
     });
     let profiles = faults.each(profiles, |(name, body)| {
-        let selectors = body.fields(&["where"])?.get("where").map_or(&[][..], Node::items);
+        let selectors = body.fields(&PROFILE)?.get("where").map_or(&[][..], Node::items);
         let selectors = selectors.iter().map(|node| scope.selector(node)).collect::<Checked<_>>()?;
         Ok((name.word()?.to_owned(), selectors, name.clone()))
     });
@@ -180,7 +184,7 @@ impl Scope {
     }
 
     fn expectation(&self, source: &Source, node: &Node) -> Checked<Expectation> {
-        let fields = node.fields(&["where", "cause", "why"])?;
+        let fields = node.fields(&EXPECTATION)?;
         let cause = |node: &Node| {
             let word = node.word()?.to_lowercase();
             let causes = || Cause::ALL.iter().copied().filter(|cause| cause.can_fail_a_cell());
@@ -221,7 +225,7 @@ fn var_name(key: &Node) -> Checked<String> {
     if AXES.contains(&name) {
         return Err(key.problem(format!("`{name}` is an axis; move it under `axes`")));
     }
-    if ["work", "cell", "cache", "here"].contains(&name) {
+    if OWN_NAMES.contains(&name) {
         return Err(key.problem(format!("knowngood uses the name `{name}` itself; give the var another")));
     }
     Ok(name.to_owned())
@@ -249,7 +253,7 @@ pub fn duration(node: &Node) -> Checked<Duration> {
 }
 
 fn limits(node: &Node) -> Checked<Limits> {
-    let fields = node.fields(&["memory", "processes", "warm_up"])?;
+    let fields = node.fields(&LIMITS)?;
     let defaults = Limits::default();
     let processes = |node: &Node| {
         let number = node.word()?.parse().ok().filter(|number| *number >= 32);

@@ -11,6 +11,9 @@ use crate::model::{
 };
 use crate::{digest, rules, text};
 
+pub const OWN_LAYER: [&str; 4] = ["name", "path", "url", "sha256"];
+pub const STRAY: [&str; 9] = ["name", "cuda", "cudnn", "path", "url", "sha256", "at", "over", "remove"];
+
 /// Every value of one axis or var.
 pub fn coordinates(key: &str, list: &Node, frameworks: &Catalogue) -> Checked<Vec<Arc<Coordinate>>> {
     if list.items().is_empty() {
@@ -47,20 +50,25 @@ fn free_text(node: &Node) -> Checked<&str> {
     }
 }
 
+/// What a versioned axis takes besides versions.
+pub fn words_of(axis: &str) -> &'static [&'static str] {
+    match axis {
+        "driver" => &["auto", "latest"],
+        "python" => &["latest"],
+        _ => &["latest", "bundled", "none"],
+    }
+}
+
 fn layer(axis: &str, node: &Node) -> Checked<(String, Setting)> {
     if matches!(node.content, Content::Map(_)) && axis != "python" {
-        let fields = node.fields(&["name", "path", "url", "sha256"])?;
+        let fields = node.fields(&OWN_LAYER)?;
         let name = layer_name(&fields)?;
         let origin = origin(node, &fields)?.ok_or_else(|| {
             node.problem("this layer has no files; give it a `path`, or a `url` and `sha256`")
         })?;
         return Ok((name.clone(), Setting::Layer(Pick::Custom(CustomLayer { name, origin }))));
     }
-    let words: &[&str] = match axis {
-        "driver" => &["auto", "latest"],
-        "python" => &["latest"],
-        _ => &["latest", "bundled", "none"],
-    };
+    let words = words_of(axis);
     let word = node.word()?.to_lowercase();
     let pick = match word.as_str() {
         _ if !words.contains(&word.as_str()) => Pick::Series(word.parse().map_err(|_| {
@@ -190,7 +198,7 @@ fn stray(node: &Node) -> Checked<(String, Setting)> {
     if node.text().is_some_and(|text| text.trim().eq_ignore_ascii_case("none")) {
         return Ok(("none".into(), Setting::Text));
     }
-    let fields = node.fields(&["name", "cuda", "cudnn", "path", "url", "sha256", "at", "over", "remove"])?;
+    let fields = node.fields(&STRAY)?;
     let name = layer_name(&fields)?;
     let version = |key| fields.get(key).map(version).transpose();
     let mut sources = [

@@ -61,11 +61,11 @@ pub fn every_builtin(builtins: &[Builtin], selector: &Selector, timeout: Duratio
     builtins.iter().map(entry).collect()
 }
 
-const KEYS: [&str; 9] =
+pub const KEYS: [&str; 9] =
     ["name", "run", "timeout", "where", "expect_output", "memory", "tools", "gpu", "gpus"];
 /// How many of the keys, from the first on, a built-in workload and a set-up step may have.
-const OF_BUILTIN: usize = 4;
-const OF_SETUP: usize = 7;
+pub const OF_BUILTIN: usize = 4;
+pub const OF_SETUP: usize = 7;
 
 pub fn read_setup(node: &Node, scope: &Scope, builtins: &[Builtin]) -> Checked<Entry> {
     if node.text().is_some() {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::verdict::spelt;
@@ -12,8 +13,10 @@ use super::{Cause, Cell, CheckStatus, Timing, Verdict, Version};
 /// Axes and vars with their values, in the order of a cell's id.
 pub type Coordinates = IndexMap<String, String>;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(title = "knowngood results.json")]
 pub struct Results {
+    #[schemars(extend("const" = Results::FORMAT))]
     pub format: u32,
     pub name: String,
     /// The version of knowngood that wrote it.
@@ -23,7 +26,7 @@ pub struct Results {
     pub cells: Vec<CellResult>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct CellResult {
     pub id: String,
     pub axes: Coordinates,
@@ -65,7 +68,7 @@ pub struct CellResult {
     pub rerun: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LockedPackage {
     /// What it is there for: an axis, `packages` or `tools`.
     pub layer: String,
@@ -82,7 +85,7 @@ spelt!(
     DriverMode { Host = "host", ForwardCompat = "forward-compat", LoadOnly = "load-only" }
 );
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     pub cause: Cause,
     pub summary: String,
@@ -92,7 +95,7 @@ pub struct Finding {
     pub fix: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Loaded {
     pub version: Option<Version>,
     pub path: String,
@@ -103,7 +106,7 @@ pub struct Loaded {
     pub verified: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct CheckResult {
     pub name: String,
     pub status: CheckStatus,
@@ -130,7 +133,7 @@ pub struct CheckResult {
     pub timings: Vec<Timing>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Dll {
     pub path: String,
     /// Its file version, which for most of NVIDIA's is not the release.
@@ -138,7 +141,7 @@ pub struct Dll {
     pub sha256: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct VariantResult {
     pub name: String,
     pub status: CheckStatus,
@@ -147,7 +150,7 @@ pub struct VariantResult {
 }
 
 /// What the vendors' tables say. It is shown beside the verdict and never replaces a run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Prediction {
     pub outlook: Outlook,
     pub cause: Option<Cause>,
@@ -157,7 +160,7 @@ pub struct Prediction {
 
 spelt!(Outlook { Supported = "supported", Fails = "fails", Unknown = "unknown" });
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Attempt {
     pub time: Timestamp,
     pub verdict: Verdict,
@@ -166,6 +169,17 @@ pub struct Attempt {
 
 impl Results {
     pub const FORMAT: u32 = 1;
+
+    /// In draft 7, which editors know best, and without the `format`s of numbers, which strict validators refuse.
+    pub fn schema() -> schemars::Schema {
+        let plain_numbers = schemars::transform::RecursiveTransform(|schema: &mut schemars::Schema| {
+            if schema.get("format").is_some_and(|format| format != "date-time") {
+                schema.remove("format");
+            }
+        });
+        let settings = schemars::generate::SchemaSettings::draft07().with_transform(plain_numbers);
+        settings.into_generator().into_root_schema_for::<Self>()
+    }
 }
 
 impl CellResult {

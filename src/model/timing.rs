@@ -1,8 +1,9 @@
 //! What a bench measured on a GPU.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Timing {
     /// The operation, shape, type and layout; the same in every run.
     pub name: String,
@@ -29,7 +30,7 @@ pub struct Timing {
     pub comparison: Option<Comparison>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Change {
     Slower,
@@ -38,7 +39,7 @@ pub enum Change {
     CannotTell,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Comparison {
     pub change: Change,
     /// The new time over the earlier one: 1.2 is 20% slower.

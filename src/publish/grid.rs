@@ -54,7 +54,7 @@ pub fn grids<'a>(results: &'a [CellResult], labels: &Labels<'a>) -> Vec<Grid<'a>
     sections.into_iter().map(titled).collect()
 }
 
-fn platform_title(platform: &str) -> &str {
+pub fn platform_title(platform: &str) -> &str {
     match platform {
         "linux" => "Linux",
         "windows" => "Windows",
@@ -126,7 +126,7 @@ fn grid<'a>(
 }
 
 /// `PyTorch 2.9` for `torch 2.9`.
-fn framework_title(label: &str) -> String {
+pub fn framework_title(label: &str) -> String {
     let name = label.split([' ', '+']).next().unwrap_or(label);
     crate::rules::framework(name)
         .map_or(label.to_owned(), |framework| label.replacen(name, &framework.title, 1))

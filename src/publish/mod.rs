@@ -1,5 +1,6 @@
 //! Shows results to people. It must not change a verdict.
 
+pub mod formats;
 mod grid;
 mod labels;
 mod page;

@@ -108,7 +108,7 @@ fn minute(time: Timestamp) -> String {
     time.strftime("%Y-%m-%d %H:%M UTC").to_string()
 }
 
-fn meaning(verdict: Verdict) -> &'static str {
+pub fn meaning(verdict: Verdict) -> &'static str {
     match verdict {
         Verdict::Works => "GPU workloads passed on a named GPU",
         Verdict::Loads => "what ran passed, but that is no proof on a GPU",

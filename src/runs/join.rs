@@ -28,7 +28,10 @@ impl Joined {
         }
         let titles: Vec<&str> =
             runs.iter().map(|run| run.results.name.as_str()).collect::<IndexSet<_>>().into_iter().collect();
-        let name = titles.join(" + ");
+        let name = match titles.len() {
+            0..=3 => titles.join(" + "),
+            count => format!("{} + {} more", titles[0], count - 1),
+        };
         // A result that several runs carry is taken from the newest, which knows of later attempts.
         runs.sort_by_key(|run| std::cmp::Reverse(run.results.started));
         for (index, run) in runs.iter_mut().enumerate() {

@@ -19,6 +19,7 @@ pub fn write_site(
             fs::write(path, log)?;
         }
     }
+    super::formats::write_badges(results, folder)?;
     files::replace(&folder.join("results.json"), serde_json::to_string_pretty(results)? + "\n")?;
     files::replace(
         &folder.join("index.html"),

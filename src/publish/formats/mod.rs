@@ -1,0 +1,17 @@
+//! Results as Markdown, CSV, JUnit and badges. Whatever a matrix or a log says stays text in each.
+
+mod badges;
+mod csv;
+mod escape;
+mod junit;
+mod layout;
+mod markdown;
+mod markers;
+mod words;
+
+pub use self::csv::csv;
+pub use badges::write_badges;
+pub use junit::{junit, junit_wants_log};
+pub use layout::Axes;
+pub use markdown::markdown;
+pub use markers::between_markers;

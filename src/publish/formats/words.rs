@@ -1,0 +1,52 @@
+//! Phrases that several formats share.
+
+use crate::model::{CellResult, DriverMode, Verdict};
+use crate::publish::axis_title;
+
+/// `✔ 3 works`, or without a number `✔ works`.
+pub fn tally(verdict: Verdict, count: Option<usize>) -> String {
+    format!("{} {}{verdict}", verdict.symbol(), count.map(|count| format!("{count} ")).unwrap_or_default())
+}
+
+/// Each verdict that some of `results` have, with those results.
+pub fn by_verdict<'a>(results: &[&'a CellResult]) -> Vec<(Verdict, Vec<&'a CellResult>)> {
+    let own = |verdict: &Verdict| {
+        (*verdict, results.iter().copied().filter(|result| result.verdict == *verdict).collect::<Vec<_>>())
+    };
+    Verdict::ALL.iter().map(own).filter(|(_, own)| !own.is_empty()).collect()
+}
+
+/// The GPU and the driver mode of a cell that got as far as having them.
+pub fn hardware(result: &CellResult) -> Vec<String> {
+    let gpu = result.gpu.clone().or(result.verdict.ran().then(|| "no GPU".into()));
+    gpu.into_iter().chain(result.driver_mode.map(|mode: DriverMode| format!("{mode} driver"))).collect()
+}
+
+/// What a reader must know before relying on the verdict.
+pub fn caveats(result: &CellResult) -> Vec<String> {
+    let unused = result.unused.iter().map(|axis| format!("{} not used", axis_title(axis)));
+    let surprise =
+        (result.unexpected && result.verdict != Verdict::Fails).then(|| "was expected to fail".into());
+    let later = result.later_attempt.as_ref().map(|later| format!("a later attempt: {}", later.verdict));
+    unused.chain(surprise).chain(later).collect()
+}
+
+/// The `why` of a failure that was expected.
+pub fn known_failure(result: &CellResult) -> Option<&str> {
+    result.expected.as_deref().filter(|_| result.verdict == Verdict::Fails && !result.unexpected)
+}
+
+pub fn day(time: jiff::Timestamp) -> String {
+    time.strftime("%Y-%m-%d").to_string()
+}
+
+/// The day of all of `results`, or their first and last.
+pub fn days(results: &[&CellResult]) -> Option<String> {
+    let times = || results.iter().map(|result| result.time);
+    let (first, last) = (day(times().min()?), day(times().max()?));
+    Some(if first == last { first } else { format!("{first} to {last}") })
+}
+
+pub fn seconds(seconds: f64) -> String {
+    format!("{:.3}", if seconds > 0.0 { seconds } else { 0.0 })
+}
