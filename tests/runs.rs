@@ -183,3 +183,32 @@ fn a_run_s_own_folder_is_not_written_over() {
     assert_eq!(project.read("reports/results.json"), before);
     assert!(ran.cell("n=1").log().contains("hello") && project.path("reports/index.html").exists());
 }
+
+#[test]
+fn results_without_their_logs_keep_those_that_the_site_has() {
+    let project = Project::new("");
+    project.write("site/results.json", one_cell());
+    project.write("site/logs/a.log", "the only copy");
+    project.write("saved.json", one_cell());
+    project.knowngood(&["report", "saved.json", "--out", "site"]).exits(0);
+    assert_eq!(site_log(&project, &site_cells(&project)[0]).unwrap(), "the only copy");
+}
+
+#[test]
+fn a_join_gives_timings_a_history_and_shortens_none() {
+    let project = Project::new("");
+    let timing = |us: f64, earlier: Value| json!({ "name": "gemm", "median_us": us, "interval_us": [us, us], "earlier": earlier });
+    let between = json!([timing(1.0, json!([])), timing(2.0, json!([]))]);
+    for (day, earlier) in [(1, json!([])), (2, json!([])), (3, between)] {
+        let workload = json!({ "name": "gemm", "status": "passed", "seconds": 1, "timings": [timing(day.into(), earlier)] });
+        let more = json!({ "time": format!("2026-03-0{day}T12:00:00Z"), "workloads": [workload] });
+        project.write(&format!("{day}.json"), results("Nightly", &[cell("n=1", "works", more)]));
+    }
+    for (newer, known) in [("2.json", 1), ("3.json", 2)] {
+        let joined = as_json(&project, &["1.json", newer]).exits(0).json();
+        assert_eq!(
+            joined["cells"][0]["workloads"][0]["timings"][0]["earlier"].as_array().unwrap().len(),
+            known
+        );
+    }
+}

@@ -1,13 +1,14 @@
 //! Copies the logs of joined runs to a folder of their own, for a site.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use futures::{StreamExt, stream};
 
-use super::Joined;
+use super::join::identity;
+use super::{Joined, Place, StoredRun};
 use crate::model::{CellResult, Obstacle, Results};
 use crate::store::{self, JOURNAL, RESULTS};
 use crate::text;
@@ -37,9 +38,23 @@ impl Copied {
             Obstacle::Machine(format!("cannot write to {}: {}", folder.display(), text::chain(&error)))
         };
 
+        // Results that were piped in, or saved without their logs, must not cost the folder those that it has.
+        let own = earlier.map(|results| StoredRun { results, place: Place::File(folder.join(RESULTS)) });
+        let earlier = own.as_ref().map_or(&[][..], |own| &own.results.cells);
+        let known: HashMap<_, _> = earlier.iter().map(|result| (identity(result), result)).collect();
+        let log = async |result: &CellResult| match (
+            joined.log(result).await,
+            &own,
+            known.get(&identity(result)),
+        ) {
+            (Err(obstacle), Some(own), Some(same)) => {
+                own.log(same).await.ok().flatten().map(Some).ok_or(obstacle)
+            }
+            (log, ..) => log,
+        };
+
         let (mut results, mut missing, mut names) = (joined.results.clone(), Vec::new(), HashSet::new());
-        let mut logs =
-            stream::iter(&joined.results.cells).map(|result| joined.log(result)).buffered(LOGS_AT_ONCE);
+        let mut logs = stream::iter(&joined.results.cells).map(&log).buffered(LOGS_AT_ONCE);
         for result in &mut results.cells {
             result.log = match logs.next().await.transpose().map(Option::flatten) {
                 Ok(Some(log)) => {
@@ -56,8 +71,8 @@ impl Copied {
                 }
             };
         }
-        let earlier = earlier.filter(|_| !folder.join("logs").is_symlink());
-        let earlier_logs = earlier.iter().flat_map(|earlier| &earlier.cells).filter_map(CellResult::log_name);
+        let earlier = if folder.join("logs").is_symlink() { &[] } else { earlier };
+        let earlier_logs = earlier.iter().filter_map(CellResult::log_name);
         for name in earlier_logs.filter(|name| !names.contains(&name.to_lowercase())) {
             // A log that stays behind does no harm.
             let _ = fs::remove_file(folder.join(name));

@@ -56,7 +56,7 @@ impl Joined {
     }
 }
 
-fn identity(result: &CellResult) -> String {
+pub(super) fn identity(result: &CellResult) -> String {
     json!([result.key(), result.time, result.verdict]).to_string()
 }
 
@@ -64,7 +64,23 @@ fn merge(mut cells: Vec<CellResult>) -> Vec<CellResult> {
     let ids: IndexSet<String> = cells.iter().map(|result| result.id.clone()).collect();
     // Of two results of one instant, the worse comes last, and so wins.
     cells.sort_by_key(|result| (result.time, result.verdict));
+    // A result's own timing history may know of runs that are not among these.
+    let has_history = |result: &&CellResult| {
+        result
+            .workloads
+            .iter()
+            .flat_map(|workload| &workload.timings)
+            .any(|timing| !timing.earlier.is_empty())
+    };
+    let mut timed: HashMap<_, _> =
+        cells.iter().filter(has_history).map(|result| (identity(result), result.workloads.clone())).collect();
     let mut merged = Merged::default();
     cells.into_iter().for_each(|result| merged.add(result));
-    merged.into_list(&ids.iter().map(String::as_str).collect::<Vec<_>>(), |_| false)
+    let mut cells = merged.into_list(&ids.iter().map(String::as_str).collect::<Vec<_>>(), |_| false);
+    for result in &mut cells {
+        if let Some(workloads) = timed.remove(&identity(result)) {
+            result.workloads = workloads;
+        }
+    }
+    cells
 }

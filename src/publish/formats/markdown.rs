@@ -92,12 +92,11 @@ impl<'a> Writer<'a> {
         let mut lines = Vec::new();
         for (verdict, own) in verdicts {
             let mut remarks: IndexMap<String, usize> = IndexMap::new();
-            for result in &own {
-                let others = self.remarks(result).into_iter().filter(|remark| !shared.contains(remark));
-                let others = others.map(|remark| plain(&remark));
-                for remark in self.cause(result).into_iter().chain(others) {
-                    *remarks.entry(remark).or_default() += 1;
-                }
+            let causes: Vec<String> = own.iter().filter_map(|result| self.cause(result)).collect();
+            let others = own.iter().flat_map(|result| self.remarks(result));
+            let others = others.filter(|remark| !shared.contains(remark)).map(|remark| plain(&remark));
+            for remark in causes.into_iter().chain(others) {
+                *remarks.entry(remark).or_default() += 1;
             }
             let word = tally(verdict, (results.len() > 1).then_some(own.len()));
             lines.push(match word.split_once(' ') {
@@ -151,11 +150,15 @@ fn named(key: &str, label: Option<&str>) -> String {
     match label {
         Some(label) if key == "framework" => framework_title(label),
         Some(label) => format!("{} {label}", axis_title(key)),
+        // A library with no known version may still have been there.
+        None if ["cuda", "cudnn", "driver", "python"].contains(&key) => {
+            format!("no {} version", axis_title(key))
+        }
         None => format!("no {}", axis_title(key)),
     }
 }
 
-/// A value under its axis's title. A library with no known version may still have been there.
+/// A value under its axis's title.
 fn side(key: &str, label: Option<&str>) -> String {
     match label {
         Some(label) if key == "framework" => framework_title(label),
