@@ -74,6 +74,11 @@ pub fn shell_word(word: &str) -> String {
     }
 }
 
+/// Whether it is more than a bare file name.
+pub fn is_path(name: &str) -> bool {
+    file_name(name) != name
+}
+
 /// `1 cell`, `2 cells`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

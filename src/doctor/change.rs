@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+use super::shell::{Shell, quote};
 use crate::host::installed::files_in;
 use crate::system::{self, PATH_SEPARATOR};
 
@@ -38,34 +39,18 @@ pub fn links_folder() -> PathBuf {
     dirs::data_local_dir().unwrap_or_else(env::temp_dir).join("knowngood").join("links")
 }
 
-/// One word for a POSIX shell.
-pub fn quote(word: impl AsRef<std::ffi::OsStr>) -> String {
-    let word = word.as_ref().to_string_lossy();
-    match !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-+:,@%".contains(c)) {
-        true => word.into_owned(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
-    }
-}
-
 /// `None` if a path holds something that cannot be pasted.
 pub fn script(changes: &[Change]) -> Option<String> {
     let (mut lines, mut prepended) = (Vec::<String>::new(), Vec::new());
     for change in changes {
         match change {
-            Change::Set { variable, value } if value.is_empty() => lines.push(format!("unset {variable}")),
-            Change::Set { variable, value } => lines.push(format!("export {variable}={}", quote(value))),
+            Change::Set { variable, value } => lines.push(Shell::here().set(variable, value)),
             Change::Prepend { variable, .. } if prepended.contains(variable) => {}
             Change::Prepend { variable, .. } => {
+                let items = first_items(changes, variable).join(PATH_SEPARATOR);
                 // An empty entry would stand for the working folder.
-                let rest = if inherited(changes, variable).is_empty() {
-                    String::new()
-                } else {
-                    format!(":\"${variable}\"")
-                };
-                lines.push(format!(
-                    "export {variable}={}{rest}",
-                    quote(first_items(changes, variable).join(PATH_SEPARATOR))
-                ));
+                let write = if inherited(changes, variable).is_empty() { Shell::set } else { Shell::prepend };
+                lines.push(write(Shell::here(), variable, &items));
                 prepended.push(variable);
             }
             Change::Link { target, link } => {

@@ -13,7 +13,7 @@ pub fn of(subject: &Subject, inventory: &mut Inventory) -> Vec<Choice> {
         |lookup: &&Lookup| !lookup.found.is_empty() || absent.iter().any(|other| other.name == lookup.name);
     let mut lookups: Vec<&Lookup> = subject.process.lookups.iter().filter(is_told).collect();
     // Of several names for one file, a bare one shows the whole search.
-    lookups.sort_by_key(|lookup| lookup.name.contains('/'));
+    lookups.sort_by_key(|lookup| crate::text::is_path(&lookup.name));
     for candidate in lookups.iter().flat_map(|lookup| &lookup.found) {
         inventory.copy_at(&candidate.path);
     }
@@ -70,6 +70,7 @@ fn choice(subject: &Subject, lookup: &Lookup, inventory: &mut Inventory) -> Opti
             false => shadowed.push(rival),
         }
     }
+    let ambiguous = reasons::is_ambiguous(winner.as_ref(), &shadowed);
     Some(Choice {
         name: key,
         subject: subject.facts.name.clone(),
@@ -77,8 +78,13 @@ fn choice(subject: &Subject, lookup: &Lookup, inventory: &mut Inventory) -> Opti
         path: winner.as_ref().map(|winner| winner.copy.path.to_string_lossy().into_owned()),
         version: winner.as_ref().and_then(|winner| winner.copy.version.clone()),
         why: reasons::why(winner.as_ref(), &shadowed, &lookup.name),
+        ambiguous,
         confirmed: winner.as_ref().is_some_and(|winner| subject.confirmed.contains(&winner.copy.path)),
-        predicted: subject.refuted.get(&lookup.name).map(|path| path.to_string_lossy().into_owned()),
+        predicted: subject
+            .refuted
+            .get(&lookup.name)
+            .filter(|_| !ambiguous)
+            .map(|path| path.to_string_lossy().into_owned()),
         shadowed,
         identical,
         winner,

@@ -71,6 +71,10 @@ impl Installed {
     pub fn places(&self, search: &Search) -> Vec<Place> {
         let places = |place: &String| match place.as_str() {
             Search::LOADER => vec![Place::Loader],
+            folder if cfg!(windows) && folder.starts_with('/') => Vec::new(),
+            "nvidia/cudnn/lib" if cfg!(windows) => {
+                self.sites.iter().map(|site| Place::Folder(site.join(r"nvidia\cudnn\bin"))).collect()
+            }
             folder if folder.starts_with('/') => vec![Place::Folder(folder.into())],
             folder => self.sites.iter().map(|site| Place::Folder(site.join(folder))).collect(),
         };

@@ -16,7 +16,7 @@ pub fn facts(prober: Option<&Prober>, python: Option<&Python>, inventory: &Inven
     let hardware = prober.map(Prober::hardware);
     let gpus = hardware.iter().flat_map(|hardware| &hardware.gpus);
     let usual_driver = || {
-        let path = std::fs::canonicalize(installed::on_machine().get(&Library::Driver)?).ok()?;
+        let path = dunce::canonicalize(installed::on_machine().get(&Library::Driver)?).ok()?;
         inventory.copies.iter().find(|copy| copy.path == path)?.version.clone()
     };
     let has_driver = inventory.copies.iter().any(|copy| copy.key == Library::Driver.key());

@@ -8,6 +8,7 @@ mod machine;
 mod prober;
 mod remedies;
 mod requests;
+mod shell;
 mod subject;
 mod untried;
 
@@ -101,8 +102,14 @@ pub async fn examine(request: &Request, observer: &Observer) -> Result<Diagnosis
 /// As a shell would: a bare name that is not in this folder is sought on `PATH`.
 fn find_program(written: &Path) -> Result<PathBuf, String> {
     let path = std::env::var_os("PATH").filter(|_| written.components().count() == 1).unwrap_or_default();
-    let on_path =
-        || std::env::split_paths(&path).map(|folder| folder.join(written)).find(|file| file.is_file());
+    let on_path = || {
+        let files = [written.to_owned()]
+            .into_iter()
+            .chain(std::env::split_paths(&path).map(|folder| folder.join(written)));
+        files
+            .flat_map(|file| [file.clone(), file.with_added_extension(std::env::consts::EXE_EXTENSION)])
+            .find(|file| file.is_file())
+    };
     let program = if written.exists() { None } else { on_path() }.unwrap_or(written.into());
     let refuse = |why: String| format!("cannot examine {}: {why}", written.display());
     if program.exists() && !program.is_file() {
@@ -111,7 +118,7 @@ fn find_program(written: &Path) -> Result<PathBuf, String> {
         ));
     }
     match binary::of_file(&program).map(|binary| search::Process::refusal(&binary)) {
-        Ok(None) => std::fs::canonicalize(&program).map_err(|error| refuse(error.to_string())),
+        Ok(None) => dunce::canonicalize(&program).map_err(|error| refuse(error.to_string())),
         Ok(Some(why)) => {
             Err(refuse(format!("{why}, which this system does not load. `knowngood inspect` reads it")))
         }

@@ -16,7 +16,7 @@ use crate::layers::Cache;
 use crate::model::{
     CheckKind, CheckReport, Demand, Fact, Framework, Hardware, Library, LibraryName, Limits, Obstacle, Via,
 };
-use crate::probe::{Spec, Step};
+use crate::probe::{PROGRAM_FOLDER, Spec, Step};
 use crate::runtime::{Job, Local, Runtime};
 use crate::schedule::Equipment;
 use crate::system;
@@ -98,14 +98,23 @@ impl Prober {
         subject: &mut Subject,
         inventory: &mut Inventory,
     ) -> Result<Vec<Vec<CheckReport>>, Obstacle> {
-        let pinned =
-            self.pin(subject, inventory).map_err(Obstacle::while_trying("link the program's libraries"))?;
+        let links = tempfile::tempdir_in(self.scratch.path());
+        let pinned = links.and_then(|links| Ok((pin(subject, inventory, links.path())?, links)));
+        let (library_path, _links) =
+            pinned.map_err(Obstacle::while_trying("link the program's libraries"))?;
+        let folder = subject.program.as_deref().and_then(Path::parent).filter(|_| cfg!(windows));
+        let env = Vec::from_iter(folder.map(|folder| (PROGRAM_FOLDER.into(), folder.display().to_string())));
         let mut rounds = Vec::new();
         while let Some(Round { libraries, by_name, parts }) = Round::of(subject, inventory, rounds.len()) {
             let steps = steps(&libraries, &parts, None);
-            let reports = self
-                .run(Spec { steps, libraries, library_path: vec![pinned.path().into()], ..Spec::default() })
-                .await?;
+            let spec = Spec {
+                steps,
+                libraries,
+                library_path: library_path.clone(),
+                env: env.clone(),
+                ..Spec::default()
+            };
+            let reports = self.run(spec).await?;
             // A file that was opened by its path shows nothing about the search.
             let was_sought = |path: &PathBuf| {
                 LibraryName::of(&path.to_string_lossy())
@@ -118,32 +127,6 @@ impl Prober {
         subject.were_parts_checked = true;
         self.ask_rivals(subject, inventory).await?;
         Ok(rounds)
-    }
-
-    /// A folder of links to what the subject has loaded through search paths of its own, which the probe lacks.
-    fn pin(&self, subject: &Subject, inventory: &mut Inventory) -> std::io::Result<TempDir> {
-        let folder = tempfile::tempdir_in(self.scratch.path())?;
-        for lookup in &subject.process.lookups {
-            let Some(found) =
-                lookup.found.first().filter(|found| !is_common(&found.via) && !is_beside_libc(&found.path))
-            else {
-                continue;
-            };
-            let copy = inventory.copy_at(&found.path);
-            let is_loaded = lookup.demand == Demand::Linked
-                || copy.as_ref().is_some_and(|copy| subject.confirmed.contains(&copy.path));
-            let is_part = copy.as_ref().is_some_and(|copy| LibraryName::is_cudnn(&copy.key));
-            let link = folder
-                .path()
-                .join(copy.map_or(crate::text::file_name(&lookup.name).into(), |copy| copy.usual_name()));
-            if (is_loaded || (!is_part && found.via == Via::Environment))
-                && !is_of(lookup, Library::Cudnn.key())
-                && !link.exists()
-            {
-                system::alias(&found.path, &link)?;
-            }
-        }
-        Ok(folder)
     }
 
     /// Asks the copies that lose, and whose files do not tell, for their version.
@@ -174,6 +157,35 @@ impl Prober {
         }
         Ok(())
     }
+}
+
+/// A library path that leads to what the subject has loaded through search paths of its own, which the probe lacks.
+fn pin(subject: &Subject, inventory: &mut Inventory, links: &Path) -> std::io::Result<Vec<PathBuf>> {
+    let mut folders = vec![links.to_owned()];
+    for lookup in &subject.process.lookups {
+        let Some(found) =
+            lookup.found.first().filter(|found| !is_common(&found.via) && !is_beside_libc(&found.path))
+        else {
+            continue;
+        };
+        let copy = inventory.copy_at(&found.path);
+        let is_loaded = lookup.demand == Demand::Linked
+            || copy.as_ref().is_some_and(|copy| subject.confirmed.contains(&copy.path));
+        let is_part = copy.as_ref().is_some_and(|copy| LibraryName::is_cudnn(&copy.key));
+        let link =
+            links.join(copy.map_or(crate::text::file_name(&lookup.name).into(), |copy| copy.usual_name()));
+        if (is_loaded || (!is_part && found.via == Via::Environment))
+            && !is_of(lookup, Library::Cudnn.key())
+            && !link.exists()
+        {
+            match cfg!(windows) {
+                // A link would not lead back to the file there.
+                true => folders.extend(found.path.parent().map(Path::to_owned)),
+                false => system::alias(&found.path, &link)?,
+            }
+        }
+    }
+    Ok(folders)
 }
 
 /// One copy of each library, to be checked together.
@@ -226,7 +238,15 @@ impl Round {
 
 /// Whether every process comes to a file in this way.
 fn is_common(via: &Via) -> bool {
-    matches!(via, Via::Preload | Via::LibraryPath | Via::Cache | Via::SystemFolder)
+    matches!(
+        via,
+        Via::Preload
+            | Via::LibraryPath
+            | Via::Cache
+            | Via::SystemFolder
+            | Via::ProgramFolder
+            | Via::WorkingFolder
+    )
 }
 
 fn steps(

@@ -219,7 +219,7 @@ impl Healer<'_> {
                 );
             }
             // These come before the library path.
-            Some(Via::Rpath(_) | Via::AlreadyLoaded | Via::Preload) => {
+            Some(Via::Rpath(_) | Via::AlreadyLoaded | Via::Preload) if !cfg!(windows) => {
                 changes.push(Change::Prepend { variable: PRELOAD, item: file.clone() });
                 what = format!("Preload {}", label(copy));
             }
@@ -248,7 +248,7 @@ impl Healer<'_> {
     /// The variable that names a framework's first folder, and the edit that it needs before it reads that.
     fn folder_flag(&self) -> Option<(Option<Change>, &'static str)> {
         let installed = self.subject.framework()?;
-        let flag = installed.search()?.folder_flag.as_ref()?;
+        let flag = installed.search()?.folder_flag.as_ref().filter(|_| !cfg!(windows))?;
         let path = installed.site.join(&flag.file);
         let edit =
             Change::Edit { site: installed.site.clone(), file: &flag.file, old: &flag.old, new: &flag.new };

@@ -6,12 +6,15 @@ use super::subject::{Kind, Subject, is_of};
 use crate::host::binary;
 use crate::host::inventory::Inventory;
 use crate::host::search::Place;
-use crate::model::{Demand, HOST_DRIVER, Library, LibraryCopy, LibraryName, Via, cudnn_parts};
+use crate::model::{Candidate, Demand, HOST_DRIVER, Library, LibraryCopy, LibraryName, Via, cudnn_parts};
 
 const LOADER: &[Place] = &[Place::Loader];
 
 impl Subject {
     pub fn predict(&mut self, inventory: &Inventory, has_card: bool) {
+        if let Some(folders) = self.dll_folders.take() {
+            self.process.follow_pythons_rules(folders);
+        }
         match self.kind {
             Kind::Machine | Kind::Python => self.ask_for_every_library(inventory),
             Kind::Framework(_) => self.ask_as_framework(inventory, has_card),
@@ -28,6 +31,24 @@ impl Subject {
             }
         }
         self.process.open(None, HOST_DRIVER, LOADER, Demand::Optional);
+    }
+
+    /// Where the search leads to a DLL that was not foreseen, it also shows what else might have been taken.
+    pub(super) fn ask_for_unforeseen(&mut self, mapped: &[PathBuf]) {
+        for path in mapped.iter().filter(|path| crate::host::installed::name_of(path).is_some()) {
+            let (name, mut process) =
+                (path.file_name().unwrap_or_default().to_string_lossy(), self.process.clone());
+            process.open(None, &name, LOADER, Demand::Optional);
+            let mut found =
+                process.lookups[self.process.lookups.len()..].iter().flat_map(|lookup| &lookup.found);
+            let is_it = |found: &Candidate| {
+                found.via != Via::AlreadyLoaded
+                    && dunce::canonicalize(&found.path).is_ok_and(|real| real == *path)
+            };
+            if found.any(is_it) && !self.asks_for(&name) {
+                self.process = process;
+            }
+        }
     }
 
     fn asks_for(&self, name: &str) -> bool {
@@ -72,17 +93,15 @@ impl Subject {
             .filter_map(|path| self.process.open(None, &path.to_string_lossy(), LOADER, Demand::Linked))
             .collect();
         let (cudnn, asker) = (Library::Cudnn.key(), opened.first().map(PathBuf::as_path));
-        let is_linked = self
-            .process
-            .lookups
-            .iter()
-            .any(|lookup| is_of(lookup, cudnn) && !lookup.found.is_empty() && !lookup.name.contains('/'));
+        let is_linked = self.process.lookups.iter().any(|lookup| {
+            is_of(lookup, cudnn) && !lookup.found.is_empty() && !crate::text::is_path(&lookup.name)
+        });
         let Some(search) = installed.search().filter(|_| !is_linked && !self.has_cudnn_inside) else {
             return;
         };
         let built = self.facts.cudnn_built.as_ref();
         let demand = if built.is_some() { Demand::Opened } else { Demand::Optional };
-        if search.unversioned {
+        if search.unversioned && !cfg!(windows) {
             self.process.open(asker, "libcudnn.so", &installed.places(search), demand);
             // It opens these at their first use, which comes only on a GPU.
             for part in std::iter::once(Library::Cublas.key())

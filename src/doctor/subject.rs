@@ -27,6 +27,9 @@ pub struct Subject {
     pub kind: Kind,
     pub facts: SubjectFacts,
     pub process: Process,
+    pub program: Option<PathBuf>,
+    /// Set for a Python of 3.8 or later: the folders that it has been told to search on Windows.
+    pub dll_folders: Option<Vec<PathBuf>>,
     /// The real paths that a child process mapped for a name of its own.
     pub confirmed: Vec<PathBuf>,
     /// For each name, the prediction that a child process proved wrong.
@@ -40,7 +43,9 @@ pub struct Subject {
 
 impl Subject {
     pub fn new(kind: Kind, python: Option<&Python>) -> Self {
-        let interpreter = python.map(|python| Path::new(&python.executable));
+        let interpreter = python.map(|python| {
+            Path::new(python.base_executable.as_ref().filter(|_| cfg!(windows)).unwrap_or(&python.executable))
+        });
         let named = |name: &str, title: &str| SubjectFacts {
             name: name.into(),
             title: title.into(),
@@ -71,11 +76,20 @@ impl Subject {
                 )
             }
         };
-        let process = Process::start(program);
+        let (process, program) = (Process::start(program), program.map(Path::to_owned));
+        let is_recent =
+            python.and_then(|python| Version::leading(&python.version)) >= Some(Version::new(&[3, 8]));
+        let dll_folders = match &kind {
+            Kind::Python if is_recent => Some(Vec::new()),
+            Kind::Framework(installed) if is_recent => Some(installed.folders()),
+            _ => None,
+        };
         let mut subject = Self {
             kind,
             facts,
             process,
+            program,
+            dll_folders,
             confirmed: Vec::new(),
             refuted: HashMap::new(),
             was_started: false,
@@ -99,6 +113,13 @@ impl Subject {
 
     /// A framework's own word counts for more than the vendor's table.
     pub fn learn_from_import(&mut self, report: &CheckReport) {
+        let added = report
+            .facts
+            .iter()
+            .filter_map(|fact| if let Fact::DllFolder { path } = fact { Some(path.clone()) } else { None });
+        if let Some(folders) = &mut self.dll_folders {
+            folders.splice(0..0, added);
+        }
         let facts = &mut self.facts;
         let version = report.facts.iter().find_map(|fact| {
             if let Fact::Framework { version } = fact { Some(version.clone()) } else { None }
@@ -124,6 +145,9 @@ impl Subject {
     }
 
     fn saw_start(&mut self, mapped: &[PathBuf], inventory: &mut Inventory) {
+        if cfg!(windows) {
+            self.ask_for_unforeseen(mapped);
+        }
         for (copy, path) in self.saw(mapped, inventory) {
             let found = vec![Candidate { path, via: Via::Unforeseen }];
             self.process.lookups.push(Lookup {
@@ -140,7 +164,7 @@ impl Subject {
     pub fn saw(&mut self, mapped: &[PathBuf], inventory: &mut Inventory) -> Vec<(LibraryCopy, PathBuf)> {
         let mut seen: Vec<_> =
             mapped.iter().filter_map(|path| Some((inventory.copy_at(path)?, path.clone()))).collect();
-        let real = |candidate: &Candidate| std::fs::canonicalize(&candidate.path).unwrap_or_default();
+        let real = |candidate: &Candidate| dunce::canonicalize(&candidate.path).unwrap_or_default();
         let winners: Vec<PathBuf> =
             self.process.lookups.iter().filter_map(|lookup| lookup.found.first().map(real)).collect();
         self.confirmed
@@ -230,5 +254,5 @@ fn is_nvidias(path: &Path) -> bool {
 }
 
 pub fn is_beside_libc(path: &Path) -> bool {
-    path.with_file_name("libc.so.6").exists()
+    path.with_file_name("libc.so.6").exists() || crate::host::dll_search::is_of_windows(path)
 }

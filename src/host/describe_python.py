@@ -17,6 +17,7 @@ def main() -> None:
 
     answer = {
         "executable": sys.executable,
+        "base_executable": getattr(sys, "_base_executable", None),
         "version": ".".join(str(number) for number in sys.version_info[:3]),
         "prefix": sys.prefix,
         "search_path": sys.path,

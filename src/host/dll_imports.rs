@@ -18,7 +18,7 @@ pub fn unmet(file: &Path, loaded: &[PathBuf], folders: &[PathBuf]) -> Vec<UnmetI
         let imports = read(&importer, imports).unwrap_or_default();
         for functions in imports.chunk_by(|a, b| a.0 == b.0) {
             let name = &functions[0].0;
-            if dll_search::is_api_set(name) {
+            if dll_search::is_no_file(name) {
                 continue;
             }
             let is_named =

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::system;
 
 /// The order for a program's imports, for those of its DLLs, and for a plain `LoadLibrary`.
+#[cfg(windows)]
 pub fn standard_order(program: &Path, path: &OsStr) -> Vec<PathBuf> {
     let working_folder = std::env::current_dir().ok();
     let own = program.parent().map(Path::to_owned);
@@ -22,12 +23,25 @@ pub fn folders_of(path: &OsStr) -> Vec<PathBuf> {
     std::env::split_paths(path).filter(|folder| !folder.as_os_str().is_empty()).collect()
 }
 
-/// Such a name stands for a part of Windows, and is no file.
-pub fn is_api_set(name: &str) -> bool {
-    ["api-ms-", "ext-ms-"].iter().any(|start| name.to_ascii_lowercase().starts_with(start))
+/// Whether every program finds the DLLs of `folder`.
+#[cfg(windows)]
+pub fn is_searched(folder: &Path) -> bool {
+    system_folders().iter().chain(&super::installed::library_path()).any(|own| lower(own) == lower(folder))
+}
+
+/// An API set stands for a part of Windows, and the runtimes of Visual C++ 2005 and 2008 come through a manifest.
+#[cfg(windows)]
+pub fn is_no_file(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let starts = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
+    starts(&["api-ms-", "ext-ms-"])
+        || (starts(&["msvc", "mfc", "atl", "vcomp"]) && (name.contains("80") || name.contains("90")))
+}
+
+fn lower(path: &Path) -> PathBuf {
+    path.as_os_str().to_ascii_lowercase().into()
 }
 
 pub fn is_of_windows(file: &Path) -> bool {
-    let lower = |path: &Path| PathBuf::from(path.as_os_str().to_ascii_lowercase());
     system::windows_folder().is_some_and(|windows| lower(file).starts_with(lower(&windows)))
 }

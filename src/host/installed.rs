@@ -43,6 +43,20 @@ pub fn toolkit_folders() -> Vec<PathBuf> {
         .filter(|root| !root.is_empty());
     let inside =
         |root: PathBuf| [vec![root.join("lib64"), root.join("compat")], library_folders(root)].concat();
+    if let Some(programs) = std::env::var_os("ProgramFiles").map(PathBuf::from).filter(|_| cfg!(windows)) {
+        let makers = [r"NVIDIA GPU Computing Toolkit\CUDA", r"NVIDIA\CUDNN"];
+        let releases = makers.into_iter().flat_map(|maker| files_in(&programs.join(maker)));
+        let folders = named.map(PathBuf::from).chain(releases).flat_map(library_folders);
+        // cuDNN 9's installer has a folder for each CUDA.
+        let with_flavours = |folder: PathBuf| {
+            let flavours = files_in(&folder).into_iter().filter(|entry| entry.is_dir());
+            flavours
+                .flat_map(|flavour| [flavour.join("x64"), flavour])
+                .chain([folder.clone()])
+                .collect::<Vec<_>>()
+        };
+        return folders.flat_map(with_flavours).collect();
+    }
     let others = USUAL_FOLDERS.into_iter().chain(["/usr/lib/wsl/lib"]).map(PathBuf::from);
     others.chain(named.map(PathBuf::from).chain(installed).flat_map(inside)).collect()
 }

@@ -32,7 +32,7 @@ impl Inventory {
 
     fn add_folder(&mut self, folder: &Path) {
         let Ok(folder) = std::path::absolute(folder) else { return };
-        if self.folders.insert(fs::canonicalize(&folder).unwrap_or_default()) {
+        if self.folders.insert(dunce::canonicalize(&folder).unwrap_or_default()) {
             let is_foreign = |file: &PathBuf| {
                 binary::linking(file).is_ok_and(|file| search::Process::refusal(&file).is_some())
             };
@@ -53,7 +53,7 @@ impl Inventory {
     }
 
     fn add(&mut self, alias: &Path) -> Option<usize> {
-        let path = fs::canonicalize(alias).ok()?;
+        let path = dunce::canonicalize(alias).ok()?;
         let name = name_of(&path).or(name_of(alias))?;
         let index = self.copies.iter().position(|copy| copy.path == path).unwrap_or_else(|| {
             let soname = binary::linking(&path).ok().and_then(|binary| binary.links.soname);
@@ -65,6 +65,7 @@ impl Inventory {
                 soname,
                 aliases: Vec::new(),
                 in_environment: false,
+                is_on_path: installed::library_path().iter().any(|folder| alias.parent() == Some(folder)),
             });
             self.copies.len() - 1
         });
@@ -116,7 +117,7 @@ fn release(path: &Path, name: &LibraryName) -> Option<Version> {
         let major = name.suffix.as_ref()?.major();
         let first_part = crate::model::cudnn_parts(major).first()?;
         own_release(
-            &fs::canonicalize(
+            &dunce::canonicalize(
                 path.with_file_name(LibraryName::on_this_system(&format!("cudnn_{first_part}"), major)),
             )
             .ok()?,

@@ -3,9 +3,8 @@
 pub mod binary;
 pub mod cgroup;
 pub mod collection;
-#[cfg_attr(unix, allow(dead_code))]
+#[cfg(windows)]
 pub mod dll_imports;
-#[cfg_attr(unix, allow(dead_code))]
 pub mod dll_search;
 pub mod elf;
 pub mod glibc;

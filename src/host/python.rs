@@ -8,6 +8,8 @@ use serde::Deserialize;
 #[derive(Debug, Deserialize)]
 pub struct Python {
     pub executable: String,
+    /// On Windows, the one that a virtual environment's launcher starts.
+    pub base_executable: Option<String>,
     pub version: String,
     pub prefix: PathBuf,
     pub search_path: Vec<PathBuf>,

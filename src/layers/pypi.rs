@@ -56,6 +56,9 @@ pub struct Target {
 /// The parts of `pylock.toml` (PEP 751) that matter here.
 #[derive(Deserialize)]
 struct PyLock {
+    /// Required, so that no answer at all does not pass for a lock without packages.
+    #[serde(rename = "lock-version")]
+    _version: String,
     #[serde(default)]
     packages: Vec<Locked>,
 }

@@ -236,7 +236,9 @@ fn env_name(key: &Node) -> Checked<String> {
     if !is_identifier(name) {
         return Err(key.problem(format!("`{name}` cannot name a variable; use letters, digits and _")));
     }
-    if name.starts_with("KNOWNGOOD_") || name.starts_with("LD_DEBUG") || name.ends_with("_VISIBLE_DEVICES") {
+    let meant = if cfg!(windows) { name.to_uppercase() } else { name.to_owned() };
+    if meant.starts_with("KNOWNGOOD_") || meant.starts_with("LD_DEBUG") || meant.ends_with("_VISIBLE_DEVICES")
+    {
         return Err(key.problem(format!("knowngood sets `{name}` itself; remove it")));
     }
     Ok(name.to_owned())

@@ -63,6 +63,8 @@ pub struct Choice {
     pub path: Option<String>,
     pub version: Option<Version>,
     pub why: String,
+    /// Whether Windows may as well take one of the `shadowed`.
+    pub ambiguous: bool,
     /// Whether a child process was seen to load this file.
     pub confirmed: bool,
     /// The file that the search order pointed to, if another was loaded.

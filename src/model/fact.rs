@@ -63,6 +63,10 @@ pub enum Fact {
     Timing {
         timing: Timing,
     },
+    /// A framework called `os.add_dll_directory` with this.
+    DllFolder {
+        path: std::path::PathBuf,
+    },
     /// Something that a reader of the result should know, and that is no fault.
     Note {
         text: String,

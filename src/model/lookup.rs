@@ -8,6 +8,7 @@ use super::{LibraryName, Version};
 
 /// How a search came to a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(unix, allow(dead_code))] // Some are Windows's.
 pub enum Via {
     Preload,
     /// Another name led to it earlier, and its soname is the name that is asked for now.
@@ -19,6 +20,12 @@ pub enum Via {
     Runpath(PathBuf),
     Cache,
     SystemFolder,
+    ProgramFolder,
+    WorkingFolder,
+    /// The folder of the file that Python opened.
+    BesideModule,
+    /// One of those given to `os.add_dll_directory`, among which Windows promises no order.
+    AddedFolder,
     /// A folder that a framework tries by itself.
     OwnSearch,
     /// The loader has none, and a Python environment does.
@@ -70,6 +77,9 @@ pub struct LibraryCopy {
     /// Whether it came with the Python environment.
     #[serde(skip)]
     pub in_environment: bool,
+    /// Whether its folder is on the library path.
+    #[serde(skip)]
+    pub is_on_path: bool,
 }
 
 /// JSON has no place for a path that is not Unicode.
@@ -97,7 +107,10 @@ impl LibraryCopy {
     }
 
     pub fn alias(&self, name: &str) -> Option<&PathBuf> {
-        self.aliases.iter().find(|alias| alias.ends_with(name))
+        self.aliases.iter().find(|alias| {
+            alias.ends_with(name)
+                || (cfg!(windows) && alias.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name)))
+        })
     }
 
     /// A toolkit's stubs let programs link, and every call into them fails.

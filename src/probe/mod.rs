@@ -14,5 +14,5 @@ mod supervisor;
 pub use enter::enter;
 pub use native::WORKLOADS;
 pub use script::Adapter;
-pub use spec::{Action, Spec, Step};
+pub use spec::{Action, PROGRAM_FOLDER, Spec, Step};
 pub use supervisor::supervise;

@@ -14,6 +14,9 @@ use crate::system::{self, LIBRARY_PATH};
 /// Fixed, so that a failure can be run again.
 pub const SEED: u64 = 1;
 
+/// On Windows, this variable has a built-in check find DLLs as a program in that folder would.
+pub const PROGRAM_FOLDER: &str = "_KNOWNGOOD_PROGRAM_FOLDER";
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Spec {
     pub steps: Vec<Step>,

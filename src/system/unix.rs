@@ -30,12 +30,6 @@ pub fn windows_folder() -> Option<PathBuf> {
     None
 }
 
-/// The DLLs that Windows always takes from its own folder, in lower case.
-#[allow(dead_code)]
-pub fn known_dlls() -> Vec<String> {
-    Vec::new()
-}
-
 /// One stream for each way in which a user asks this process to stop.
 pub fn interrupts() -> Vec<BoxStream<'static, ()>> {
     let signals = [SignalKind::interrupt(), SignalKind::terminate()].map(signal).into_iter().flatten();

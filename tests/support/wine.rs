@@ -12,25 +12,37 @@ pub const NEWER: &str = "9.13.0";
 /// The files of cuDNN that `cudnnGetVersion` goes through.
 pub const FRONT: [&str; 2] = ["cudnn64_9.dll", "cudnn_graph64_9.dll"];
 
-/// A project for the Windows build. Its lock has only Linux's entries at first.
-pub fn project(matrix: &str) -> Project {
-    Project::online(matrix, "local").under_wine()
+/// The shipped lock with Windows's entries added, whose layers are in the cache. It is kept there between
+/// runs, because uv is slow under Wine 8 and has been seen to hang there.
+static LOCK: LazyLock<String> = LazyLock::new(|| {
+    let matrix =
+        format!("axes: {{ cuda: [13.0], cudnn: [{OLDER}, {NEWER}] }}\ninclude: [{{ python: 3.12 }}]");
+    let project = Project::online(&matrix, "local").under_wine();
+    let kept = cache().join("tests.lock");
+    fs::read(&kept).into_iter().for_each(|lock| project.write("matrix.lock", lock));
+    project.knowngood(&["fetch"]).exits(0);
+    fs::copy(project.path("matrix.lock"), kept).unwrap();
+    project.read("matrix.lock")
+});
+
+fn cache() -> PathBuf {
+    std::env::var_os("KNOWNGOOD_WINDOWS_CACHE").expect(".ci/wine has been sourced").into()
 }
 
-/// The folder of the DLLs of one of the two releases, which the Windows build fetches.
+/// A project for the Windows build.
+pub fn project(matrix: &str) -> Project {
+    let project = Project::online(matrix, "local").under_wine();
+    project.write("matrix.lock", &*LOCK);
+    project
+}
+
+/// The folder of the DLLs of one of the two releases.
 pub fn cudnn(release: &str) -> PathBuf {
-    static FETCHED: LazyLock<()> = LazyLock::new(|| {
-        project(&format!("axes: {{ cuda: [13.0], cudnn: [{OLDER}, {NEWER}] }}"))
-            .knowngood(&["fetch"])
-            .exits(0);
-    });
-    LazyLock::force(&FETCHED);
-    let cache = PathBuf::from(std::env::var_os("KNOWNGOOD_WINDOWS_CACHE").unwrap());
-    let mut layers = fs::read_dir(cache.join("layers")).unwrap().map(|layer| layer.unwrap().path());
+    LazyLock::force(&LOCK);
+    let mut layers = fs::read_dir(cache().join("layers")).unwrap().map(|layer| layer.unwrap().path());
     let is_it = |layer: &PathBuf| {
-        fs::read_to_string(layer.join("manifest.json"))
-            .unwrap()
-            .contains(&format!("nvidia_cudnn_cu13-{release}"))
+        let manifest = fs::read_to_string(layer.join("manifest.json")).unwrap();
+        manifest.contains(&format!("nvidia_cudnn_cu13-{release}"))
     };
     layers.find(is_it).unwrap().join("files/nvidia/cudnn/bin")
 }
@@ -50,6 +62,7 @@ impl Project {
     /// Builds a C program for Windows.
     pub fn build(&self, name: &str, source: &str) {
         self.write("source.c", source);
+        self.write(name, "");
         succeed(
             Command::new("x86_64-w64-mingw32-gcc").args(["source.c", "-o", name]).current_dir(self.path("")),
         );

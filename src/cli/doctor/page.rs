@@ -172,7 +172,9 @@ fn library(choice: &Choice, all: &[&Choice]) -> Vec<String> {
         choice.shadowed.iter().map(|rival| format!("{verb} {} ({})", label(&rival.copy), rival.place));
     let twins = choice.identical.iter().map(|path| format!("has the content of {path}"));
     let surprise = choice.predicted.iter().map(|path| format!("the search order had pointed to {path}"));
-    let below = rivals.chain(twins).chain(surprise).map(|line| format!("      {}", plain(&line)));
+    let doubt = choice.ambiguous.then(|| choice.why.clone());
+    let below =
+        rivals.chain(doubt).chain(twins).chain(surprise).map(|line| format!("      {}", plain(&line)));
     std::iter::once(format!("    {}", plain(&head))).chain(below).collect()
 }
 

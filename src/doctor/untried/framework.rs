@@ -1,8 +1,8 @@
 //! Another release or build of a framework, or what it needs beside it.
 
 use super::{as_user, pip};
-use crate::doctor::change::quote;
 use crate::doctor::remedies::Healer;
+use crate::doctor::shell::quote;
 use crate::model::{Cause, Framework, FrameworkBuild, Problem, Remedy, Search, Version};
 use crate::rules;
 
@@ -69,7 +69,9 @@ fn newest_public_build<'a>(
     wanted: &dyn Fn(&FrameworkBuild) -> bool,
 ) -> Option<&'a FrameworkBuild> {
     let has_wheel = |build: &&FrameworkBuild| {
-        build.public && build.newest_python.as_ref().is_none_or(|newest| python.truncated(2) <= *newest)
+        // The public index has PyTorch for Windows only without CUDA.
+        let is_public = build.public && !(cfg!(windows) && framework.on_torch_index);
+        is_public && build.newest_python.as_ref().is_none_or(|newest| python.truncated(2) <= *newest)
     };
     framework
         .builds

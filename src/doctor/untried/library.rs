@@ -1,8 +1,8 @@
 //! A whole release of a CUDA library, from NVIDIA's wheels or from conda-forge.
 
-use super::{as_user, conda, export, own_folder, pip};
-use crate::doctor::change::quote;
+use super::{as_user, comes_before_path, conda, export, own_folder, pip};
 use crate::doctor::remedies::Healer;
+use crate::doctor::shell::quote;
 use crate::host::binary;
 use crate::model::{Cause, Library, LibraryName, Problem, Remedy, Rival, Version, VersionRule, Via};
 
@@ -32,7 +32,8 @@ pub fn install(healer: &Healer, problem: &Problem) -> Option<Remedy> {
             return Some(as_user(format!("Install {title} whole, in this environment."), command));
         }
         Some((requirement, inside)) => {
-            let (folder, name) = (root.join(inside), wanted.name);
+            let (folder, name) =
+                (inside.split('/').fold(root.clone(), |folder, part| folder.join(part)), wanted.name);
             let mut install = format!(
                 "{} --upgrade --no-deps --target {} {}",
                 pip(healer),
@@ -45,10 +46,14 @@ pub fn install(healer: &Healer, problem: &Problem) -> Option<Remedy> {
             }
             (install, folder)
         }
-        None => (conda(&root, &wanted.conda_packages()?), root.join("lib")),
+        None => (
+            conda(&root, &wanted.conda_packages()?),
+            root.join(if cfg!(windows) { r"Library\bin" } else { "lib" }),
+        ),
     };
     let beats_library_path = wanted.winner.is_some_and(|winner| {
         matches!(winner.via, Some(Via::Rpath(_) | Via::Preload))
+            || comes_before_path(winner)
             || healer
                 .subject
                 .framework()
@@ -133,14 +138,15 @@ impl<'a> Wanted<'a> {
             _ => return None,
         };
         let (project, first) = (format!("nvidia-{}", name.replace('_', "-")), Version::new(&[8, 5]));
+        let (folder, shared_folder) = if cfg!(windows) { ("bin", "bin/x86_64") } else { ("lib", "lib") };
         match (self.cuda.major(), &self.series) {
             (..11, _) => None,
             (_, Some(series)) if *series < first && !series.agrees_with(&first) => None,
             (major, Some(series)) => {
-                Some((format!("{project}-cu{major}=={series}.*"), format!("nvidia/{name}/lib")))
+                Some((format!("{project}-cu{major}=={series}.*"), format!("nvidia/{name}/{folder}")))
             }
-            (major @ 13.., None) => Some((project, format!("nvidia/cu{major}/lib"))),
-            (major, None) => Some((format!("{project}-cu{major}"), format!("nvidia/{name}/lib"))),
+            (major @ 13.., None) => Some((project, format!("nvidia/cu{major}/{shared_folder}"))),
+            (major, None) => Some((format!("{project}-cu{major}"), format!("nvidia/{name}/{folder}"))),
         }
     }
 

@@ -5,9 +5,11 @@ mod library;
 
 use std::path::{Path, PathBuf};
 
-use super::change::{links_folder, quote};
+use super::change::links_folder;
 use super::remedies::Healer;
-use crate::model::{Cause, Problem, Remedy, Via};
+use super::shell::{Shell, quote};
+use super::subject::Kind;
+use crate::model::{Cause, Problem, Remedy, Rival, Via};
 use crate::rules;
 use crate::system::LIBRARY_PATH;
 
@@ -15,6 +17,9 @@ use crate::system::LIBRARY_PATH;
 pub fn remedies(healer: &Healer, problem: &Problem, is_cured: bool) -> Vec<Remedy> {
     let machine = healer.machine;
     let of_machine = match problem.cause {
+        Cause::LibraryShadowed if cfg!(windows) => copy_beside(healer, problem).into_iter().collect(),
+        // No command installs or loads its driver.
+        _ if cfg!(windows) => Vec::new(),
         Cause::DriverTooOld | Cause::PtxUnsupported => newer_driver(healer),
         Cause::LibraryShadowed => move_aside(healer, problem).into_iter().collect(),
         _ if is_cured => Vec::new(),
@@ -39,7 +44,11 @@ fn as_root(what: &str, command: String) -> Remedy {
 }
 
 fn pip(healer: &Healer) -> String {
-    format!("{} -m pip install", healer.python.map_or("python3".into(), |python| quote(&python.executable)))
+    format!(
+        "{} -m pip install",
+        healer.python.map_or(if cfg!(windows) { "py" } else { "python3" }.into(), |python| Shell::here()
+            .program(&python.executable))
+    )
 }
 
 /// A place for a download that needs no root and touches no environment.
@@ -52,6 +61,9 @@ fn conda(folder: &Path, packages: &str) -> String {
 }
 
 fn export(folder: &Path) -> String {
+    if cfg!(windows) {
+        return Shell::here().prepend(LIBRARY_PATH, &folder.to_string_lossy());
+    }
     format!("export {LIBRARY_PATH}={}\"${{{LIBRARY_PATH}:+:${LIBRARY_PATH}}}\"", quote(folder))
 }
 
@@ -77,4 +89,20 @@ fn move_aside(healer: &Healer, problem: &Problem) -> Option<Remedy> {
     let link = &healer.winner(name).filter(|winner| winner.via == Some(Via::OwnSearch))?.opened;
     let command = format!("sudo mv {} {}", quote(link), quote(link.with_extension("so.aside")));
     Some(as_root("Move the system's unversioned name aside, for every user.", command))
+}
+
+fn comes_before_path(copy: &Rival) -> bool {
+    cfg!(windows) && matches!(copy.via, Some(Via::ProgramFolder | Via::SystemFolder | Via::WorkingFolder))
+}
+
+/// On Windows, nothing comes before a program's own folder.
+fn copy_beside(healer: &Healer, problem: &Problem) -> Option<Remedy> {
+    let Kind::Program(program) = &healer.subject.kind else { return None };
+    let choice = healer.choices.iter().find(|choice| problem.libraries.contains(&choice.asked_as))?;
+    let meant = problem.meant.first().filter(|_| choice.winner.as_ref().is_some_and(comes_before_path))?;
+    let files = meant.path.with_file_name(format!("{}*.dll", meant.key));
+    Some(as_user(
+        format!("Copy {} beside the program, where Windows looks first.", files.display()),
+        format!("copy {} {}", quote(&files), quote(program.parent()?)),
+    ))
 }

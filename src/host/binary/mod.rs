@@ -65,17 +65,21 @@ pub fn machine_of_elf(path: &Path) -> io::Result<String> {
 /// The CUDA libraries that an ELF file names among its constants, and so may open as it runs.
 pub fn library_names_in(path: &Path) -> Vec<String> {
     let Ok(data) = open(path).map(ReadCache::new) else { return Vec::new() };
-    let constants = elf::constants(&data).unwrap_or_default();
+    let constants = elf::constants(&data).or_else(|| pe::constants(&data)).unwrap_or_default();
     let name_at = |start: usize| {
         let name = std::ffi::CStr::from_bytes_until_nul(&constants[start..]).ok()?.to_str().ok()?;
         // The end of a path, or of a message, is not a name that is asked for.
         let stands_alone = start == 0 || !(b' '..=b'~').contains(&constants[start - 1]);
         LibraryName::of(name)
-            .filter(|_| stands_alone && !name.contains(['/', ' ', '%']))
+            .filter(|_| stands_alone && !name.contains(['/', '\\', ' ', '%']))
             .map(|_| name.to_owned())
     };
-    let names: indexmap::IndexSet<String> =
-        memchr::memmem::find_iter(constants, b"lib").filter_map(name_at).collect();
+    let dlls = memchr::memmem::find_iter(constants, b".dll")
+        .map(|end| memchr::memrchr(0, &constants[..end]).map_or(0, |zero| zero + 1));
+    let names: indexmap::IndexSet<String> = memchr::memmem::find_iter(constants, b"lib")
+        .chain(dlls.filter(|_| cfg!(windows)))
+        .filter_map(name_at)
+        .collect();
     names.into_iter().collect()
 }
 
@@ -89,7 +93,7 @@ fn open(path: &Path) -> io::Result<File> {
 }
 
 pub fn of_file(path: &Path) -> io::Result<Binary> {
-    let real = std::fs::canonicalize(path)?;
+    let real = dunce::canonicalize(path)?;
     read(open(&real)?, &real.file_name().unwrap_or_default().to_string_lossy())
 }
 

@@ -40,6 +40,12 @@ pub fn of_object<'data, Coff: CoffHeader>(data: impl ReadRef<'data>) -> io::Resu
     Ok(Outline { binary, fatbins })
 }
 
+/// The section that holds its string constants.
+pub fn constants<'data>(data: impl ReadRef<'data>) -> Option<&'data [u8]> {
+    let sections = object::read::pe::PeFile64::parse(data).ok()?.section_table();
+    sections.iter().find(|section| section.raw_name() == b".rdata")?.pe_data(data).ok()
+}
+
 fn fatbins<'data>(sections: &SectionTable<'data>, data: impl ReadRef<'data>) -> io::Result<Vec<Range<u64>>> {
     let mut ranges = Vec::new();
     for (section, (start, size)) in

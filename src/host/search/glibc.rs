@@ -58,6 +58,9 @@ impl Process {
         process
     }
 
+    /// Python leaves the search to the loader here.
+    pub fn follow_pythons_rules(&mut self, _added_folders: Vec<PathBuf>) {}
+
     /// As when `asker`, or else the program, calls `dlopen` for each of `places` until one answers.
     /// Returns the path by which the library was opened.
     pub fn open(

@@ -2,13 +2,22 @@
 //!
 //! A system's search order is all that differs between systems, and it lies behind [`Process`] and [`listing`].
 
+#[cfg(unix)]
 mod glibc;
+#[cfg(unix)]
 mod glibc_setup;
+#[cfg(windows)]
+mod windows;
 
 use std::path::PathBuf;
 
-pub use glibc::Process;
-pub use glibc_setup::{listing, system_folders};
+#[cfg(windows)]
+pub use windows::{Process, listing, system_folders};
+#[cfg(unix)]
+pub use {
+    glibc::Process,
+    glibc_setup::{listing, system_folders},
+};
 
 /// One step of a search that a framework makes by itself.
 pub enum Place {

@@ -103,6 +103,8 @@ fn shadowed(examined: &Examined, choice: &Choice, winner: &Rival) -> Option<Prob
         (_, Some(_)) if winner.copy.is_stub() => true,
         // Forward compatibility puts one driver before another on purpose.
         _ if is_driver || winner.copy.in_environment => false,
+        // A copy that was once dropped into System32 beats whatever is installed later.
+        (Some(Via::SystemFolder), Some(Via::LibraryPath)) if cfg!(windows) => true,
         (Some(Via::OwnSearch), Some(Via::LibraryPath | Via::Preload)) => true,
         (Some(Via::LibraryPath), Some(Via::Runpath(owner))) if examined.framework.is_none() => {
             LibraryName::of(&owner.to_string_lossy()).is_none()

@@ -91,9 +91,10 @@ fn judge_checks(examined: &Examined, reports: &[CheckReport], judged: &mut Judge
         let faults = report.faults().map(super::checks::describe);
         let has_died = report.ending != Ending::Exited(0);
         !has_driver
-            && faults
-                .chain(has_died.then(|| report.output.clone()))
-                .any(|text| absent_name(&text).is_some_and(|name| LibraryName::is_of_driver(&name)))
+            && (report.lacked_driver
+                || faults
+                    .chain(has_died.then(|| report.output.clone()))
+                    .any(|text| absent_name(&text).is_some_and(|name| LibraryName::is_of_driver(&name))))
     };
     let (blocked, reports): (Vec<&CheckReport>, Vec<&CheckReport>) = reports.iter().partition(wants_driver);
     let names: Vec<&str> = blocked.iter().map(|report| report.name.as_str()).collect();
@@ -172,7 +173,17 @@ fn judge_checks(examined: &Examined, reports: &[CheckReport], judged: &mut Judge
 fn absent_name(text: &str) -> Option<String> {
     let of_loader = || text.rsplit_once(": cannot open shared object file")?.0.rsplit([' ', '\n']).next();
     let of_cudnn = || text.split_once("Unable to load any of {")?.1.split('}').next()?.rsplit(", ").nth(1);
-    of_loader().or_else(of_cudnn).map(str::to_owned)
+    let on_windows = || {
+        let of_probe = || {
+            text.split_once(" is in no folder")?
+                .0
+                .rsplit(' ')
+                .nth(1)
+                .map(|name| name.trim_end_matches([',', ':']))
+        };
+        of_probe().or_else(|| text.split_once("Could not locate ")?.1.split_once(". ").map(|(name, _)| name))
+    };
+    of_loader().or_else(of_cudnn).or_else(on_windows).map(str::to_owned)
 }
 
 impl Examined<'_> {
@@ -260,6 +271,12 @@ pub fn general_notes(diagnosis: &Diagnosis, has_loaded: bool, has_named_card: bo
         || diagnosis.subjects.iter().any(|subject| subject.cuda_built.is_some());
     let notes = [
         (!has_stack, "No CUDA library would be loaded here."),
+        (
+            cfg!(windows)
+                && diagnosis.other_copies.iter().any(|copy| copy.is_on_path)
+                && diagnosis.subjects.iter().any(|subject| subject.name == "python"),
+            "From 3.8 on, Python does not search PATH for DLLs. A script calls os.add_dll_directory for that.",
+        ),
         (!has_loaded, "Nothing was loaded: this is a prediction, and no fix was tried."),
         (
             has_stack && diagnosis.machine.gpus.is_empty() && !has_named_card,

@@ -76,8 +76,14 @@ class Task:
     def report_harness(self, message: str) -> None:
         self.report("fault", fault={"kind": "harness", "message": message})
 
+    def note_dll_folder(self, event: str, arguments: Any) -> None:
+        if event == "os.add_dll_directory":
+            self.report("dll-folder", path=os.fspath(arguments[0]))
+
     def run(self) -> Optional[str]:
         """Returns the reason if the task was skipped."""
+        if hasattr(os, "add_dll_directory"):
+            sys.addaudithook(self.note_dll_folder)
         path, cases = self.settings["adapter"], self.settings["cases"]
         spec = importlib.util.spec_from_file_location("adapter", path)
         if spec is None or spec.loader is None:

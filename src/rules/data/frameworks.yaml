@@ -37,7 +37,7 @@
         new: "'cudnn_dir', 'cudnn_deterministic',"
     - { before: "3", unversioned: true, places: [loader, /usr/local/cuda/lib64] }
     - { places: [nvidia/cudnn/lib, loader, /usr/local/cuda/lib64] }
-  binaries: [paddle/libs/libphi*.so, paddle/fluid/core_avx.so, paddle/*/libpaddle.so]
+  binaries: [paddle/libs/libphi*.so, paddle/fluid/core_avx.so, paddle/*/libpaddle.so, paddle/fluid/core_avx.pyd, paddle/*/libpaddle.pyd]
   package: paddlepaddle-gpu
   complete_majors: [2]
   needs:
@@ -82,7 +82,7 @@
   # scripts/whl/manylinux2014/do_build_common.sh
   search:
     - { places: [megengine/core/lib, nvidia/cudnn/lib, loader] }
-  binaries: [megengine/core/lib/libmegengine_shared.so]
+  binaries: [megengine/core/lib/libmegengine_shared.so, megengine/core/lib/megengine_shared.dll]
   package: megengine
   needs:
     - { requirement: mprop, source_only: true }
@@ -99,7 +99,7 @@
   # The RPATH of libtorch_cuda.so
   search:
     - { places: [nvidia/cudnn/lib, torch/lib, loader] }
-  binaries: [torch/lib/libtorch_cuda.so]
+  binaries: [torch/lib/libtorch_cuda.so, torch/lib/torch_cuda.dll]
   package: torch
   pins_what_it_was_built_with: true
   on_torch_index: true
@@ -117,7 +117,7 @@
   search:
     - { before: "2.14", places: [loader] }
     - { places: [loader, nvidia/cudnn/lib] }
-  binaries: [tensorflow/libtensorflow_framework.so.*, tensorflow/libtensorflow_cc.so.*]
+  binaries: [tensorflow/libtensorflow_framework.so.*, tensorflow/libtensorflow_cc.so.*, tensorflow/python/_pywrap_tensorflow_internal.pyd]
   package: tensorflow[and-cuda]
   needs:
     - { requirement: "numpy<2", before: "2.18" }
@@ -144,7 +144,7 @@
   # It looks in site-packages only after a call of preload_dlls().
   search:
     - { places: [loader] }
-  binaries: [onnxruntime/capi/libonnxruntime_providers_cuda.so]
+  binaries: [onnxruntime/capi/libonnxruntime_providers_cuda.so, onnxruntime/capi/onnxruntime_providers_cuda.dll]
   package: onnxruntime-gpu[cuda,cudnn]
   has_unlisted_builds: true
   needs:

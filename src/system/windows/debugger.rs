@@ -48,6 +48,7 @@ pub struct Debugger {
     job: OwnedHandle,
     pub first_process: u32,
     living: HashMap<u32, Process>,
+    only_to_load: bool,
     /// Events go to the thread that started the tree.
     _stays_on_its_thread: PhantomData<*const ()>,
 }
@@ -72,7 +73,18 @@ impl Debugger {
         {
             return child.kill().and(Err(error));
         }
-        Ok(Self { job, first_process: child.id(), living: HashMap::new(), _stays_on_its_thread: PhantomData })
+        Ok(Self {
+            job,
+            first_process: child.id(),
+            living: HashMap::new(),
+            only_to_load: false,
+            _stays_on_its_thread: PhantomData,
+        })
+    }
+
+    /// Ends the program at the loader's stop for its debugger, which comes before the entry point.
+    pub fn only_to_load(self) -> Self {
+        Self { only_to_load: true, ..self }
     }
 
     pub fn has_processes(&self) -> bool {
@@ -95,6 +107,10 @@ impl Debugger {
             waited => waited?,
         }
         let (event, answer) = self.take(&raw);
+        let is_stop = raw.dwDebugEventCode == EXCEPTION_DEBUG_EVENT && answer == DBG_CONTINUE;
+        if self.only_to_load && is_stop {
+            self.kill_all();
+        }
         // SAFETY: takes numbers. It fails only for a process that was killed meanwhile.
         unsafe { ContinueDebugEvent(raw.dwProcessId, raw.dwThreadId, answer) };
         Ok(Some((raw.dwProcessId, event)))

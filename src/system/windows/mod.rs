@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::ffi::{CStr, OsString, c_char};
 use std::fs::{self, File};
 use std::io;
-use std::os::windows::ffi::OsStringExt;
+use std::os::windows::ffi::{OsStrExt, OsStringExt};
 use std::os::windows::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
@@ -19,6 +19,7 @@ use windows_sys::Win32::Storage::FileSystem::{FILE_FLAG_BACKUP_SEMANTICS, FILE_W
 use windows_sys::Win32::System::Diagnostics::Debug::{
     SEM_FAILCRITICALERRORS, SEM_NOGPFAULTERRORBOX, SEM_NOOPENFILEERRORBOX, SetErrorMode,
 };
+use windows_sys::Win32::System::LibraryLoader::SetDllDirectoryW;
 use windows_sys::Win32::System::Registry::{
     HKEY_LOCAL_MACHINE, KEY_READ, RegCloseKey, RegEnumValueW, RegOpenKeyExW,
 };
@@ -62,6 +63,13 @@ pub fn wine_version() -> Option<String> {
     }
 }
 
+/// Has this process search `folder` right after its own, and no longer its working folder.
+pub fn search_first(folder: &Path) {
+    let name: Vec<u16> = folder.as_os_str().encode_wide().chain([0]).collect();
+    // SAFETY: the name ends in a zero.
+    unsafe { SetDllDirectoryW(name.as_ptr()) };
+}
+
 pub fn glibc_version() -> Option<String> {
     None
 }
@@ -78,6 +86,7 @@ fn path_from(fill: impl FnOnce(*mut u16, u32) -> u32) -> Option<PathBuf> {
     buffer.get(..length).filter(|path| !path.is_empty()).map(|path| OsString::from_wide(path).into())
 }
 
+/// The DLLs that Windows always takes from its own folder, in lower case.
 pub fn known_dlls() -> Vec<String> {
     let (place, mut key) = (w!(r"SYSTEM\CurrentControlSet\Control\Session Manager\KnownDLLs"), null_mut());
     // SAFETY: a constant string, and one handle to write.
