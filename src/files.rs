@@ -30,6 +30,14 @@ pub fn rewrite(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
     fs::set_permissions(&path, permissions)
 }
 
+/// Never through a link, and without the wait for the disk that thousands of `replace` would cost.
+pub fn overwrite(path: &Path, content: &str) -> io::Result<()> {
+    if path.is_symlink() {
+        fs::remove_file(path)?;
+    }
+    fs::write(path, content)
+}
+
 /// Creates a folder with exactly this mode: a cell's user is not the runner's, whatever the umask.
 pub fn create_folder(path: &Path, mode: u32) -> io::Result<()> {
     fs::create_dir_all(path)?;

@@ -34,7 +34,7 @@ fn a_sound_stack_works_and_is_timed() {
     for name in ["pool-backward", "batchnorm-backward"] {
         assert!(cell.check(name)["timings"][0]["median_us"].as_f64().unwrap() > 0.0);
     }
-    assert!(project.read("reports/index.html").contains("Timings on Stand-in GPU"));
+    assert!(project.pages().contains("Timings on Stand-in GPU"));
 }
 
 #[test]
@@ -55,7 +55,9 @@ fn a_timing_is_set_against_the_folders_earlier_runs() {
         (slowed["comparison"]["change"].as_str(), slowed["earlier"].as_array().unwrap().len()),
         (Some("slower"), 2)
     );
-    assert!(project.read("reports/index.html").contains("slower (×1.3)"));
+    let page = project.read("reports/index.html");
+    assert!(page.contains("slower (×1.30)") && page.contains("<b>Slower</b> 1"));
+    assert_eq!(page.matches("<circle").count(), 3);
 }
 
 #[test]

@@ -111,9 +111,7 @@ fn a_mirror_that_fails_is_an_error_and_locks_nothing() {
         .env("KNOWNGOOD_CONDA_CHANNEL", format!("http://me:hunter2@{}/t/token9/empty", server.host));
     let ran = project.run(&[]).exits(3);
     ran.cell("").is("error");
-    let everything =
-        [ran.stdout, ran.stderr, project.read("reports/results.json"), project.read("reports/index.html")]
-            .concat();
+    let everything = [ran.stdout, ran.stderr, project.read("reports/results.json"), project.pages()].concat();
     assert!(!everything.contains("hunter2") && !everything.contains("token9"));
     assert!(!project.path("matrix.lock").exists());
 }

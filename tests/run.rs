@@ -124,8 +124,8 @@ expect: [{ where: {}, why: <script>3</script> }]
 "#,
     );
     let ran = project.run(&[]).exits(0);
-    let page = project.read("reports/index.html");
-    for markup in ["<script", "<img", "<b>w", "\x1b"] {
+    let page = project.pages();
+    for markup in ["<script>alert", "<script>2", "<script>3", "<img", "<b>w", "\x1b"] {
         assert!(!page.contains(markup), "{markup}");
     }
     assert!(page.contains("&lt;script&gt;2") && !ran.stdout.contains('\x1b'));

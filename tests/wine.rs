@@ -29,7 +29,7 @@ fn slow_a_silent_exit_is_recorded_with_the_dlls_that_it_loaded() {
     let dlls = cell.check("command")["dlls"].as_array().unwrap();
     let runtime = dlls.iter().find(|dll| dll["path"].as_str().unwrap().ends_with("msvcrt.dll")).unwrap();
     assert!(runtime["version"].is_string() && runtime["sha256"].is_string());
-    assert!(cell.log().contains(FRONT[1]) && project.read("reports/index.html").contains("msvcrt.dll"));
+    assert!(cell.log().contains(FRONT[1]) && project.pages().contains("msvcrt.dll"));
 
     // A grandchild that is gone at once, behind a script that is named without its ending.
     project.write("start it.bat", "@demo.exe %1\r\n");
@@ -168,7 +168,7 @@ fn slow_platforms_share_a_folder_and_each_has_its_table() {
     let outcomes: Vec<_> = cells.iter().map(|cell| (cell.text("platform"), cell.text("verdict"))).collect();
     assert_eq!(outcomes, [("linux", "loads"), ("wine", "error")]);
     let page = linux.read("reports/index.html");
-    assert!(page.contains("<h2>Linux") && page.contains("<h2>Wine") && !page.contains("<h2>Windows"));
+    assert!(page.contains("<h3>Linux") && page.contains("<h3>Wine") && !page.contains("<h3>Windows"));
 }
 
 #[test]

@@ -41,7 +41,7 @@ pub use obstacle::Obstacle;
 pub use progress::{Observer, Progress};
 pub use record::{
     Attempt, CellResult, CheckResult, Coordinates, Dll, DriverMode, Finding, Loaded, LockedPackage, Outlook,
-    Prediction, Results, VariantResult,
+    Past, Prediction, Results, VariantResult,
 };
 pub use selector::{Expectation, Selector};
 pub use stock::{Stock, StockFile};

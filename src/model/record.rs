@@ -66,6 +66,9 @@ pub struct CellResult {
     /// The command that runs this cell again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rerun: Option<String>,
+    /// The last results of the same key, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<Past>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -167,6 +170,17 @@ pub struct Attempt {
     pub summary: String,
 }
 
+/// What is kept of a result that a newer one replaced.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Past {
+    pub time: Timestamp,
+    pub verdict: Verdict,
+    pub cause: Option<Cause>,
+    pub resolved: Coordinates,
+    pub gpu: Option<String>,
+    pub driver_mode: Option<DriverMode>,
+}
+
 impl Results {
     pub const FORMAT: u32 = 1;
 
@@ -218,6 +232,7 @@ impl CellResult {
             later_attempt: None,
             packages: Vec::new(),
             rerun: None,
+            history: Vec::new(),
         }
     }
 
@@ -229,7 +244,22 @@ impl CellResult {
 
     /// Only results with the same key are compared with each other.
     pub fn key(&self) -> (&str, &str, Option<&str>, Option<&str>, Option<DriverMode>) {
-        let branch = self.resolved.get("driver").and_then(|driver| driver.split('.').next());
-        (&self.id, &self.platform, self.gpu.as_deref(), branch, self.driver_mode)
+        (&self.id, &self.platform, self.gpu.as_deref(), driver_branch(&self.resolved), self.driver_mode)
     }
+}
+
+impl Past {
+    pub fn of(result: &CellResult) -> Self {
+        let CellResult { time, verdict, cause, driver_mode, .. } = *result;
+        Self { time, verdict, cause, resolved: result.resolved.clone(), gpu: result.gpu.clone(), driver_mode }
+    }
+
+    /// The part of a key that depends on the runner.
+    pub fn place(&self) -> (Option<&str>, Option<&str>, Option<DriverMode>) {
+        (self.gpu.as_deref(), driver_branch(&self.resolved), self.driver_mode)
+    }
+}
+
+fn driver_branch(resolved: &Coordinates) -> Option<&str> {
+    resolved.get("driver")?.split('.').next()
 }

@@ -1,5 +1,6 @@
 //! What a bench measured on a GPU.
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +27,9 @@ pub struct Timing {
     /// This bench in the earlier results of the same key, oldest first and without their samples.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub earlier: Vec<Timing>,
+    /// When one of those ran.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub comparison: Option<Comparison>,
 }
@@ -70,6 +74,7 @@ impl Timing {
             sm_clock_mhz,
             throttled,
             earlier: Vec::new(),
+            time: None,
             comparison: None,
         })
     }

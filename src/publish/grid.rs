@@ -11,6 +11,8 @@ use crate::model::{CellResult, Version};
 /// Past this, a table no longer reads at a glance, and an axis goes down the side instead.
 const MOST_COLUMNS: usize = 12;
 
+pub const NO_FRAMEWORK: &str = "Without a framework";
+
 #[derive(Serialize)]
 pub struct Grid<'a> {
     title: String,
@@ -112,7 +114,7 @@ fn grid<'a>(
         groups.map(|group| Heading { text: text(group[0][level].1), span: group.len() }).collect()
     };
     Grid {
-        title: framework.map_or("Without a framework".into(), framework_title),
+        title: framework.map_or(NO_FRAMEWORK.into(), framework_title),
         row_axes: down.iter().map(|key| axis_title(key)).collect(),
         headings: across.iter().enumerate().map(heading_line).collect(),
         rows: rows

@@ -3,7 +3,6 @@
 pub mod formats;
 mod grid;
 mod labels;
-mod page;
 mod site;
 
 pub use labels::{Labels, axis_title};

@@ -11,7 +11,7 @@ use super::join::identity;
 use super::{Joined, Place, StoredRun};
 use crate::model::{CellResult, Obstacle, Results};
 use crate::store::{self, JOURNAL, RESULTS};
-use crate::text;
+use crate::{files, text};
 
 const LOGS_AT_ONCE: usize = 8;
 
@@ -59,7 +59,7 @@ impl Copied {
             result.log = match logs.next().await.transpose().map(Option::flatten) {
                 Ok(Some(log)) => {
                     let name = free_name(result, &mut names);
-                    write_log(&folder.join(&name), &log).map_err(unwritten)?;
+                    files::overwrite(&folder.join(&name), &log).map_err(unwritten)?;
                     Some(name)
                 }
                 Ok(None) => None,
@@ -96,12 +96,4 @@ fn free_name(result: &CellResult, taken: &mut HashSet<String>) -> String {
         name = format!("{stem}-{number}.log");
     }
     name
-}
-
-/// Never through a link, and without the wait for the disk that thousands of `files::replace` would cost.
-fn write_log(path: &Path, log: &str) -> io::Result<()> {
-    if path.is_symlink() {
-        fs::remove_file(path)?;
-    }
-    fs::write(path, log)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::timings;
+use super::{history, timings};
 use crate::model::{Attempt, CellResult};
 
 #[derive(Default)]
@@ -31,19 +31,19 @@ impl Merged {
             old.key() == new.key() || (old.platform == new.platform && (is_keyless(old) || is_keyless(&new)))
         };
         let attempt = Attempt { time: new.time, verdict: new.verdict, summary: new.summary.clone() };
-        let mut is_outranked = false;
-        own.retain_mut(|old| {
-            if !is_rival(old) {
-                return true;
-            }
+        let stays = |old: &CellResult| {
             // An old result must not stand for other inputs, or hide a fault that has been seen since.
             let is_outdated = !new.findings.is_empty() || (new.inputs.is_some() && new.inputs != old.inputs);
-            let stays = old.verdict.is_decided() && !new.verdict.is_decided() && !is_outdated;
-            is_outranked |= stays;
+            old.verdict.is_decided() && !new.verdict.is_decided() && !is_outdated
+        };
+        let replaced: Vec<CellResult> = own.extract_if(.., |old| is_rival(old) && !stays(old)).collect();
+        let mut is_outranked = false;
+        for old in own.iter_mut().filter(|old| is_rival(old)) {
             old.later_attempt = Some(attempt.clone());
-            stays
-        });
+            is_outranked = true;
+        }
         if !is_outranked {
+            history::carry(&replaced, &mut new);
             own.push(new);
         }
     }
@@ -112,5 +112,27 @@ mod tests {
         assert_eq!(after(vec![result(Error, None), result(Works, Some("A"))]), [(Works, None)]);
         assert_eq!(after(vec![result(Works, Some("A")), result(Unavailable, None)]), [(Unavailable, None)]);
         assert_eq!(after(vec![result(Unavailable, None), result(Error, None)]), [(Unavailable, Some(Error))]);
+    }
+
+    fn histories(results: Vec<CellResult>) -> Vec<Vec<Verdict>> {
+        let mut merged = Merged::default();
+        for (second, result) in (0..).zip(results) {
+            merged.add(CellResult { time: jiff::Timestamp::from_second(second).unwrap(), ..result });
+        }
+        let verdicts = |result: &CellResult| result.history.iter().map(|past| past.verdict).collect();
+        merged.into_list(&[], |_| false).iter().map(verdicts).collect()
+    }
+
+    #[test]
+    fn a_history_is_bounded_and_of_one_key() {
+        use Verdict::*;
+        let (a, b) = (|verdict| result(verdict, Some("A")), |verdict| result(verdict, Some("B")));
+        assert_eq!(histories(vec![a(Works), result(Error, None), a(Fails)]), [[Works, Error]]);
+        assert_eq!(histories(vec![a(Works), b(Fails), a(Loads)]), [vec![], vec![Works]]);
+        assert_eq!(
+            histories(vec![a(Works), b(Fails), result(Unavailable, None), b(Works)]),
+            [[Fails, Unavailable]]
+        );
+        assert_eq!(histories([vec![a(Fails)], vec![a(Works); 21]].concat()), [[Works; 20]]);
     }
 }

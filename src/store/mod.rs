@@ -1,6 +1,7 @@
 //! Keeps and compares runs. It must not render.
 
 mod folder;
+mod history;
 mod log;
 mod merge;
 mod parse;

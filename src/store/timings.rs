@@ -24,8 +24,13 @@ pub fn carry_history(old: &CellResult, new: &mut CellResult) {
     let known: Vec<&Timing> = old.workloads.iter().flat_map(|workload| &workload.timings).collect();
     for timing in new.workloads.iter_mut().flat_map(|workload| &mut workload.timings) {
         let Some(last) = known.iter().find(|last| last.name == timing.name) else { continue };
-        let summary =
-            Timing { samples_us: Vec::new(), earlier: Vec::new(), comparison: None, ..(*last).clone() };
+        let summary = Timing {
+            samples_us: Vec::new(),
+            earlier: Vec::new(),
+            comparison: None,
+            time: Some(old.time),
+            ..(*last).clone()
+        };
         let mut earlier: Vec<Timing> = last.earlier.iter().cloned().chain([summary]).collect();
         earlier.drain(..earlier.len().saturating_sub(HISTORY));
         timing.comparison = compare(&[timing], &earlier.iter().collect::<Vec<_>>());

@@ -85,6 +85,14 @@ impl Project {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
+    /// Every page of the site in `reports`.
+    pub fn pages(&self) -> String {
+        let cells = fs::read_dir(self.path("reports/cells")).unwrap().map(|entry| entry.unwrap().path());
+        let pages = cells.filter(|path| path.extension().is_some_and(|ending| ending == "html"));
+        let pages = pages.chain(["reports/index.html", "reports/index.zh.html"].map(|name| self.path(name)));
+        pages.map(|path| fs::read_to_string(path).unwrap()).collect()
+    }
+
     /// Builds a C program in the project.
     pub fn compile(&self, name: &str, source: &str, flags: &[&str]) {
         let file = format!("{name}.c");

@@ -53,7 +53,14 @@ fn answer(mut stream: TcpStream, state: &Mutex<State>) {
     let lines = BufReader::new(&stream).lines().map_while(Result::ok);
     let head = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
     let mut state = state.lock().unwrap();
-    let file = head.split(' ').nth(1).and_then(|path| state.files.get(path)).cloned();
+    let target = head.split(' ').nth(1).unwrap_or_default();
+    let path = target.split('?').next().unwrap_or_default();
+    let file = state.files.get(target).or(state.files.get(path)).cloned();
+    let kind = match path.rsplit('.').next() {
+        Some("css") => "css",
+        Some("js") => "javascript",
+        _ => "html",
+    };
     let (status, body) = file.map_or(("404 Not Found", Vec::new()), |body| ("200 OK", body));
     let sent = match state.cuts {
         _ if head.starts_with("HEAD") => 0,
@@ -64,7 +71,7 @@ fn answer(mut stream: TcpStream, state: &Mutex<State>) {
     state.requests.push(head);
     drop(state);
     let head = format!(
-        "HTTP/1.1 {status}\r\nContent-Type: text/html\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
+        "HTTP/1.1 {status}\r\nContent-Type: text/{kind}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
         body.len()
     );
     let _ = stream.write_all(&[head.as_bytes(), &body[..sent]].concat());

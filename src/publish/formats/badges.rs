@@ -5,10 +5,9 @@ use std::path::Path;
 use std::{fs, io};
 
 use super::escape::{one_line, xml};
-use super::words::{self, by_verdict, tally};
+use super::words::{self, by_verdict, meaning, tally};
 use crate::model::{CellResult, Results, Verdict};
 use crate::publish::grid::framework_title;
-use crate::publish::page::meaning;
 use crate::{digest, files};
 
 /// Tells these files from others that a user keeps beside them.

@@ -6,10 +6,9 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::escape::markdown as plain;
 use super::layout::{Axes, Layout, Position};
-use super::words::{self, by_verdict, day, tally};
+use super::words::{self, by_verdict, day, meaning, tally};
 use crate::model::{Cause, CellResult, Results, Verdict};
 use crate::publish::grid::{framework_title, platform_title};
-use crate::publish::page::meaning;
 use crate::publish::{Labels, axis_title};
 use crate::text;
 

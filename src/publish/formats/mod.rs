@@ -7,7 +7,7 @@ mod junit;
 mod layout;
 mod markdown;
 mod markers;
-mod words;
+pub(super) mod words;
 
 pub use self::csv::csv;
 pub use badges::write_badges;

@@ -8,6 +8,17 @@ pub fn tally(verdict: Verdict, count: Option<usize>) -> String {
     format!("{} {}{verdict}", verdict.symbol(), count.map(|count| format!("{count} ")).unwrap_or_default())
 }
 
+pub fn meaning(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Works => "GPU workloads passed on a named GPU",
+        Verdict::Loads => "what ran passed, but that is no proof on a GPU",
+        Verdict::Fails => "a check failed, crashed or timed out",
+        Verdict::Error => "the test machine was at fault",
+        Verdict::Untested => "it could not run here",
+        Verdict::Unavailable => "no such build exists",
+    }
+}
+
 /// Each verdict that some of `results` have, with those results.
 pub fn by_verdict<'a>(results: &[&'a CellResult]) -> Vec<(Verdict, Vec<&'a CellResult>)> {
     let own = |verdict: &Verdict| {

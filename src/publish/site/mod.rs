@@ -1,28 +1,63 @@
-//! The static site.
+//! The static site. Everything that it claims is worked out here; its scripts only filter and arrange.
 
+mod cell;
+mod changes;
+mod charts;
+mod failures;
+mod index;
+mod language;
+mod ranges;
+mod sheet;
+mod written;
+
+use std::num::NonZero;
 use std::path::Path;
-use std::{fs, io};
+use std::{fs, io, panic, thread};
 
+use self::language::Language;
+use self::sheet::{Entry, Sheet};
 use crate::files;
 use crate::model::{CellResult, Results};
 
-/// Writes the whole site into `folder`: its pages, `results.json`, and the logs that are not there yet.
+const STYLE: &str = include_str!("assets/style.css");
+const COMMON_SCRIPT: &str = include_str!("assets/common.js");
+
+/// Writes the whole site into `folder`: its pages and `results.json`. The logs are there already.
 pub fn write_site(
     results: &Results,
     folder: &Path,
-    read_log: impl Fn(&CellResult) -> Option<String>,
+    read_log: impl Fn(&CellResult) -> Option<String> + Sync,
 ) -> io::Result<()> {
-    fs::create_dir_all(folder.join("logs"))?;
-    for result in &results.cells {
-        let absent = result.log_name().map(|name| folder.join(name)).filter(|path| !path.exists());
-        if let Some((path, log)) = absent.and_then(|path| Some((path, read_log(result)?))) {
-            fs::write(path, log)?;
-        }
-    }
+    fs::create_dir_all(folder.join("cells"))?;
+    files::overwrite(&folder.join("cells/knowngood.css"), STYLE)?;
+    files::overwrite(
+        &folder.join("cells/knowngood.js"),
+        &[COMMON_SCRIPT, include_str!("assets/cell.js")].concat(),
+    )?;
+
     super::formats::write_badges(results, folder)?;
-    files::replace(&folder.join("results.json"), serde_json::to_string_pretty(results)? + "\n")?;
-    files::replace(
-        &folder.join("index.html"),
-        super::page::render(results, read_log).map_err(io::Error::other)?,
-    )
+
+    let sheet = &Sheet::of(results);
+    let templates = &Language::Both.templates().map_err(io::Error::other)?;
+    let share = sheet.cells.len().div_ceil(thread::available_parallelism().map_or(1, NonZero::get));
+    let write_page = &|cell: &Entry| {
+        let page = cell::render(sheet, cell, read_log(cell.result), templates).map_err(io::Error::other)?;
+        files::overwrite(&folder.join(cell.page()), &page)
+    };
+    let indexes = thread::scope(|scope| {
+        let shares = sheet.cells.chunks(share.max(1));
+        let mut workers: Vec<_> =
+            shares.map(|cells| scope.spawn(move || cells.iter().try_for_each(write_page))).collect();
+        workers.push(scope.spawn(|| {
+            files::replace(&folder.join("results.json"), serde_json::to_string_pretty(results)? + "\n")
+        }));
+        let indexes = index::render(sheet).map_err(io::Error::other);
+        let finish = |worker: thread::ScopedJoinHandle<_>| {
+            worker.join().unwrap_or_else(|fault| panic::resume_unwind(fault))
+        };
+        workers.into_iter().try_for_each(finish).and(indexes)
+    })?;
+    // Last, so that no index links to a page that is not there yet.
+    indexes.iter().try_for_each(|(name, page)| files::replace(&folder.join(name), page))?;
+    written::remove_what_is_gone(sheet, folder)
 }

@@ -1,0 +1,178 @@
+# The site's phrases in Simplified Chinese. `{}` stands for a number, and `{{ … }}` is kept as it is.
+
+# Verdicts and statuses
+works: 可用
+loads: 仅能加载
+fails: 失败
+error: 测试机故障
+untested: 未测试
+unavailable: 无此构建
+GPU workloads passed on a named GPU: GPU 工作负载已在注明的显卡上通过
+what ran passed, but that is no proof on a GPU: 已运行的检查均通过，但未经 GPU 验证
+a check failed, crashed or timed out: 有检查失败、崩溃或超时
+the test machine was at fault: 问题出在测试机上
+it could not run here: 无法在此环境运行
+no such build exists: 不存在这样的构建
+passed: 通过
+failed: 未通过
+crashed: 崩溃
+timed-out: 超时
+skipped: 已跳过
+supported: 受支持
+unknown: 未知
+
+# Causes
+system-abi-mismatch: 系统 ABI 不匹配
+cudnn-sublibrary-mismatch: cuDNN 子库版本不一致
+library-shadowed: 库被另一副本遮蔽
+library-missing: 缺少库
+driver-library-mismatch: 驱动库与内核驱动不匹配
+driver-too-old: 驱动过旧
+cudnn-version-mismatch: cuDNN 版本不匹配
+cuda-version-mismatch: CUDA 版本不匹配
+tensorrt-mismatch: TensorRT 版本不匹配
+arch-unsupported: 不支持该 GPU 架构
+ptx-unsupported: 驱动无法编译该 PTX
+cpu-only-build: 仅支持 CPU 的构建
+import-failed: 导入失败
+cpu-fallback: 回退到了 CPU
+wrong-result: 计算结果错误
+out-of-memory: 显存不足
+undetermined: 原因未定
+
+# Axes and caveats
+framework: 框架
+driver: 驱动
+driver {}: 驱动 {}
+OS: 操作系统
+stray: 环境干扰
+GPU model: GPU 型号
+driver mode: 驱动模式
+cause: 原因
+platform: 平台
+none: 无
+no cuDNN: 无 cuDNN
+no driver: 无驱动
+Without a framework: 不使用框架
+Wine (no evidence for Windows): Wine（不能作为 Windows 的依据）
+host: 本机驱动
+load-only: 仅加载驱动库
+forward-compat: 前向兼容
+not used: 未使用
+CUDA not used: 未使用 CUDA
+cuDNN not used: 未使用 cuDNN
+driver not used: 未使用驱动
+was expected to fail: 原本预期会失败
+from an earlier run: 来自较早的运行
+"{} day old": "{} 天前"
+"{} days old": "{} 天前"
+"last try: error": 最近一次：测试机故障
+"last try: untested": 最近一次：未测试
+
+# The index
+Dark: 深色
+Run of {{ started }}: 运行于 {{ started }}
+tested on {{ gpus | join(sep=", ") }}: 测试显卡：{{ gpus | join(sep=", ") }}
+no GPU ran any of these cells: 这些组合均未在 GPU 上运行
+Sections: 页面导航
+Known to work: 已知可用
+Grid: 矩阵
+Failures: 失败
+Changes: 变化
+Timings: 耗时
+that driver's libraries, with no device.: 只加载该驱动的库，没有设备。
+that driver's libraries over an older kernel driver.: 该驱动的库运行在较旧的内核驱动之上。
+the framework loaded nothing of it, so the result proves nothing about that pair.: 框架没有加载其中任何库，因此结果不能说明两者是否兼容。
+Made by knowngood {{ harness }}: 由 knowngood {{ harness }} 生成
+A cell's evidence: 该组合的依据
+Open as a page: 单独打开
+Close: 关闭
+"Every combination of the values in a row was run and passed. A range has no gap: each release series in it was run.": 同一行中各取值的每种组合都已运行并通过。版本范围内没有空缺：其中每个版本系列都运行过。
+Nothing here has been proved on a GPU. These stacks are only known to load.: 以下内容均未经 GPU 验证，只能确定它们可以加载。
+Nothing has passed yet.: 尚无通过的组合。
+Framework: 框架
+With: 其他条件
+Evidence: 依据
+Date: 日期
+Show {{ hidden }} more: 显示其余 {{ hidden }} 行
+The grid has {{ framework.left_out }} more.: 另有 {{ framework.left_out }} 行，见矩阵。
+
+# The grid
+Choose a square to see its evidence. An empty one is not in the matrix.: 点击方格查看依据。空白表示该组合不在矩阵中。
+Result: 结果
+Known failures: 已知失败
+Rows: 行
+Columns: 列
+Filter: 筛选
+Verdict: 结论
+Search: 搜索
+Reset: 重置
+Copy a link to this view: 复制此视图的链接
+"{} cells": "{} 个组合"
+"{} of {} cells": "{} 个组合（共 {} 个）"
+Show more rows ({} left): 显示更多行（还有 {} 行）
+
+# Failures, changes and timings
+Failures by cause: 失败原因
+1 cell: 1 个组合
+"{{ group.count }} cells": "{{ group.count }} 个组合"
+In common: 共同点
+in no passing cell: 通过的组合中均无此值
+"Fix:": 解决办法：
+See the evidence: 查看依据
+and {{ rest }} more: 另有 {{ rest }} 个
+and {{ chart.left_out }} more: 另有 {{ chart.left_out }} 个
+Changes since the last run: 自上次运行以来的变化
+No earlier run is on record.: 没有更早的运行记录。
+Nothing changed.: 没有变化。
+Regressed: 由通过变为失败
+Evidence lost: 依据变弱
+Slower: 变慢
+Another outcome: 结果不同
+Fixed: 已修复
+Evidence gained: 依据增强
+Faster: 变快
+Other versions, same outcome: 版本有变，结果不变
+New: 新增
+The median time of one call, with its 95% interval. Shorter is better. The line beside a bar shows its last runs, oldest first.: 单次调用耗时的中位数及其 95% 置信区间，越短越好。条形旁的折线是最近几次运行，从旧到新。
+throttled: 已降频
+slower: 变慢
+faster: 变快
+same: 持平
+cannot tell: 无法判断
+
+# A cell
+"Expected to fail, and did not:": 预期失败，实际却通过：
+"Known failure:": 已知失败：
+"A later attempt:": 之后的一次尝试：
+"Cause:": 原因：
+"Also found:": 另外发现：
+Asked for and loaded: 要求的版本与实际加载
+Library: 库
+Asked for: 要求
+Loaded: 实际加载
+not the file asked for: 不是所要求的文件
+unverified: 未经核实
+not seen: 未见加载
+Loaded files: 已加载的文件
+Packages: 软件包
+Checks and workloads: 检查与工作负载
+Load checks: 加载检查
+on {{ check.device }}: 设备：{{ check.device }}
+"{{ check.variants.0 }} of {{ check.variants.1 }} variants passed": "{{ check.variants.1 }} 个变体中 {{ check.variants.0 }} 个通过"
+DLLs loaded: 已加载的 DLL
+Timings on {{ gpu }}: "{{ gpu }} 上的耗时"
+Bench: 基准测试
+Median, 95% interval: 中位数及 95% 置信区间
+Rate: 速率
+Against earlier runs: 与以往运行相比
+Install it: 安装
+Run it again: 重新运行
+History: 历史
+"Prediction:": 预测：
+This is from vendors' tables, not from a run.: 此结论来自厂商的兼容性表，并非实际运行。
+Log: 日志
+The end of the log: 日志末尾
+whole file: 完整文件
+Copy: 复制
+Copied: 已复制
