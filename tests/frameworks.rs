@@ -113,20 +113,70 @@ fn the_cells_cudnn_takes_the_place_of_the_one_that_a_framework_carries() {
 #[ignore = "needs the indexes"]
 fn sources_that_hide_the_wheel_under_test_fail_the_cell() {
     let project = Project::online(
-        "vars: { flag: [-s, -I] }\npackages: [dist/*.whl]\nworkloads: [{ name: it, run: [python, '{flag}', -c, import mine] }]",
+        "vars: { way: [isolated, plain, namespace, by-file] }\npackages: [dist/*.whl]\nworkloads:
+  - { name: it, where: { way: isolated }, run: [python, -Ic, 'import pathlib, sys; sys.path.append(pathlib.Path()); import csv, mine, ns.part'] }
+  - { name: it, where: { way: plain }, run: [python, -c, import mine] }
+  - { name: it, where: { way: namespace }, run: [python, -c, import ns.part] }
+  - { name: it, where: { way: by-file }, run: [python, -I, as_pytest_does.py] }",
         "local",
     );
-    project.write("dist/mine-1.0-py3-none-any.whl", wheel("mine", "1.0", &[], &[("mine/__init__.py", b"")]));
-    project.write("mine/__init__.py", "");
-    let ran = project.run(&[]).exits(1);
-    assert_eq!(
-        ran.cell("flag=-s").is("library-shadowed").check("it")["imported"]["mine"],
-        "./mine/__init__.py"
+    let files = ["mine/__init__.py", "ns/part/__init__.py"];
+    project.write(
+        "dist/mine-1.0-py3-none-any.whl",
+        wheel("mine", "1.0", &[], &files.map(|name| (name, &b""[..]))),
     );
-    let installed = ran.cell("flag=-I").is("loads");
+    files.iter().for_each(|name| project.write(name, ""));
+    project.write(
+        "as_pytest_does.py",
+        "import sys, importlib.util as it\nsys.modules['mine'] = it.module_from_spec(it.spec_from_file_location('mine', 'mine/__init__.py'))",
+    );
+    let ran = project.run(&[]).exits(1);
+    for (way, module, file) in
+        [("plain", "mine", files[0]), ("by-file", "mine", files[0]), ("namespace", "ns.part", files[1])]
+    {
+        let cell = ran.cell(&format!("way={way}")).is("library-shadowed");
+        assert_eq!(cell.check("it")["imported"][module], format!("./{file}"));
+    }
+    let installed = ran.cell("way=isolated").is("loads");
     assert!(
         installed.check("it")["imported"]["mine"].as_str().unwrap().starts_with("$KNOWNGOOD_CELL/python/")
     );
+}
+
+#[test]
+#[ignore = "needs the indexes"]
+fn no_cell_is_given_another_build_or_library_than_it_names() {
+    let empty_index = Server::start();
+    let project = Project::online(
+        &format!(
+            "frameworks: {{ torch: {{ index: 'http://{}/{{build}}' }} }}
+vars: {{ blas: [], dnn: [] }}
+packages: ['nvidia-cublas-cu11=={{blas}}.*', 'nvidia-cudnn-cu11=={{dnn}}.*']
+include:
+  - framework: [torch 2.13+cu126, torch 2.13+cu132, jax 0.7.0+banana, jax 0.4.20, tensorflow 2.4]
+  - {{ framework: torch 2.16, cuda: 13.0 }}
+  - {{ framework: torch 1.10, cuda: 11.8 }}
+  - {{ framework: paddle 2.6.2, cudnn: 8.9.7, dnn: 8.5 }}
+  - {{ framework: paddle-tensorrt 2.6.2, cudnn: bundled }}
+  - {{ framework: paddle 2.6.2, cudnn: 8.9.7, blas: 11.10 }}",
+            empty_index.host
+        ),
+        "local",
+    );
+    let plan = project.env("no_proxy", "127.0.0.1").knowngood(&[
+        "plan",
+        "--resolve",
+        "--runtime",
+        "local",
+        "--format",
+        "json",
+    ]);
+    let cells = plan.exits(0).json()["cells"].as_array().unwrap().clone();
+    let [untested @ .., bundled, named] = &cells[..] else { panic!("too few cells") };
+    assert!(untested.iter().all(|cell| cell["verdict"] == "untested"), "{untested:#?}");
+    assert_eq!(bundled["verdict"], "unavailable");
+    let files = named["files"].to_string();
+    assert!(files.contains("cublas_cu11-11.10") && !files.contains("cublas_cu11-11.11"), "{files}");
 }
 
 /// New content each time, so that the shared cache does not have it.

@@ -51,6 +51,11 @@ pub enum Command {
         after_help = "Exit codes: 0 the log was read, whatever it shows; 2 it cannot be read, or is empty or no text."
     )]
     Explain(Explain),
+    /// Say what to install: the combinations that are known to work on a machine
+    #[command(after_help = "Exit codes: 0 there is an answer; 1 there is none; 2 bad input.")]
+    Lookup(super::lookup::Lookup),
+    /// Print the commands that install a cell's exact packages
+    Export(super::export::Export),
     /// Open a shell inside a cell, or run one command there
     #[command(
         after_help = "It exits as the shell or the command does, or with 2 or 3 if the cell cannot be opened."

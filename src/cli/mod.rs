@@ -5,9 +5,11 @@ mod cache;
 mod doctor;
 mod exit;
 mod explain;
+mod export;
 mod fetch;
 mod inspect;
 mod live;
+mod lookup;
 mod plan;
 mod report;
 mod rerun;
@@ -38,6 +40,8 @@ pub fn main() -> ExitCode {
         Command::Inspect(arguments) => inspect::inspect(&arguments),
         Command::Explain(arguments) => explain::explain(arguments),
         Command::Shell(arguments) => on_runtime(shell::shell(arguments)).map(|code| std::process::exit(code)),
+        Command::Lookup(arguments) => on_runtime(lookup::lookup(arguments)),
+        Command::Export(arguments) => on_runtime(export::export(arguments)),
         Command::Cache { action } => cache::cache(action),
         Command::Probe(command) => run_probe(command)
             .map(|()| Exit::Success)

@@ -44,6 +44,10 @@ pub fn verdict_colour(verdict: Verdict) -> Style {
     }
 }
 
+pub fn verdict(verdict: Verdict) -> String {
+    verdict_colour(verdict).apply_to(format!("{} {verdict}", verdict.symbol())).to_string()
+}
+
 pub fn prediction(prediction: Option<&Prediction>) -> String {
     match prediction {
         Some(Prediction { cause: Some(cause), .. }) => cause.to_string(),
@@ -60,9 +64,7 @@ pub fn closing(results: &[CellResult], rerun: impl Fn(&CellResult) -> String) ->
     let mut table = new(titles.chain(["verdict", "detail"]).chain(predicts.then_some("predicted")));
     for result in results {
         let values = labels.keys.iter().map(|key| labels.get(result, key).unwrap_or("-").to_owned());
-        let verdict = verdict_colour(result.verdict)
-            .apply_to(format!("{} {}", result.verdict.symbol(), result.verdict))
-            .to_string();
+        let verdict = verdict(result.verdict);
         let cause =
             result.cause.map(|cause| format!("{cause}{}", if result.unexpected { "" } else { " (known)" }));
         let mode = result.driver_mode.map(|mode| mode.to_string());

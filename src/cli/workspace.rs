@@ -16,7 +16,7 @@ use crate::runtime::{self, Runtime};
 use crate::schedule::{self, Planned, Runner, Supplies};
 use crate::{files, text};
 
-/// Far above any matrix that a person writes; it keeps a wrong `-f` from filling the memory.
+/// Far above any matrix or paste; it keeps a wrong file from filling the memory.
 const LARGEST_FILE: u64 = 16 << 20;
 
 pub struct Chosen {
@@ -43,23 +43,29 @@ pub fn open_cache() -> Result<Arc<Cache>, Failure> {
     cache.map(Arc::new).map_err(Failure::machine)
 }
 
+/// The name and content of a small file, or of standard input for `-`.
+pub fn read_input(file: &Path, cure: &str) -> Result<(String, Vec<u8>), Failure> {
+    let mut bytes = Vec::new();
+    let (name, read) = match file == Path::new("-") {
+        true => ("standard input".into(), std::io::stdin().take(LARGEST_FILE).read_to_end(&mut bytes)),
+        false => (
+            file.display().to_string(),
+            std::fs::File::open(file).and_then(|file| file.take(LARGEST_FILE).read_to_end(&mut bytes)),
+        ),
+    };
+    match read.map_err(|error| Failure::input(format!("{name}: {error}; {cure}")))? as u64 {
+        LARGEST_FILE => {
+            Err(Failure::input(format!("{name}: it must be under 16 MiB; is this the right file?")))
+        }
+        _ => Ok((name, bytes)),
+    }
+}
+
 impl Chosen {
     pub fn read(selection: &Selection, observer: &Observer) -> Result<Self, Failure> {
         let file = (selection.file != Path::new("-")).then(|| selection.file.clone());
-        let name = file.as_ref().map_or("standard input".into(), |file| file.display().to_string());
-        let mut bytes = Vec::new();
-        let read = match &file {
-            Some(file) => {
-                std::fs::File::open(file).and_then(|file| file.take(LARGEST_FILE).read_to_end(&mut bytes))
-            }
-            None => std::io::stdin().take(LARGEST_FILE).read_to_end(&mut bytes),
-        };
-        let length = read.map_err(|error| Failure::input(format!("{name}: {error}; name a matrix file with -f, or test this machine with `knowngood run --here`")))?;
-        if length as u64 == LARGEST_FILE {
-            return Err(Failure::input(format!(
-                "{name}: a matrix file must be under 16 MiB; is this the right file?"
-            )));
-        }
+        let cure = "name a matrix file with -f, or test this machine with `knowngood run --here`";
+        let (name, bytes) = read_input(&selection.file, cure)?;
         let matrix = Matrix::parse(&name, &bytes, &schedule::builtins())?;
         matrix.warnings.iter().for_each(|warning| observer(Progress::Warning(warning)));
         let cells = match &selection.cell {

@@ -13,7 +13,7 @@ pub fn findings(observed: &Observed, report: &CheckReport, loaded: &LoadedLibrar
         summary: format!("`{}` imported {path} instead of the {module} that the cell installed.", report.name),
         checks: vec![report.name.clone()],
         evidence: vec![format!("imported {path}")],
-        fix: "Keep the sources off Python's path: run `pytest --import-mode=importlib` or `python -I`, or start in another folder.".into(),
+        fix: "Keep the sources off Python's path: run `python -I`, `pytest` on tests outside the package, or `pytest --pyargs` from another folder.".into(),
     });
     let mut findings: Vec<Finding> = hidden.collect();
     let Some(framework) = observed.framework.filter(|_| report.kind == CheckKind::Import) else {

@@ -16,11 +16,8 @@ use super::pypi::Target;
 use super::recipe::{Recipe, Supply};
 use super::rootfs::RootFs;
 use super::tree::Tree;
-use crate::host::{binary, elf};
-use crate::model::{
-    GpuCode, Library, LibraryName, LockedPackage, Obstacle, Stock, StockFile, StrayAction, Version,
-};
-use crate::text;
+use crate::host::elf;
+use crate::model::{Library, LibraryName, LockedPackage, Obstacle, Stock, StockFile, StrayAction, Version};
 
 /// The folder of a cell that a container shows as `/usr/local/cuda/lib64`.
 pub const SYSTEM_STRAY_FOLDER: &str = "system";
@@ -91,25 +88,6 @@ impl Fetcher {
             Ok(blueprint)
         });
         Ok((blueprint.await?, base))
-    }
-
-    /// The GPU code of the framework's and the user's own wheels, by file name. No other layer is fetched.
-    pub async fn gpu_code(&self, recipe: &Recipe) -> Result<Vec<(String, GpuCode)>, Obstacle> {
-        let layers = self.supply(&recipe.under_test(), &recipe.python_series()).await?;
-        blocking(move || {
-            let files =
-                layers.iter().flat_map(|layer| layer.manifest.files.keys().map(move |name| (layer, name)));
-            // NVIDIA's own libraries have their tables.
-            let files = files.filter(|(_, name)| {
-                [".so", ".dll", ".pyd"].iter().any(|end| name.contains(end))
-                    && LibraryName::of(name).is_none()
-            });
-            let read = |(layer, name): (&Arc<Layer>, &String)| {
-                Some((text::file_name(name).to_owned(), binary::gpu_code(&layer.root.join(name)).ok()?))
-            };
-            Ok(files.filter_map(read).collect())
-        })
-        .await
     }
 }
 

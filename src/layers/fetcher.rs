@@ -15,7 +15,7 @@ use super::package::{Package, Source};
 use super::pypi::{Index, Uv};
 use super::tree::Tree;
 use super::{blocking, conda, mirrors, own_files, unpack};
-use crate::model::{Observer, Obstacle, Progress, Version};
+use crate::model::{CodeByFile, Observer, Obstacle, Progress, Version};
 use crate::once::{Once, OncePerKey};
 use crate::text;
 
@@ -33,6 +33,7 @@ pub struct Fetcher {
     downloads: Semaphore,
     layers: OncePerKey<Arc<Layer>>,
     pins: OncePerKey<Pin>,
+    pub(super) counted: OncePerKey<CodeByFile>,
     conda: Once<conda::Index>,
     uv: Once<Uv>,
 }
@@ -47,6 +48,7 @@ impl Fetcher {
             downloads: Semaphore::new(DOWNLOADS_AT_ONCE),
             layers: OncePerKey::default(),
             pins: OncePerKey::default(),
+            counted: OncePerKey::default(),
             conda: OnceCell::new(),
             uv: OnceCell::new(),
         }

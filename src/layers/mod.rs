@@ -5,6 +5,7 @@ mod catalogue;
 mod compose;
 mod conda;
 mod fetcher;
+mod gpu_code;
 mod libraries;
 mod lock;
 mod mirrors;

@@ -44,6 +44,8 @@ pub struct Wanted {
     /// Projects of plain Python with no dependencies, whose source archive is taken as it is.
     pub source_only: Vec<String>,
     pub index: Index,
+    /// The requirement whose wheel must be the named index's own, since uv falls back on the usual one.
+    pub not_public: Option<String>,
 }
 
 /// The system that wheels must fit.
@@ -157,6 +159,24 @@ impl Uv {
             }
             (locked, _) => locked?,
         };
+        if let Some(requirement) = &wanted.not_public {
+            options.extend(with_dependencies.then_some("--no-deps"));
+            let hashes = |all: &[Locked]| -> Vec<String> {
+                let own = all.iter().filter(|locked| locked.name == project_of(requirement));
+                own.flat_map(|locked| &locked.wheels)
+                    .filter_map(|wheel| wheel.hashes.get("sha256").cloned())
+                    .collect()
+            };
+            let public = match self.compile(&Wanted::one(requirement), &options).await {
+                Err(Obstacle::Unavailable(_)) => Vec::new(),
+                other => hashes(&other?),
+            };
+            if hashes(&locked).iter().any(|hash| public.contains(hash)) {
+                return Err(Obstacle::Untested(format!(
+                    "The build's index has no {requirement} but the public one. Check its address, and the cell's +BUILD."
+                )));
+            }
+        }
         let package = |locked: Locked| {
             let wheel = locked.files(wanted).last()?;
             let described =

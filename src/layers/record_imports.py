@@ -1,8 +1,10 @@
 """Notes which file each module under test is imported from. Every Python of a cell loads it at start-up."""
 
+import atexit
 import json
 import os
 import sys
+from contextlib import suppress
 from importlib.machinery import PathFinder
 from typing import Optional, Sequence
 
@@ -12,28 +14,37 @@ def is_inside(path: str, folder: str) -> bool:
 
 
 class Recorder:
-    """A finder that finds nothing, and so changes no import."""
+    """A finder that finds nothing and raises nothing, and so changes no import."""
 
     def __init__(self, modules: Sequence[str], file: str, work: str) -> None:
         self.modules, self.file, self.work = modules, file, work
 
     def find_spec(self, name: str, path: Optional[Sequence[str]] = None, target: object = None) -> None:
-        is_watched = name in self.modules
-        if path is not None or not (is_watched or any(entry.startswith(self.work) for entry in sys.path)):
-            return
-        spec = PathFinder.find_spec(name)
-        if spec is None or not spec.has_location or spec.origin is None:
-            return
-        origin = os.path.realpath(spec.origin)
+        with suppress(Exception):
+            may_be_built_here = path is None and any(str(entry).startswith(self.work) for entry in sys.path)
+            spec = PathFinder.find_spec(name, path) if name in self.modules or may_be_built_here else None
+            if spec is not None and spec.has_location and spec.origin is not None:
+                self.record(name, spec.origin)
+
+    def record_loaded(self) -> None:
+        """Some are loaded past every finder, as pytest loads the package that holds a test."""
+        for name in self.modules:
+            with suppress(Exception):
+                self.record(name, vars(sys.modules[name])["__file__"])
+
+    def record(self, name: str, file: str) -> None:
+        origin = os.path.realpath(file)
         was_built_here = is_inside(origin, self.work)
-        if is_watched or was_built_here:
-            hides_installed = not was_built_here and not is_inside(origin, sys.prefix)
+        if name in self.modules or was_built_here:
+            hides_installed = not was_built_here and not is_inside(origin, sys.base_prefix)
             fact = {"fact": "imported", "module": name, "path": origin, "hides_installed": hides_installed}
-            with open(self.file, "a", encoding="utf-8") as file:
-                file.write(json.dumps(fact) + "\n")
+            with open(self.file, "a", encoding="utf-8") as facts:
+                facts.write(json.dumps(fact) + "\n")
 
 
 def start(modules: Sequence[str]) -> None:
     file, work = os.environ.get("_KNOWNGOOD_IMPORTS"), os.environ.get("KNOWNGOOD_WORK")
-    if file and work and os.access(os.path.dirname(file), os.W_OK):
-        sys.meta_path.insert(0, Recorder(modules, file, work))
+    if file and work:
+        recorder = Recorder(modules, file, work)
+        sys.meta_path.insert(0, recorder)
+        atexit.register(recorder.record_loaded)

@@ -37,9 +37,9 @@ impl Blueprint {
         wheels.iter().try_for_each(|layer| wheel::install(&mut self.tree, PREFIX, &python, layer))?;
 
         let own_wheels = &wheels[recipe.wheels.packages.len()..];
-        let mut watched: BTreeSet<&str> = own_wheels.iter().flat_map(|layer| top_modules(layer)).collect();
+        let mut watched: BTreeSet<String> = own_wheels.iter().flat_map(|layer| top_modules(layer)).collect();
         if let Some(framework) = &recipe.framework {
-            watched.extend(framework.description.module.as_deref());
+            watched.extend(framework.description.module.clone());
             // These bring headers and compilers too, and frameworks have their folders on their RPATH.
             let is_of_stack = |name: &str| is_of_toolkit(name) || is_of_cudnn(name);
             let stack = recipe.cuda.packages.iter().zip(&fetched["cuda"]);
@@ -127,14 +127,18 @@ fn is_renamed(name: &str) -> bool {
     })
 }
 
-/// What a wheel lets Python import.
-fn top_modules(wheel: &Layer) -> impl Iterator<Item = &str> {
-    let names = wheel.manifest.files.keys().filter_map(|path| match path.split_once('/') {
-        Some((package, "__init__.py")) => Some(package),
-        Some(_) => None,
-        None => {
-            path.split('.').next().filter(|_| [".py", ".so", ".pyd"].iter().any(|end| path.ends_with(end)))
-        }
-    });
-    names.filter(|name| !NOT_UNDER_TEST.contains(name))
+/// The outermost modules of a wheel: `mine`, or in a namespace `company.mine`.
+fn top_modules(wheel: &Layer) -> impl Iterator<Item = String> {
+    let files = &wheel.manifest.files;
+    let module = |path: &str| {
+        let (name, end) = path.split_once('.').filter(|(_, end)| !end.contains('/'))?;
+        let name = name.strip_suffix("/__init__").unwrap_or(name);
+        let is_inner = name
+            .match_indices('/')
+            .any(|(at, _)| files.contains_key(&format!("{}/__init__.py", &name[..at])));
+        let is_code = ["py", "so", "pyd"].contains(&end.rsplit('.').next()?);
+        (is_code && !is_inner && !NOT_UNDER_TEST.contains(&name.split('/').next()?))
+            .then(|| name.replace('/', "."))
+    };
+    files.keys().filter_map(move |path| module(path))
 }

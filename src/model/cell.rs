@@ -122,6 +122,16 @@ impl Cell {
         Self { id, coordinates, workloads: Vec::new() }
     }
 
+    /// One that is known only by its values, as a stored result's is.
+    pub fn of_text(axes: &Coordinates) -> Self {
+        let coordinate = |(key, text): (&String, &String)| Coordinate {
+            key: key.clone(),
+            text: text.clone(),
+            setting: Setting::Text,
+        };
+        Self::new(axes.iter().map(coordinate).map(Arc::new).collect())
+    }
+
     pub fn axes(&self) -> Coordinates {
         self.coordinates.iter().map(|c| (c.key.clone(), c.text.clone())).collect()
     }

@@ -30,9 +30,11 @@ pub enum Reach {
 }
 
 /// How many objects a binary has for each target.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct GpuCode {
+    #[schemars(with = "BTreeMap<String, u64>")]
     pub sass: BTreeMap<Target, u64>,
+    #[schemars(with = "BTreeMap<String, u64>")]
     pub ptx: BTreeMap<Target, u64>,
     /// The newest version of the PTX language in it, which the driver must know.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -167,6 +169,18 @@ impl GpuCode {
 }
 
 impl Coverage {
+    /// Of a framework, by its fullest file. The others hold extras, such as attention kernels for newer cards alone.
+    pub fn of_framework(files: &super::CodeByFile, capability: &Version) -> Option<Self> {
+        files
+            .values()
+            .max_by_key(|code| code.sass.values().chain(code.ptx.values()).sum::<u64>())?
+            .coverage(capability)
+    }
+
+    pub fn of_files(files: &super::CodeByFile, capability: &Version) -> Option<Self> {
+        Self::of_all(files.iter().map(|(name, code)| (name.as_str(), code)), capability)
+    }
+
     /// Of several named binaries: a card is covered as well as the worst of them covers it.
     pub fn of_all<'a>(
         files: impl IntoIterator<Item = (&'a str, &'a GpuCode)>,

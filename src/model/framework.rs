@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Version;
 use super::verdict::spelt;
+use super::{GpuCode, Target, Version};
 
 /// `rules/data/frameworks.yaml` explains each key.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -47,12 +47,16 @@ pub struct FrameworkBuild {
     pub build: String,
     /// Whether it is the one on the public index.
     pub public: bool,
+    pub on_windows: bool,
     pub cuda: Version,
     /// Set where the vendor allows an older minor than it was built with.
     pub oldest_cuda: Option<Version>,
     pub cudnn: Option<Version>,
     /// CUDA and cuDNN are part of its own library, so it can be given no others.
     pub linked_statically: bool,
+    /// The capabilities that its build scripts name on Linux: `7.5;8.0;9.0+PTX`.
+    pub targets: Option<String>,
+    pub oldest_python: Option<Version>,
     pub newest_python: Option<Version>,
     /// Who says so.
     pub source: String,
@@ -139,6 +143,26 @@ impl Framework {
 
     pub fn search_of(&self, release: &Version) -> Option<&Search> {
         self.search.iter().find(|search| is_within(release, search.from.as_ref(), search.before.as_ref()))
+    }
+}
+
+impl FrameworkBuild {
+    /// From CUDA 11 on, a build also runs on later minors of its major.
+    pub fn runs_on(&self, cuda: &Version) -> bool {
+        let oldest = self.oldest_cuda.as_ref().unwrap_or(&self.cuda);
+        cuda.agrees_with(&self.cuda)
+            || (cuda.major() >= 11 && cuda.major() == self.cuda.major() && oldest <= cuda)
+    }
+
+    /// One object for each of [`Self::targets`].
+    pub fn declared_code(&self) -> Option<GpuCode> {
+        let mut code = GpuCode::default();
+        for entry in self.targets.as_ref()?.split(';') {
+            let target = Target::of(&Version::leading(entry)?);
+            code.sass.insert(target, 1);
+            code.ptx.extend(entry.ends_with("+PTX").then_some((target, 1)));
+        }
+        Some(code)
     }
 }
 

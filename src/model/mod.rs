@@ -40,8 +40,8 @@ pub use lookup::{Candidate, Demand, LibraryCopy, Lookup, Via};
 pub use obstacle::Obstacle;
 pub use progress::{Observer, Progress};
 pub use record::{
-    Attempt, CellResult, CheckResult, Coordinates, Dll, DriverMode, Finding, Loaded, LockedPackage, Outlook,
-    Past, Prediction, Results, VariantResult,
+    Attempt, CellResult, CheckResult, CodeByFile, Coordinates, Dll, DriverMode, Finding, Loaded,
+    LockedPackage, Outlook, Past, Prediction, Results, VariantResult,
 };
 pub use selector::{Expectation, Selector};
 pub use stock::{Stock, StockFile};

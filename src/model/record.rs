@@ -8,10 +8,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::verdict::spelt;
-use super::{Cause, Cell, CheckStatus, Timing, Verdict, Version};
+use super::{Cause, Cell, CheckStatus, GpuCode, Timing, Verdict, Version};
 
 /// Axes and vars with their values, in the order of a cell's id.
 pub type Coordinates = IndexMap<String, String>;
+
+pub type CodeByFile = BTreeMap<String, GpuCode>;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(title = "knowngood results.json")]
@@ -63,6 +65,9 @@ pub struct CellResult {
     /// Every package that the cell was made of.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub packages: Vec<LockedPackage>,
+    /// What `inspect` counts in the framework's `build`, the user's own `packages`, and `cudnn`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub gpu_code: BTreeMap<String, CodeByFile>,
     /// The command that runs this cell again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rerun: Option<String>,
@@ -231,6 +236,7 @@ impl CellResult {
             log: None,
             later_attempt: None,
             packages: Vec::new(),
+            gpu_code: BTreeMap::new(),
             rerun: None,
             history: Vec::new(),
         }

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -48,6 +49,11 @@ impl Version {
 
     pub fn minor(&self) -> u32 {
         self.part(1)
+    }
+
+    /// A small key that differs between versions with other numbers, or more of them.
+    pub fn fingerprint(&self) -> u64 {
+        BuildHasherDefault::<DefaultHasher>::new().hash_one(&self.parts)
     }
 
     /// How many numbers were written.

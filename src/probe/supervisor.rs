@@ -11,7 +11,7 @@ use super::check::{EVIDENCE_LOST, Request};
 use super::identity::Identities;
 use super::process::{self, Watch};
 use super::runner_libc;
-use super::script::{self, Adapter};
+use super::script;
 use super::spec::{Action, SEED, Spec, Step, command_of};
 use crate::host::cgroup::LimitCounts;
 use crate::host::loader_trace;
@@ -110,9 +110,8 @@ impl Supervisor<'_> {
         let program = command.get_program().to_string_lossy().into_owned();
         let jit_cache_size = || (step.kind == CheckKind::WarmUp).then(|| self.jit_cache_size());
         let (limits_before, cache_before) = (LimitCounts::read(), jit_cache_size());
-        // A user's adapter is not taken at its word that it used the GPU.
-        let is_users_script = matches!(step.action, Action::Script { adapter: Adapter::Users(_), .. });
-        let is_doubted = is_users_script && step.kind == CheckKind::Framework && self.spec.gpu;
+        // No adapter is taken at its word that it used the GPU.
+        let is_doubted = step.kind == CheckKind::Framework && self.spec.gpu;
         let for_gpu_context = is_doubted || step.kind == CheckKind::Command { gpu: true };
         let watch = Watch { timeout, expect_output, for_gpu_context, traces: &traces };
         let finished =

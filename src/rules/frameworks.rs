@@ -119,14 +119,7 @@ fn fitting<'a>(
     match (&pick.build, cuda) {
         (Some(name), _) => builds.find(|build| build.build == *name || build_name(&build.cuda) == *name),
         (None, None) => builds.max_by_key(|build| (build.public, &build.cuda)),
-        // From CUDA 11 on, a build also runs on later minors of its major.
-        (None, Some(cuda)) => builds
-            .filter(|build| {
-                let oldest = build.oldest_cuda.as_ref().unwrap_or(&build.cuda);
-                cuda.agrees_with(&build.cuda)
-                    || (cuda.major() >= 11 && cuda.major() == build.cuda.major() && oldest <= cuda)
-            })
-            .max_by_key(|build| &build.cuda),
+        (None, Some(cuda)) => builds.filter(|build| build.runs_on(cuda)).max_by_key(|build| &build.cuda),
     }
 }
 

@@ -1,5 +1,7 @@
 //! What vendors say: tables with their sources, and the predictions that follow. It must not do I/O.
 
+mod cards;
+mod floors;
 mod frameworks;
 mod predict;
 mod tables;
@@ -10,13 +12,16 @@ use serde::Deserialize;
 
 use crate::model::Version;
 pub use crate::model::{Framework, FrameworkBuild};
+pub use cards::{capability, card_names};
+pub use floors::floors;
 pub use frameworks::{
     BuildChoice, build_name, builds_of, choose_build, cuda_of_build, framework, frameworks,
 };
 pub use predict::{
-    can_target, capability, cuda_of_ptx, is_data_centre_card, lacks_forward_compatibility, may_need_ptx,
+    can_target, cuda_of_ptx, is_below, is_data_centre_card, lacks_forward_compatibility, may_need_ptx,
     oldest_driver, predict, predict_with_code, runs_on,
 };
+pub use tables::UNCONFIRMED;
 
 /// `images/base.yaml`.
 #[derive(Deserialize)]

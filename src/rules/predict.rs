@@ -1,5 +1,6 @@
 //! What the tables lead one to expect of a cell.
 
+use super::cards::capability;
 use super::frameworks::{BuildChoice, choose_build};
 use super::tables::{CUDA_ARCH, CUDA_DRIVER, CUDNN, GPUS, UNCONFIRMED};
 use crate::model::{
@@ -82,7 +83,7 @@ pub fn predict_with_code(cell: &Cell, resolved: &Coordinates, code: Option<&Cove
 }
 
 /// Whether every release of `version`, which may be only a branch, is older than `floor`.
-fn is_below(version: &Version, floor: &Version) -> bool {
+pub fn is_below(version: &Version, floor: &Version) -> bool {
     version < floor && !version.agrees_with(floor)
 }
 
@@ -166,19 +167,6 @@ fn framework_on(
     let (title, takes) = (&framework.title, takes.unwrap_or_default());
     let why = format!("This {title} {} was built for CUDA {}{takes}.", build.series, build.cuda);
     Opinion::of(cause, why, &build.source)
-}
-
-/// Of a `gpu` value: an architecture, or a model that the table has under one capability.
-pub fn capability(gpu: &str) -> Option<Version> {
-    Gpu::capability_of(gpu).or_else(|| {
-        let cards = GPUS.iter().map(|row| Gpu {
-            name: row.name.clone(),
-            capability: row.capability.clone(),
-            uuid: String::new(),
-        });
-        let mut capabilities = cards.filter(|card| card.answers_to(gpu)).map(|card| card.capability);
-        capabilities.next().filter(|first| capabilities.all(|other| other == *first))
-    })
 }
 
 /// The first CUDA that writes, and so the first whose driver reads, this version of PTX.

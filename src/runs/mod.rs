@@ -40,3 +40,16 @@ impl StoredRun {
         Ok(Some(crate::text::printable(&log)))
     }
 }
+
+/// The results of these RUNs, or with none the ones that the product ships with.
+pub async fn read_or_shipped(names: &[std::ffi::OsString]) -> Result<Vec<CellResult>, Obstacle> {
+    const SHIPPED: [&[u8]; 2] = [
+        include_bytes!("../../reports/published/nightly/results.json"),
+        include_bytes!("../../reports/published/h200/results.json"),
+    ];
+    if !names.is_empty() {
+        return Ok(Joined::read(names).await?.results.cells);
+    }
+    let shipped: Result<Vec<Results>, String> = SHIPPED.into_iter().map(store::parse_results).collect();
+    Ok(shipped.map_err(Obstacle::Machine)?.into_iter().flat_map(|results| results.cells).collect())
+}

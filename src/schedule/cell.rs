@@ -90,11 +90,14 @@ impl Runner<'_> {
             plan.inspected.as_ref().zip(plan.cell.written("gpu").and_then(rules::capability))
         {
             match self.cancel.run_until_cancelled(self.fetcher.gpu_code(recipe)).await {
-                Some(Ok(files)) => {
-                    let coverage =
-                        Coverage::of_all(files.iter().map(|(name, code)| (name.as_str(), code)), &capability);
+                Some(Ok(code)) => {
+                    let build =
+                        code.get("build").and_then(|files| Coverage::of_framework(files, &capability));
+                    let own = code.get("packages").and_then(|files| Coverage::of_files(files, &capability));
+                    let coverage = build.into_iter().chain(own).min_by_key(|coverage| coverage.support);
                     result.prediction =
                         rules::predict_with_code(&plan.cell, &result.resolved, coverage.as_ref());
+                    result.gpu_code = code;
                 }
                 Some(Err(why)) => {
                     result.notes.push(format!("The prediction leaves out the build's GPU code. {why}"))
@@ -144,6 +147,8 @@ impl Runner<'_> {
             Timestamp::now(),
         );
         result.resolved = self.resolved(plan, &ready, gpu);
+        // Only `lookup` reads it, and takes its absence as unknown.
+        result.gpu_code = self.fetcher.gpu_code(&plan.recipe).await.unwrap_or_default();
         result.packages = ready.blueprint.packages.clone();
         (result.gpu, result.driver_mode) = (gpu.map(|gpu| gpu.name.clone()), mode);
         result.prediction = rules::predict(cell, &result.resolved);
@@ -189,6 +194,14 @@ impl Runner<'_> {
             let file = result.loaded.get(library.key()).filter(|_| cell.written(axis) == Some("none"));
             result.notes.extend(
                 file.map(|file| format!("The cell has `{axis}: none`, yet {} was loaded.", file.path)),
+            );
+        }
+        if result.verdict == Verdict::Loads
+            && !cell.has_cudnn()
+            && plan.recipe.build.is_some_and(|it| it.cudnn.is_some() && !it.linked_statically)
+        {
+            result.notes.push(
+                "The framework was built with cuDNN and the cell has none, so it may fail on a GPU.".into(),
             );
         }
         judge::apply_expectations(&self.settings.expectations, cell, &mut result);

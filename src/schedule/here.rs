@@ -16,8 +16,8 @@ use crate::host::installed::{self, Copies};
 use crate::host::python::{self, Python};
 use crate::judge::{self, Observed};
 use crate::model::{
-    Cell, CellResult, Command, Coordinate, DriverMode, Fact, Library, LibraryName, Limits, Observer,
-    Obstacle, Progress, Setting, Stock, Verdict, Version, Workload,
+    Cell, CellResult, Command, DriverMode, Fact, Library, LibraryName, Limits, Observer, Obstacle, Progress,
+    Stock, Verdict, Version, Workload,
 };
 use crate::probe::Spec;
 use crate::rules::{self, Framework};
@@ -78,13 +78,7 @@ fn cell_of(place: &str, framework: Option<&Framework>) -> Cell {
     let values = [("here", place)]
         .into_iter()
         .chain(framework.map(|framework| ("framework", framework.name.as_str())));
-    Cell::new(
-        values
-            .map(|(key, text)| {
-                Arc::new(Coordinate { key: key.into(), text: text.into(), setting: Setting::Text })
-            })
-            .collect(),
-    )
+    Cell::of_text(&values.map(|(key, text)| (key.to_owned(), text.to_owned())).collect())
 }
 
 fn targets(python: Option<&Python>) -> Vec<Target<'_>> {

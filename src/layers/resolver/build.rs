@@ -61,6 +61,7 @@ impl Resolver<'_> {
             BuildChoice::NoSuchBuild(why) => return Err(Obstacle::Unavailable(why)),
             BuildChoice::Build(row) => (Some(row), row.public),
             BuildChoice::Elsewhere => (None, false),
+            BuildChoice::Unlisted if pick.build.is_some() && named_cuda.is_none() => (None, false),
             BuildChoice::Unlisted => {
                 let is_elsewhere = pick.build.is_some() && has_other_source;
                 (None, framework.complete_majors.is_empty() && !is_elsewhere && is_published(framework))
@@ -166,7 +167,7 @@ fn is_vague(framework: &Framework, pick: &FrameworkPick) -> bool {
 fn nearest_rows<'a>(framework: &'a Framework, release: Option<&Version>) -> Vec<&'a FrameworkBuild> {
     let all = || framework.builds.iter().map(|row| &row.series);
     let is_no_later = |series: &&Version| release.is_none_or(|own| *series <= own || series.starts_with(own));
-    let nearest = all().filter(is_no_later).max().or(all().min());
+    let nearest = all().filter(is_no_later).max();
     framework.builds.iter().filter(|row| Some(&row.series) == nearest).collect()
 }
 
@@ -178,6 +179,7 @@ fn placeholders(
     cuda: Option<&Version>,
 ) -> Coordinates {
     let likely = nearest_rows(framework, release).into_iter().map(|row| &row.cuda).max();
+    let likely = likely.or(framework.builds.iter().map(|row| &row.cuda).min());
     let mut values = cell.axes();
     values.shift_remove("cuda");
     values.extend(cuda.or(likely).map(|cuda| ("cuda".into(), cuda.to_string())));

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::build::{Build, Place, out_of_reach};
+use super::wheels::is_of_project;
 use super::{Resolver, note};
 use crate::layers::catalogue::{Request, cudnn_flavour};
 use crate::layers::nvidia_wheels::{Role, cuda_of};
@@ -40,6 +41,15 @@ impl Resolver<'_> {
         {
             return Err(Obstacle::Unavailable(format!("`{axis}: bundled` needs a framework to bundle it.")));
         }
+        let pins_nothing = |build: &&Build| {
+            build.row.is_some_and(|row| {
+                !row.is_users && build.framework.complete_majors.contains(&row.series.major())
+            })
+        };
+        let bundled = AXES.into_iter().find(|axis| *cell.pick(axis) == Pick::Bundled);
+        if let Some((build, axis)) = build.as_ref().filter(pins_nothing).zip(bundled) {
+            return Err(not_bundled(build, axis));
+        }
         if let Some((build, row)) = build.as_ref().zip(row).filter(|(_, row)| row.linked_statically) {
             take_linked_in(recipe, cell, build, row)?;
         } else if !build.as_ref().is_some_and(|build| build.takes_from_pins(cell, "cuda")) {
@@ -58,7 +68,13 @@ impl Resolver<'_> {
         row: Option<&FrameworkBuild>,
     ) -> Result<(), Obstacle> {
         if let (Pick::Implied, Some(row)) = (cell.pick("cuda"), row) {
-            recipe.cuda = self.pinned(Request::Cuda(Some(row.cuda.clone()))).await?;
+            recipe.cuda = match self.pinned(Request::Cuda(Some(row.cuda.clone()))).await {
+                // Not every release is packaged, and from 11 on a later minor will do.
+                Err(Obstacle::Unavailable(_)) if row.cuda.major() >= 11 && row.public => {
+                    self.pinned(Request::Cuda(Some(row.cuda.truncated(1)))).await?
+                }
+                other => other?,
+            };
             note(&mut recipe.resolved, cell, "cuda", &recipe.cuda);
         }
         Ok(())
@@ -97,6 +113,7 @@ impl Resolver<'_> {
         recipe: &mut Recipe,
         cell: &Cell,
         build: &Build,
+        packages: &[String],
     ) -> Result<(), Obstacle> {
         if build.row.is_some_and(|row| row.linked_statically) {
             return Ok(());
@@ -108,15 +125,11 @@ impl Resolver<'_> {
             let of_major = |row: &&FrameworkBuild| named_major.is_none_or(|major| row.cuda.major() == major);
             nearest.iter().copied().filter(of_major).max_by_key(|row| &row.cuda)
         });
-        // The public index has one build of an unlisted release, and the cell may want another.
-        let is_another = match (&pinned_cuda, named_major) {
-            (Some(pinned), Some(major)) => pinned.major() != major,
-            _ => row.is_none() && !nearest.is_empty(),
+        check_is_the_build(recipe, build, pinned_cuda.as_ref(), row)?;
+        let is_named = |wheel: &&Package| {
+            wheel.role().is_some() && packages.iter().any(|entry| is_of_project(entry, &wheel.name))
         };
-        if is_another && build.row.is_none() && matches!(build.place, Ok(Place::Index(Index::Public))) {
-            let cuda = build.cuda.as_ref().or(recipe.cuda.version.as_ref());
-            return Err(out_of_reach(build.framework, build.release.as_ref(), cuda));
-        }
+        let named: Vec<Package> = recipe.wheels.packages.iter().filter(is_named).cloned().collect();
         let major = build.cuda.as_ref().or(pinned_cuda.as_ref()).map(Version::major).or(named_major);
         let mut take = |is_wanted: fn(Role) -> bool| -> Vec<Package> {
             let is_its_own = |package: &mut Package| {
@@ -130,8 +143,6 @@ impl Resolver<'_> {
         let supply =
             |version, packages| Supply { version, packages, index: index.clone(), ..Supply::default() };
         let (title, carries) = (&build.framework.title, build.framework.pins_what_it_was_built_with);
-        let not_bundled =
-            |axis| Obstacle::Unavailable(format!("This {title} neither carries nor pins a {axis}."));
 
         match pinned_cuda.filter(|pinned| Some(pinned.major()) == major) {
             _ if !build.takes_from_pins(cell, "cuda") => {
@@ -139,7 +150,7 @@ impl Resolver<'_> {
             }
             Some(version) => recipe.cuda = supply(Some(version), toolkit),
             None if carries => recipe.carried_cuda = build.cuda.clone(),
-            None if *cell.pick("cuda") == Pick::Bundled => return Err(not_bundled("cuda")),
+            None if *cell.pick("cuda") == Pick::Bundled => return Err(not_bundled(build, "cuda")),
             None => {
                 let series = build.cuda.clone().or(row.map(|row| row.cuda.clone())).ok_or_else(|| {
                     Obstacle::Untested(format!(
@@ -160,10 +171,11 @@ impl Resolver<'_> {
                 let carried = build.row.and_then(|row| row.cudnn.as_ref());
                 recipe.resolved.extend(carried.map(|cudnn| ("cudnn".into(), cudnn.truncated(3).to_string())));
             }
-            None if *cell.pick("cudnn") == Pick::Bundled => return Err(not_bundled("cudnn")),
+            None if *cell.pick("cudnn") == Pick::Bundled => return Err(not_bundled(build, "cudnn")),
             None => self.cudnn(recipe, cell, row).await?,
         }
         note(&mut recipe.resolved, cell, "cudnn", &recipe.cudnn);
+        named.into_iter().try_for_each(|wheel| keep_named(recipe, wheel))?;
         self.add_nccl(recipe, cell).await
     }
 
@@ -212,6 +224,67 @@ impl Resolver<'_> {
 }
 
 const AXES: [&str; 2] = ["cuda", "cudnn"];
+
+fn not_bundled(build: &Build, axis: &str) -> Obstacle {
+    Obstacle::Unavailable(format!("This {} neither carries nor pins a {axis}.", build.framework.title))
+}
+
+/// Refuses a wheel that may be another build than the cell means. `row` is the table's nearest.
+fn check_is_the_build(
+    recipe: &Recipe,
+    build: &Build,
+    pinned: Option<&Version>,
+    row: Option<&FrameworkBuild>,
+) -> Result<(), Obstacle> {
+    let (framework, wanted) = (build.framework, build.cuda.as_ref().or(recipe.cuda.version.as_ref()));
+    let is_exact = framework.pins_what_it_was_built_with;
+    let is_public = matches!(build.place, Ok(Place::Index(Index::Public)));
+    let is_another = match (pinned, wanted) {
+        _ if is_public && build.row.is_some() => false,
+        (Some(pinned), Some(named)) if is_exact && build.cuda.is_some() => {
+            !pinned.truncated(2).agrees_with(named)
+        }
+        (Some(pinned), Some(own)) => {
+            pinned.major() != own.major() || (is_exact && pinned.minor() > own.minor())
+        }
+        // Nothing says what it is for. That matters unless it carries its own and is given no other.
+        (None, _) => {
+            is_public && row.is_none() && !framework.builds.is_empty() && !(is_exact && wanted.is_none())
+        }
+        (Some(_), None) => false,
+    };
+    match (is_another, pinned) {
+        (false, _) => Ok(()),
+        (true, Some(_)) if is_public => Err(out_of_reach(framework, build.release.as_ref(), wanted)),
+        (true, Some(pinned)) => Err(Obstacle::Untested(format!(
+            "The wheel of {} that was found is for CUDA {pinned}, and so is not the cell's build.",
+            framework.title
+        ))),
+        (true, None) => Err(Obstacle::Untested(format!(
+            "Nothing says which CUDA this {} was built for. Describe it under `frameworks`, in `builds`.",
+            framework.title
+        ))),
+    }
+}
+
+/// A wheel of NVIDIA's that `packages` names is the cell's, unless an axis says otherwise.
+fn keep_named(recipe: &mut Recipe, wheel: Package) -> Result<(), Obstacle> {
+    let has = |supply: &Supply| supply.packages.iter().any(|own| own.sha256 == wheel.sha256);
+    let is_same_cudnn = wheel.cudnn_release().is_some() && wheel.cudnn_release() == recipe.cudnn.version;
+    if is_same_cudnn || [&recipe.cuda, &recipe.cudnn, &recipe.wheels].into_iter().any(has) {
+        return Ok(());
+    }
+    let is_of_wheels = recipe.cuda.packages.iter().any(|package| package.source == Source::Pypi);
+    if !is_of_wheels || matches!(wheel.role(), Some(Role::Cudnn | Role::Toolkit("cudart"))) {
+        return Err(Obstacle::Untested(format!(
+            "`packages` asks for {} {}, and the cell's `cuda` or `cudnn` gives another. Choose it on that axis.",
+            wheel.name, wheel.version
+        )));
+    }
+    recipe.cuda.packages.retain(|own| own.role() != wheel.role());
+    recipe.cuda.packages.push(wheel);
+    Ok(())
+}
 
 /// A cell may name what is linked in, and nothing else.
 fn take_linked_in(

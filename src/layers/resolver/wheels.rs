@@ -110,7 +110,15 @@ impl Resolver<'_> {
             return Ok(());
         }
         let request = Request::Wheels { wanted, described, target: target.clone() };
-        let locked = self.pinned(request).await?;
+        let locked = self.pinned(request).await.map_err(|obstacle| match obstacle {
+            // The framework's build exists, and pip would build that dependency.
+            Obstacle::Unavailable(why) if build.is_some() && why.contains("no usable wheels") => {
+                Obstacle::Untested(format!(
+                    "A dependency has no wheel; build one and list it under `packages`. {why}"
+                ))
+            }
+            other => other,
+        })?;
         recipe.wheels = Supply { own_files: own.iter().map(|wheel| wheel.path.clone()).collect(), ..locked };
         let Some(build) = build else { return Ok(()) };
 
@@ -132,7 +140,7 @@ impl Resolver<'_> {
         let suffix = build.name.as_ref().map(|name| format!("+{name}")).unwrap_or_default();
         recipe.resolved.insert("framework".into(), format!("{} {shown}{suffix}", framework.name));
         recipe.framework = Some(Installed { description: framework, project, release });
-        self.settle(recipe, cell, build).await
+        self.settle(recipe, cell, build, packages).await
     }
 
     fn order_framework(
@@ -172,6 +180,13 @@ impl Resolver<'_> {
                     }
                 });
                 order.wanted.index = index.clone();
+                let has_public_builds = framework.builds.iter().any(|row| row.public);
+                order.wanted.not_public = order
+                    .wanted
+                    .requirements
+                    .last()
+                    .cloned()
+                    .filter(|_| has_public_builds && *index != Index::Public);
             }
         }
         framework.add_on.iter().for_each(|add_on| order.require(pinned_to(add_on, release)));
@@ -190,10 +205,10 @@ impl Resolver<'_> {
 }
 
 /// Whether a requirement or a wheel's path is for that project, under its own name or NVIDIA's.
-fn is_of_project(entry: &str, project: &str) -> bool {
+pub fn is_of_project(entry: &str, project: &str) -> bool {
     let name = match entry.ends_with(".whl") {
         true => project_of(crate::text::file_name(entry).split('-').next().unwrap_or_default()),
         false => project_of(entry),
     };
-    name.trim_start_matches("nvidia-") == project
+    name == project || name.trim_start_matches("nvidia-") == project
 }

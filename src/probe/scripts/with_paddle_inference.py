@@ -1,6 +1,7 @@
 """The adapter for Paddle Inference. Each pass exports a model and runs it through a predictor."""
 
 import os
+import sys
 import tempfile
 from typing import Any, Callable, Dict
 
@@ -32,28 +33,50 @@ class Model(paddle.nn.Layer):  # type: ignore[misc]
         return self.function(x)
 
 
-def predictor_of(model: Any, shape: Any) -> Any:
+def exported(model: Any, shape: Any) -> Callable[[], Any]:
+    """Returns a maker of configurations, since each serves one predictor."""
     prefix = os.path.join(tempfile.mkdtemp(), "model")
     model.eval()
     paddle.jit.save(model, prefix, [paddle.static.InputSpec(shape, "float32")])
     # Paddle 3 saves JSON.
     program = next(prefix + end for end in (".pdmodel", ".json") if os.path.exists(prefix + end))
-    config = inference.Config(program, prefix + ".pdiparams")
-    config.disable_glog_info()
-    with_tensorrt = settings["gpu"] and settings["tensorrt"]
-    if settings["gpu"]:
-        config.enable_use_gpu(64, 0)
-    if with_tensorrt:
-        config.enable_tensorrt_engine(1 << 28, shape[0], 0, inference.PrecisionType.Float32)
-    predictor = inference.create_predictor(config)
-    # Paddle quietly keeps for itself whatever it cannot give to TensorRT.
-    if with_tensorrt and b"tensorrt_engine" not in predictor.get_serialized_program():
-        raise RuntimeError("the predictor gave no part of the model to TensorRT")
-    return predictor, config.use_gpu()
+
+    def configuration() -> Any:
+        config = inference.Config(program, prefix + ".pdiparams")
+        config.disable_glog_info()
+        if settings["gpu"]:
+            config.enable_use_gpu(64, 0)
+        if settings["gpu"] and settings["tensorrt"]:
+            config.enable_tensorrt_engine(1 << 28, shape[0], 0, inference.PrecisionType.Float32)
+        return config
+
+    return configuration
+
+
+def check_tensorrt_has_it_all(config: Any) -> None:
+    """Paddle quietly keeps whatever it cannot give to TensorRT. Only its older predictor shows the outcome."""
+    core = sys.modules[inference.Config.__module__]
+    try:
+        serialised = core.create_paddle_predictor(config).get_serialized_program().encode()
+    except UnicodeDecodeError as error:
+        # Its binding hands the bytes over as text.
+        serialised = error.object
+    program = core.ProgramDesc(serialised)
+    block = program.block(0)
+    operators = {block.op(index).type() for index in range(block.op_size())}
+    kept = operators & {"pool2d", "batch_norm", "conv2d"}
+    if bool(kept) == settings["gpu"]:
+        raise RuntimeError(
+            f"TensorRT's share is not as asked: the predictor runs {', '.join(sorted(operators))}"
+        )
 
 
 def step_of(model: Any, x: Any) -> Step:
-    predictor, on_gpu = predictor_of(model, list(x.shape))
+    configuration = exported(model, list(x.shape))
+    if settings["tensorrt"]:
+        check_tensorrt_has_it_all(configuration())
+    config = configuration()
+    predictor, on_gpu = inference.create_predictor(config), config.use_gpu()
 
     def step() -> Answer:
         predictor.get_input_handle(predictor.get_input_names()[0]).copy_from_cpu(x)

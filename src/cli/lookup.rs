@@ -1,0 +1,264 @@
+//! `knowngood lookup`.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use serde::Serialize;
+
+use super::arguments::Format;
+use super::exit::{Exit, Failure};
+use super::workspace::{open_cache, read_input};
+use super::{live, print, print_json, table};
+use crate::model::{FrameworkPick, Gpu, Verdict, Version};
+use crate::publish::axis_title;
+use crate::publish::lookup::{Answer, BEST, Change, Covers, Evidence, Knowledge, Machine, Trial, paste};
+use crate::runtime::{Local, Runtime};
+use crate::{rules, runs, text};
+
+#[derive(Args)]
+pub struct Lookup {
+    /// Answer from these results alone: a folder, a results.json or a site [default: the shipped results and vendors' tables]
+    #[arg(long, value_name = "RUN")]
+    from: Vec<OsString>,
+    /// Such as torch or 'paddle 2.6'; repeat it for frameworks that must share one CUDA
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = framework)]
+    framework: Vec<FrameworkPick>,
+    /// A model, an architecture or a capability: 'RTX 4090', sm_89, 8.9
+    #[arg(long)]
+    gpu: Option<String>,
+    /// The driver's version or branch
+    #[arg(long, value_name = "VERSION")]
+    driver: Option<Version>,
+    #[arg(long, value_name = "VERSION")]
+    cuda: Option<Version>,
+    #[arg(long, value_name = "VERSION")]
+    cudnn: Option<Version>,
+    /// linux, windows, or a Linux by its glibc, such as glibc-2.28
+    #[arg(long, value_parser = os)]
+    os: Option<String>,
+    #[arg(long, value_name = "VERSION")]
+    python: Option<Version>,
+    /// The output of nvidia-smi, nvcc --version, collect_env, Paddle's start-up, pip list or conda list; - is standard input
+    #[arg(long, value_name = "FILE")]
+    paste: Option<PathBuf>,
+    /// List every answer, and not only the best three of each framework
+    #[arg(long)]
+    all: bool,
+    /// What to print
+    #[arg(long, value_enum, default_value = "table")]
+    format: Format,
+}
+
+#[derive(Serialize)]
+struct Reply {
+    machine: Machine,
+    answers: Vec<Answer>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    change: Option<Change>,
+}
+
+fn framework(written: &str) -> Result<FrameworkPick, String> {
+    let words =
+        written.replace(['=', '@'], " ").split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
+    let mut pick =
+        FrameworkPick::parse(&words).ok_or("write a name and perhaps a version, such as 'torch 2.9'")?;
+    if let Some(known) = rules::frameworks().iter().find(|known| known.also_called.contains(&pick.name)) {
+        pick.name = known.name.clone();
+    }
+    Ok(pick)
+}
+
+fn os(written: &str) -> Result<String, String> {
+    let os = written.trim().to_lowercase();
+    let is_glibc = os.strip_prefix("glibc-").is_some_and(|version| version.parse::<Version>().is_ok());
+    let is_known = is_glibc || ["linux", "windows", "wine"].contains(&os.as_str());
+    is_known.then_some(os).ok_or("write linux, windows, or a glibc such as glibc-2.28".into())
+}
+
+pub async fn lookup(arguments: Lookup) -> Result<Exit, Failure> {
+    let machine = machine(&arguments).await?;
+    let results = runs::read_or_shipped(&arguments.from).await?;
+    let named = results.iter().filter_map(|result| result.resolved.get("framework")?.split(' ').next());
+    let mut known: Vec<&str> = rules::frameworks().iter().map(|it| it.name.as_str()).chain(named).collect();
+    known.sort_unstable();
+    known.dedup();
+    if let Some(pick) = machine.frameworks.iter().find(|pick| !known.contains(&pick.name.as_str())) {
+        let nearest = text::suggestion(&pick.name, &known);
+        return Err(Failure::input(format!("--framework: nothing is known of `{}`; {nearest}", pick.name)));
+    }
+    let knowledge = Knowledge::new(&results, arguments.from.is_empty());
+    let answers = knowledge.answers(&machine, if arguments.all { usize::MAX } else { BEST });
+    let change = answers.is_empty().then(|| knowledge.smallest_change(&machine)).flatten();
+    let reply = Reply { machine, answers, change };
+    match arguments.format {
+        Format::Json => print_json(&reply)?,
+        Format::Table => print(in_words(&reply, &arguments.from))?,
+    }
+    Ok(if reply.answers.is_empty() { Exit::Unexpected } else { Exit::Success })
+}
+
+/// Flags win over a paste. This machine is looked at only if neither describes one.
+async fn machine(arguments: &Lookup) -> Result<Machine, Failure> {
+    let mut machine = match &arguments.paste {
+        Some(file) => {
+            let (name, bytes) =
+                read_input(file, "name a file with the pasted text, or - for standard input")?;
+            // What is read is ASCII, whatever code page the rest is in.
+            let pasted =
+                text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
+            paste::read(&pasted).ok_or_else(|| {
+                Failure::input(format!(
+                    "{name}: it names no GPU, driver, CUDA or framework; paste the whole output of nvidia-smi, or use --gpu and --driver"
+                ))
+            })?
+        }
+        None if arguments.gpu.is_none() && arguments.driver.is_none() && arguments.os.is_none() => {
+            this_machine().await?
+        }
+        None => Machine::default(),
+    };
+    if let Some(gpu) = arguments.gpu.as_deref().map(str::trim) {
+        let capability = gpu.parse::<Version>().ok().filter(|number| number.precision() == 2);
+        (machine.gpu, machine.gpu_arch) =
+            (Some(gpu.into()), capability.or(rules::capability(&gpu.to_lowercase())));
+    }
+    if let Some(first) = arguments.framework.first() {
+        (machine.framework, machine.framework_version) = (Some(first.name.clone()), first.version.clone());
+        machine.frameworks = arguments.framework.clone();
+    }
+    if arguments.driver.is_some() {
+        (machine.driver, machine.driver_cuda) = (arguments.driver.clone(), None);
+    }
+    if machine.driver.as_ref().is_some_and(|driver| driver.major() < 100) {
+        return Err(Failure::input(
+            "--driver: write the driver's own version, such as 550.54, and not the CUDA that it supports"
+                .into(),
+        ));
+    }
+    machine.cuda = arguments.cuda.clone().or(machine.cuda);
+    machine.cudnn = arguments.cudnn.clone().or(machine.cudnn);
+    machine.python = arguments.python.clone().or(machine.python);
+    machine.os = arguments.os.clone().or(machine.os);
+    if let Some(gpu) = machine.gpu.as_ref().filter(|_| machine.gpu_arch.is_none()) {
+        live::say(&text::printable(&format!(
+            "warning: the architecture of `{gpu}` is not known; give it as --gpu sm_86 or the like"
+        )));
+    }
+    Ok(machine)
+}
+
+async fn this_machine() -> Result<Machine, Failure> {
+    let local = Local::as_it_is(&open_cache()?, Path::new(".")).await?;
+    let (hardware, gpu): (_, Option<&Gpu>) = (local.hardware(), local.hardware().gpus.first());
+    if gpu.is_none() {
+        let why = hardware.fault.as_deref().unwrap_or("This machine has no GPU.");
+        live::say(&text::printable(&format!("{why} Describe one with --gpu and --driver, or with --paste.")));
+    }
+    Ok(Machine {
+        driver: hardware.driver.clone().filter(|_| gpu.is_some()),
+        gpu: gpu.map(|gpu| gpu.name.clone()),
+        gpu_arch: gpu.map(|gpu| gpu.capability.clone()),
+        os: gpu.map(|_| std::env::consts::OS.into()),
+        ..Machine::default()
+    })
+}
+
+fn in_words(Reply { machine, answers, change }: &Reply, from: &[OsString]) -> String {
+    let facts = serde_json::json!(machine);
+    let facts = facts.as_object().into_iter().flatten().filter(|(key, _)| !key.starts_with("framework"));
+    let facts = facts.map(|(key, value)| {
+        format!(
+            "{} {}",
+            match key.as_str() {
+                "gpu_arch" => "capability",
+                "driver_cuda" => "which supports CUDA",
+                key => axis_title(key),
+            },
+            value.as_str().unwrap_or_default()
+        )
+    });
+    let wanted = machine.frameworks.iter().map(|pick| {
+        format!("{} {}", pick.name, pick.version.as_ref().map(Version::to_string).unwrap_or_default())
+    });
+    let facts: Vec<String> = facts.chain(wanted).map(|fact| fact.trim().to_owned()).collect();
+    let heading =
+        if facts.is_empty() { "For any machine".into() } else { format!("For {}", facts.join(", ")) };
+    let body = match (&answers[..], change) {
+        ([], None) => "Nothing is known to work, on this or any other machine.".into(),
+        ([], Some(change)) => format!(
+            "Nothing is known to work. {}\n\n{}",
+            change.summary,
+            listing(std::slice::from_ref(&change.answer), from)
+        ),
+        (answers, _) => listing(answers, from),
+    };
+    format!("{}:\n\n{body}", text::printable(&heading))
+}
+
+fn listing(answers: &[Answer], from: &[OsString]) -> String {
+    let mut keys: Vec<&String> =
+        answers.iter().flat_map(|answer| answer.axes.keys()).filter(|key| *key != "os").collect();
+    keys.sort_by_key(|key| (*key != "framework", crate::model::axis_rank(key), *key));
+    keys.dedup();
+    let asks_gpu = answers.iter().any(|answer| answer.covers_gpu.is_some());
+    let titles =
+        keys.iter().map(|key| axis_title(key)).chain(["evidence"]).chain(asks_gpu.then_some("covers GPU"));
+    let mut rows = table::new(titles.chain(["run on", "notes"]));
+    let mut notes = indexmap::IndexSet::new();
+    for answer in answers {
+        let values =
+            keys.iter().map(|key| text::printable(answer.axes.get(*key).map_or("-", String::as_str)));
+        let evidence = match answer.evidence {
+            Evidence::Works => table::verdict(Verdict::Works),
+            Evidence::Loads => table::verdict(Verdict::Loads),
+            Evidence::Declared => "· declared".into(),
+        };
+        let covers =
+            answer.covers_gpu.map(|covers| if covers == Covers::Yes { "yes" } else { "unknown" }.to_owned());
+        let trials: Vec<String> = answer.tested.iter().map(trial).collect();
+        let marks: Vec<String> =
+            answer.caveats.iter().map(|caveat| (notes.insert_full(caveat).0 + 1).to_string()).collect();
+        rows.add_row(values.chain([evidence]).chain(covers).chain([trials.join("\n"), marks.join(", ")]));
+    }
+    let notes: String = notes
+        .iter()
+        .enumerate()
+        .map(|(index, note)| format!("\n{}. {}", index + 1, text::printable(note)))
+        .collect();
+    let notes = if notes.is_empty() { notes } else { notes + "\n" };
+    let exported =
+        answers.iter().flat_map(|answer| &answer.tested).find(|trial| trial.has_recipe).map(|trial| {
+            // An address may hold a login.
+            let from = from
+                .iter()
+                .map(|run| run.to_string_lossy())
+                .map(|run| if run.contains('@') { "RUN".into() } else { run });
+            let from: String = from.map(|run| format!(" --from {}", text::shell_word(&run))).collect();
+            text::printable(&format!(
+                "\nTo install one: knowngood export {}{from}",
+                text::shell_word(&trial.id)
+            ))
+        });
+    format!(
+        "{}\n{notes}\n`works` was computed on a GPU, `loads` only loaded, and `declared` is the vendor's word.{}",
+        rows.trim_fmt(),
+        exported.unwrap_or_default()
+    )
+}
+
+fn trial(trial: &Trial) -> String {
+    let driver = trial
+        .driver
+        .as_ref()
+        .map(|driver| format!("driver {}", driver.split('.').next().unwrap_or_default()));
+    let mode = trial.driver_mode.filter(|_| trial.gpu.is_some()).map(|mode| mode.to_string());
+    let parts = [
+        Some(trial.gpu.clone().unwrap_or("no GPU".into())),
+        driver,
+        mode,
+        Some(trial.time.strftime("%F").to_string()),
+    ];
+    let platform = (trial.platform != "linux").then(|| trial.platform.clone());
+    text::printable(&platform.into_iter().chain(parts.into_iter().flatten()).collect::<Vec<_>>().join(", "))
+}

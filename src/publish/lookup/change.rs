@@ -1,0 +1,65 @@
+//! The smallest change that gives a machine with no answer one.
+
+use serde::Serialize;
+
+use super::{Answer, Knowledge, Machine};
+
+/// From the easiest to change to the hardest.
+const AXES: [&str; 7] = ["cudnn", "cuda", "python", "framework", "driver", "os", "gpu"];
+
+#[derive(Debug, Serialize)]
+pub struct Change {
+    /// The axes that must give way.
+    pub axes: Vec<&'static str>,
+    pub summary: String,
+    pub answer: Answer,
+}
+
+impl Knowledge<'_> {
+    /// `None` if nothing is known of the frameworks on any machine.
+    pub fn smallest_change(&self, machine: &Machine) -> Option<Change> {
+        // Any number of installs is less than a new driver, and that less than a new system or card.
+        let mut sets: Vec<u32> = (1..1 << AXES.len()).collect();
+        sets.sort_by_key(|set| (set >> 4, set.count_ones(), *set));
+        sets.into_iter().find_map(|set| {
+            let axes: Vec<&str> =
+                (0..AXES.len()).filter(|index| set >> index & 1 == 1).map(|index| AXES[index]).collect();
+            let answers = self.answers(&without(machine, &axes), usize::MAX);
+            let needs_driver = axes.contains(&"driver");
+            let answer =
+                answers.into_iter().min_by_key(|it| it.oldest_driver.clone().filter(|_| needs_driver))?;
+            let steps: Vec<String> = axes.iter().map(|axis| step(axis, &answer)).collect();
+            Some(Change { summary: format!("There is one with {}.", steps.join(" and ")), axes, answer })
+        })
+    }
+}
+
+fn without(machine: &Machine, axes: &[&str]) -> Machine {
+    let mut machine = machine.clone();
+    for axis in axes {
+        match *axis {
+            "cudnn" => machine.cudnn = None,
+            "cuda" => machine.cuda = None,
+            "python" => machine.python = None,
+            "framework" => {
+                machine.frameworks.iter_mut().for_each(|pick| (pick.version, pick.build) = (None, None))
+            }
+            "driver" => (machine.driver, machine.driver_cuda) = (None, None),
+            "os" => machine.os = None,
+            _ => (machine.gpu, machine.gpu_arch) = (None, None),
+        }
+    }
+    machine
+}
+
+fn step(axis: &str, answer: &Answer) -> String {
+    let value = answer.axes.get(axis);
+    let title = crate::publish::axis_title(axis);
+    match (axis, value, &answer.oldest_driver) {
+        ("driver", _, Some(oldest)) => format!("driver {oldest} or newer"),
+        ("framework", Some(value), _) => value.clone(),
+        ("os", None, _) => "Linux".into(),
+        (_, Some(value), _) => format!("{title} {value}"),
+        (_, None, _) => format!("another {title}"),
+    }
+}

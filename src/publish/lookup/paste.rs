@@ -1,0 +1,174 @@
+//! Reads what people paste: nvidia-smi, nvcc, PyTorch's and Paddle's reports, and lists of packages.
+
+use regex::Regex;
+
+use super::Machine;
+use crate::model::{FrameworkPick, Gpu, Version};
+use crate::rules;
+
+const NUMBERS: &str = r"(\d+(?:\.\d+)*)";
+
+/// A package's name in lists, the framework that it is, and how that is called in reports.
+const FRAMEWORKS: [(&str, &str, &str); 7] = [
+    ("(?:py)?torch", "torch", "pytorch"),
+    ("paddlepaddle(?:[-_]gpu)?", "paddle", "paddle"),
+    ("tensorflow(?:[-_]gpu)?", "tensorflow", "tensorflow"),
+    ("jax", "jax", "jax"),
+    ("megengine", "megengine", "megengine"),
+    ("onnxruntime[-_]gpu", "onnxruntime", "onnxruntime"),
+    (r"cupy(?:[-_]cuda\d+x?)?", "cupy", "cupy"),
+];
+
+struct Paste<'a>(&'a str);
+
+impl Paste<'_> {
+    /// The first group of the first of `patterns` that occurs. `#` stands for a version, and a space for any spaces.
+    fn text(&self, patterns: &[&str]) -> Option<&str> {
+        patterns.iter().find_map(|pattern| {
+            let pattern = pattern.replace(' ', r"[^\S\n]+").replace('#', NUMBERS);
+            let found = Regex::new(&format!("(?im){pattern}")).ok()?.captures(self.0)?;
+            Some(found.get(1)?.as_str().trim())
+        })
+    }
+
+    fn version(&self, patterns: &[&str]) -> Option<Version> {
+        self.text(patterns)?.parse().ok()
+    }
+
+    /// From `pip list`, `pip freeze`, `conda list` or an environment file.
+    fn package(&self, name: &str) -> Option<Version> {
+        self.version(&[&format!(r"(?:^|[\s\]|>]){name}(?:={{1,2}}| \(?)#(?:[+.=)a-z]\S*)?(?:\s|$)")])
+    }
+
+    fn gpu(&self) -> Option<String> {
+        let name = self.text(&[
+            // nvidia-smi's table on Linux and on Windows, then -L, -q, and PyTorch's report.
+            r"\| \d+ (\S[^|]*?) (?:On|Off|WDDM|TCC|MCDM|N/A)\b\s*\|\s*[0-9a-f]{4,8}:",
+            r"GPU \d+: ([^\n(]+?) (?:\(UUID|Nvidia driver version|GPU \d+:)",
+            r"Product Name\s*: ([^\n]+)",
+            r"GPU \d+: ([^\n(]+)",
+            r"GPU models and configuration: ([^\n]+)",
+            // A row of --query-gpu, as CSV.
+            r"^(?:\d+, )?((?:NVIDIA|Tesla|GeForce|Quadro|TITAN) [^,\n]+),",
+        ])?;
+        // A cut name may end in half a word, and may end before the model.
+        let name = match name.strip_suffix("...") {
+            Some(start) if start.ends_with(' ') => start.trim_end(),
+            Some(start) if rules::capability(start).is_some() && start.contains('-') => {
+                start.trim_end_matches('-')
+            }
+            Some(start) => start.rsplit_once(' ').map_or("", |(whole, _)| whole),
+            None => name,
+        };
+        let names_model = name.contains(|c: char| c.is_ascii_digit()) || rules::capability(name).is_some();
+        names_model.then(|| name.to_owned())
+    }
+
+    fn os(&self) -> Option<&'static str> {
+        let says = |patterns: &[&str]| self.text(patterns).is_some();
+        match () {
+            () if says(&[r"OS: (Microsoft Windows)", r"platform: (Windows)", r" (WDDM|TCC|MCDM)\b"]) => {
+                Some("windows")
+            }
+            () if says(&[r"platform: (Linux)", r"Libc version: (glibc)"]) => Some("linux"),
+            () => None,
+        }
+    }
+}
+
+/// `None` if it holds nothing that is known.
+pub fn read(text: &str) -> Option<Machine> {
+    let text = crate::text::printable(text).replace('\u{a0}', " ");
+    let paste = Paste(&text);
+    let gpu = paste.gpu();
+    let capability =
+        paste.version(&["(?:Compute|CUDA) Capability: #"]).and_then(|number| match number.precision() {
+            // Paddle 1 writes 6.1 as 61.
+            1 => Gpu::capability_of(&format!("sm_{number}")),
+            _ => Some(number),
+        });
+    let is_paddles = paste.text(&["(Please NOTE): device:"]).is_some();
+    let reported = [(0, paste.version(&["PyTorch version: #"])), (1, paste.version(&["Paddle version: #"]))];
+    let reported =
+        reported.into_iter().find(|(index, version)| version.is_some() || (*index == 1 && is_paddles));
+    let listed =
+        || FRAMEWORKS.iter().enumerate().find_map(|(index, it)| Some((index, Some(paste.package(it.0)?))));
+    let framework = reported.or_else(listed).map(|(index, version)| (FRAMEWORKS[index], version));
+    let machine = Machine {
+        driver: paste.version(&[
+            r"(?:^|[|\s])(?:Nvidia )?Driver Version\s*: (\d{3}\.\d+(?:\.\d+)?)",
+            r"KMD Version\s*: #",
+            r"NVRM version:.*? (\d{3}\.\d+(?:\.\d+)?)",
+            r", (\d{3}\.\d{2,3}(?:\.\d+)?)\s*(?:,|$)",
+        ]),
+        driver_cuda: paste.version(&[
+            r"(?:Driver|KMD) Version\s*: \S+\s+CUDA (?:UMD )?Version\s*: #",
+            "Driver API Version: #",
+        ]),
+        gpu_arch: capability.or_else(|| rules::capability(gpu.as_ref()?)),
+        gpu,
+        cuda: paste
+            .version(&[r"release [\d.]+, V#", "CUDA runtime version: #", "Runtime API Version: #"])
+            .or_else(|| paste.package(r"nvidia[-_]cuda[-_]runtime(?:[-_]cu\d+)?"))
+            .or_else(|| paste.package("(?:cudatoolkit|cuda-cudart)"))
+            .or_else(|| paste.package("cuda-version"))
+            .or_else(|| paste.version(&["CUDA used to build PyTorch: #"])),
+        cudnn: paste
+            .version(&[r"cuDNN Version: (\d+\.\d+(?:\.\d+)?)"])
+            .or_else(|| paste.package(r"(?:nvidia[-_]cudnn[-_]cu\d+|(?:lib)?cudnn)")),
+        framework: framework.as_ref().map(|((_, _, called), _)| (*called).into()),
+        framework_version: framework.as_ref().and_then(|(_, version)| version.clone()),
+        frameworks: Vec::from_iter(framework.map(|((_, name, _), version)| FrameworkPick {
+            name: name.into(),
+            version,
+            build: None,
+        })),
+        python: paste.version(&["Python version: #"]).or_else(|| paste.package("python")),
+        os: paste.os().map(str::to_owned),
+    };
+    (serde_json::json!(machine) != serde_json::json!({})).then_some(machine)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_layout_gives_what_it_says_and_no_more() {
+        let row = |name: &str, mode: &str| format!("|   0  {name}  {mode}  | 00000000:3B:00.0 Off |   0 |\n");
+        let head = "| NVIDIA-SMI 535.54.01   Driver Version: 536.23   CUDA Version: 12.2 |\n";
+        for (text, expected) in [
+            (
+                format!("{head}{}", row("NVIDIA GeForce RTX 3060 ...", "WDDM")),
+                json!({ "driver": "536.23", "driver_cuda": "12.2", "gpu": "NVIDIA GeForce RTX 3060", "gpu_arch": "8.6", "os": "windows" }),
+            ),
+            (row("Tesla V100-SXM2...", "On"), json!({ "gpu": "Tesla V100-SXM2", "gpu_arch": "7.0" })),
+            (format!("{head}{}", row("GeForce RTX 208...", "Off")), json!({ "driver": "536.23", "driver_cuda": "12.2" })),
+            (format!("{head}{}", row("ERR!", "Off")).replace('\n', " "), json!({ "driver": "536.23", "driver_cuda": "12.2" })),
+            ("GPU 0: Tesla T4 (UUID: GPU-1)".into(), json!({ "gpu": "Tesla T4", "gpu_arch": "7.5" })),
+            (
+                "name, driver_version\nNVIDIA L4, 550.54.15\n".into(),
+                json!({ "driver": "550.54.15", "gpu": "NVIDIA L4", "gpu_arch": "8.9" }),
+            ),
+            (
+                "Driver Version    : 570.26\nCUDA Version   : 12.8\n  Product Name   : Odd 1\n".into(),
+                json!({ "driver": "570.26", "driver_cuda": "12.8", "gpu": "Odd 1" }),
+            ),
+            (
+                "Please NOTE: device: 0, CUDA Capability: 70, Driver API Version: 10.1, Runtime API Version: 9.0".into(),
+                json!({ "driver_cuda": "10.1", "gpu_arch": "7.0", "cuda": "9.0", "framework": "paddle" }),
+            ),
+            (
+                "torchvision==0.20.1\npaddlepaddle-gpu==2.6.2.post116\npython-dateutil==2.9.0".into(),
+                json!({ "framework": "paddle", "framework_version": "2.6.2" }),
+            ),
+        ] {
+            assert_eq!(json!(read(&text)), expected, "{text}");
+        }
+        assert!(
+            read("NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.").is_none()
+        );
+    }
+}
