@@ -108,7 +108,7 @@ fn slow_a_users_own_framework_runs() {
 }
 
 #[test]
-#[ignore = "needs Docker and 12 GB of downloads"]
+#[ignore = "needs Docker and the nightly profile's downloads"]
 fn slow_every_framework_of_the_nightly_profile_loads() {
     let project = Project::online(include_str!("../matrix.yaml"), "docker");
     let ran = project.run(&["--locked", "--profile", "nightly", "--only", "framework!=none"]).exits(0);
@@ -151,7 +151,7 @@ fn slow_every_framework_of_the_nightly_profile_loads() {
 fn slow_pytorch_loads_the_cudnn_that_the_cell_names_and_refuses_an_older_one() {
     let project = Project::online(
         "axes: { framework: torch 2.13, cudnn: [bundled, 9.12] }\nworkloads: []\n\
-         include: [{ framework: torch 2.13+cu130, cuda: 12.9, cudnn: 9.12 }]",
+         include: [{ framework: torch 2.13+cu130, cuda: 12.9 }]",
         "docker",
     );
     let ran = project.run(&[]).exits(1);

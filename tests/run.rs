@@ -142,3 +142,10 @@ fn published_results_of_format_1_open_whole_and_outlast_other_runs() {
     assert!(published["cells"].as_array().unwrap().iter().all(|cell| cells.contains(cell)));
     project.env("PATH", "/nonexistent").run(&["--here"]).cell("n=1").is("loads");
 }
+
+#[test]
+fn one_commands_pass_does_not_stand_for_another_that_cannot_start() {
+    let project = Project::new("").env("PATH", "/nonexistent");
+    project.run(&["--here", "--", "/bin/sh", "-c", ":"]).exits(0).cell("here=machine").is("loads");
+    project.run(&["--here", "--", "missing"]).exits(3).cell("here=machine").is("error");
+}

@@ -16,6 +16,9 @@ use crate::{digest, text};
 /// uv's words for a name of which the index has no release at all.
 pub const UNKNOWN_NAME: &str = "was not found in the package registry";
 
+/// Long, since uv downloads a wheel whole where the index gives no hash for it.
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(3600);
+
 /// A prefix that holds uv and a Python for it.
 pub struct Uv {
     pub prefix: TempDir,
@@ -235,7 +238,7 @@ impl Uv {
         let folder = tempfile::tempdir_in(prefix).map_err(Obstacle::while_trying("write uv's input"))?;
         let own_options =
             wanted.write_to(folder.path()).map_err(Obstacle::while_trying("write uv's input"))?;
-        let output = tokio::process::Command::new(&self.program)
+        let running = tokio::process::Command::new(&self.program)
             .args([
                 "pip",
                 "compile",
@@ -258,8 +261,10 @@ impl Uv {
             .env_remove("UV_TORCH_BACKEND")
             .current_dir(&folder)
             .kill_on_drop(true)
-            .output()
+            .output();
+        let output = tokio::time::timeout(PATIENCE, running)
             .await
+            .map_err(Obstacle::while_trying("get an answer from uv"))?
             .map_err(Obstacle::while_trying(
                 "start uv, which comes from the conda mirror or else from PATH",
             ))?;

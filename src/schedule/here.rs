@@ -184,6 +184,9 @@ async fn run(
         Some(_) => Some(DriverMode::Host),
         None => target.copies.contains_key(&Library::Driver).then_some(DriverMode::LoadOnly),
     };
+    // Another command's pass must not stand for this one.
+    let commands: Vec<_> = target.cell.commands().map(|command| &command.words).collect();
+    result.inputs = Some(crate::digest::of_bytes(format!("{commands:?}")));
     result.gpu = gpu.map(|gpu| gpu.name.clone());
     // Whatever driver this is, it is the machine's own, and a refusal of it is a finding.
     let (reports, cut_short) = (&evidence.reports, evidence.cut_short.as_ref());
