@@ -54,7 +54,7 @@ def exported(model: Any, shape: Any) -> Callable[[], Any]:
 
 
 def check_tensorrt_has_it_all(config: Any) -> None:
-    """Paddle quietly keeps whatever it cannot give to TensorRT. Only its older predictor shows the outcome."""
+    """Paddle quietly keeps what it cannot give to TensorRT. Only its older predictor shows the outcome."""
     core = sys.modules[inference.Config.__module__]
     try:
         serialised = core.create_paddle_predictor(config).get_serialized_program().encode()
