@@ -32,10 +32,11 @@ pub fn rewrite(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
 
 /// Never through a link, and without the wait for the disk that thousands of `replace` would cost.
 pub fn overwrite(path: &Path, content: &str) -> io::Result<()> {
-    if path.is_symlink() {
-        fs::remove_file(path)?;
+    // Cutting a file short would make ext4 write it out at once.
+    match fs::remove_file(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+        _ => fs::write(path, content),
     }
-    fs::write(path, content)
 }
 
 /// Creates a folder with exactly this mode: a cell's user is not the runner's, whatever the umask.

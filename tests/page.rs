@@ -288,7 +288,11 @@ fn markup_and_control_characters_stay_text_everywhere() {
         });
         with(cell("", verdict), fields)
     };
-    let page = publish(&project, TEXT, vec![of(1, "works"), of(2, "fails")]);
+    let page = publish(
+        &project,
+        TEXT,
+        vec![of(1, "works"), of(2, "fails"), with(of(3, "works"), json!({ "platform": "linux" }))],
+    );
     let shown = TEXT.replace(['\u{1b}', '\u{202e}'], "\u{fffd}");
     for browser in [Browser::start(), Browser::without_scripts()] {
         let is_text = || {
@@ -299,11 +303,95 @@ fn markup_and_control_characters_stay_text_everywhere() {
         for page in [page.clone(), page.replace("index.html", "index.zh.html")] {
             browser.open(&page);
             is_text();
-            assert_eq!((browser.texts("h1"), browser.texts(".square").len()), (vec![shown.clone()], 2));
+            if browser.texts("#machine").len() == 1 {
+                browser.type_into("[name=gpu]", "V100");
+                eventually("an answer came", || !browser.texts("#reading").concat().is_empty());
+                is_text();
+            }
+            assert_eq!((browser.texts("h1"), browser.texts(".square").len()), (vec![shown.clone()], 3));
             browser.open(browser.evaluate("document.querySelector('.square.fails').href").as_str().unwrap());
             is_text();
         }
     }
+}
+
+/// Each answer's axes, evidence and caveats, by the command and by the page.
+fn answers_of_both(project: &Project, browser: &Browser, flags: &[&str]) -> [Value; 2] {
+    let reply =
+        project.knowngood(&[&["lookup", "--from", "reports", "--format", "json"], flags].concat()).json();
+    let answers = reply["answers"].as_array().unwrap().iter();
+    let by_command: Value = answers.map(|it| json!([it["axes"], it["evidence"], it["caveats"]])).collect();
+    let by_page = browser.evaluate(
+        "[...document.querySelectorAll('#answers tbody tr')].map(row => [
+            Object.fromEntries([...row.querySelectorAll('[data-key]:not(:empty)')].map(it => [it.dataset.key, it.innerText])),
+            row.querySelector('.mark').classList[1],
+            [...row.querySelectorAll('.doubt')].map(it => it.innerText),
+        ])",
+    );
+    assert!(reply["change"]["summary"].as_str().is_none_or(|change| browser.shows(change)), "{reply}");
+    [by_command, by_page]
+}
+
+#[test]
+#[ignore = "needs Chromium and chromedriver"]
+fn find_mine_gives_the_answers_of_lookup() {
+    let project = Project::new("");
+    let loads = |id| with(cell(id, "loads"), json!({ "gpu": null, "driver_mode": "load-only" }));
+    let cells = vec![
+        cell("cuda=13.0.3,cudnn=9.12.0,driver=580.65.06,gpu=sm_90", "works"),
+        cell("cuda=12.9.1,cudnn=9.10.2,driver=570.26,framework=torch 2.8.0,gpu=sm_80", "works"),
+        cell("cuda=12.9.1,cudnn=9.10.2,driver=535.54,framework=torch 2.8.0,gpu=sm_80", "fails"),
+        with(
+            cell("cuda=12.8.1,cudnn=9.8.0,driver=572.13,gpu=sm_86", "works"),
+            json!({ "platform": "windows" }),
+        ),
+        loads("cuda=11.8.0,cudnn=8.9.7,driver=575.57.08,framework=paddle 2.6.2"),
+        loads("cuda=10.2.89,cudnn=7.6.5,driver=575.57.08"),
+    ];
+    let browser = Browser::start();
+    browser.open(&publish(&project, "Six", cells));
+    let fill = |field: &str, text: &str| {
+        let script = "const [name, value, done] = arguments, field = document.getElementsByName(name)[0];
+            field.value = value;
+            field.dispatchEvent(new Event('input', { bubbles: true }));
+            withAtlas().then(() => setTimeout(done));";
+        browser.post("/execute/async", json!({ "script": script, "args": [field, text] }));
+    };
+    let mut different = std::collections::HashSet::new();
+    let mut compare = |flags: &[&str]| {
+        let [by_command, by_page] = answers_of_both(&project, &browser, flags);
+        assert_eq!(by_command, by_page, "{flags:?}");
+        different.insert(by_page.to_string());
+    };
+    for gpu in ["GeForce 920M", "v100", "A100", "NVIDIA GeForce RTX 5090", "sm_90", "Odd 1"] {
+        fill("gpu", gpu);
+        for driver in ["390.1", "450.80.01", "525", "535.230", "550.54.15", "580.10", "580.65.06"] {
+            fill("driver", driver);
+            compare(&["--gpu", gpu, "--driver", driver]);
+        }
+    }
+    let smi = |driver: &str, row: &str| {
+        format!(
+            "| NVIDIA-SMI 1.2   Driver Version: {driver}   CUDA Version: 12.8 |\r\n|   0  {row}  | 00000000:3B:00.0 Off |\r\n"
+        )
+    };
+    for dump in [
+        smi("570.26", "Tesla V100-SXM2...  On"),
+        smi("572.13", "NVIDIA GeForce RTX 3060 ...  WDDM"),
+        smi("470.42", "GeForce RTX 208...  Off"),
+        "GPU 0: Tesla T4 (UUID: GPU-1)".into(),
+        "name, driver_version\nNVIDIA H200, 580.178.04\n".into(),
+    ] {
+        project.write("dump", &dump);
+        fill("paste", &dump);
+        compare(&["--paste", "dump"]);
+    }
+    assert!(different.len() > 10);
+    browser.click("#answers .works");
+    browser.in_panel(|| assert!(browser.shows("cuda=13.0.3")));
+    browser.click("#panel .close");
+    fill("paste", "command not found");
+    assert!(browser.shows("That names no GPU or driver") && browser.texts("#answers table").is_empty());
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! Answers "what do I install?" from results and from vendors' tables.
 
-#[allow(dead_code)]
 mod atlas;
 mod candidates;
 mod change;
@@ -17,7 +16,6 @@ use serde::Serialize;
 
 use crate::model::{CellResult, Coordinates, DriverMode, Target, Version};
 use crate::rules;
-#[allow(unused_imports)]
 pub use atlas::atlas;
 use candidates::{Candidate, Origin};
 pub use candidates::{Evidence, Trial};

@@ -1,5 +1,7 @@
 //! Reads what people paste: nvidia-smi, nvcc, PyTorch's and Paddle's reports, and lists of packages.
 
+use std::collections::BTreeMap;
+
 use regex::Regex;
 
 use super::Machine;
@@ -19,14 +21,44 @@ const FRAMEWORKS: [(&str, &str, &str); 7] = [
     (r"cupy(?:[-_]cuda\d+x?)?", "cupy", "cupy"),
 ];
 
+// A site's script runs these four too, so they keep to what JavaScript's patterns share with Rust's.
+const GPU: &[&str] = &[
+    // nvidia-smi's table on Linux and on Windows, then -L, -q, and PyTorch's report.
+    r"\| \d+ (\S[^|]*?) (?:On|Off|WDDM|TCC|MCDM|N/A)\b\s*\|\s*[0-9a-f]{4,8}:",
+    r"GPU \d+: ([^\n(]+?) (?:\(UUID|Nvidia driver version|GPU \d+:)",
+    r"Product Name\s*: ([^\n]+)",
+    r"GPU \d+: ([^\n(]+)",
+    r"GPU models and configuration: ([^\n]+)",
+    // A row of --query-gpu, as CSV.
+    r"^(?:\d+, )?((?:NVIDIA|Tesla|GeForce|Quadro|TITAN) [^,\n]+),",
+];
+const DRIVER: &[&str] = &[
+    r"(?:^|[|\s])(?:Nvidia )?Driver Version\s*: (\d{3}\.\d+(?:\.\d+)?)",
+    r"KMD Version\s*: #",
+    r"NVRM version:.*? (\d{3}\.\d+(?:\.\d+)?)",
+    r", (\d{3}\.\d{2,3}(?:\.\d+)?)\s*(?:,|$)",
+];
+const WINDOWS: &[&str] = &[r"OS: (Microsoft Windows)", r"platform: (Windows)", r" (WDDM|TCC|MCDM)\b"];
+const LINUX: &[&str] = &[r"platform: (Linux)", r"Libc version: (glibc)"];
+
+/// Those patterns written out, to be matched in any letter case and with `^` at each line.
+pub fn machine_patterns() -> BTreeMap<&'static str, Vec<String>> {
+    let kinds = [("gpu", GPU), ("driver", DRIVER), ("windows", WINDOWS), ("linux", LINUX)];
+    kinds.map(|(kind, patterns)| (kind, patterns.iter().copied().map(written_out).collect())).into()
+}
+
+/// `#` stands for a version, and a space for any spaces.
+fn written_out(pattern: &str) -> String {
+    pattern.replace(' ', r"[^\S\n]+").replace('#', NUMBERS)
+}
+
 struct Paste<'a>(&'a str);
 
 impl Paste<'_> {
-    /// The first group of the first of `patterns` that occurs. `#` stands for a version, and a space for any spaces.
+    /// The first group of the first of `patterns` that occurs.
     fn text(&self, patterns: &[&str]) -> Option<&str> {
         patterns.iter().find_map(|pattern| {
-            let pattern = pattern.replace(' ', r"[^\S\n]+").replace('#', NUMBERS);
-            let found = Regex::new(&format!("(?im){pattern}")).ok()?.captures(self.0)?;
+            let found = Regex::new(&format!("(?im){}", written_out(pattern))).ok()?.captures(self.0)?;
             Some(found.get(1)?.as_str().trim())
         })
     }
@@ -41,16 +73,7 @@ impl Paste<'_> {
     }
 
     fn gpu(&self) -> Option<String> {
-        let name = self.text(&[
-            // nvidia-smi's table on Linux and on Windows, then -L, -q, and PyTorch's report.
-            r"\| \d+ (\S[^|]*?) (?:On|Off|WDDM|TCC|MCDM|N/A)\b\s*\|\s*[0-9a-f]{4,8}:",
-            r"GPU \d+: ([^\n(]+?) (?:\(UUID|Nvidia driver version|GPU \d+:)",
-            r"Product Name\s*: ([^\n]+)",
-            r"GPU \d+: ([^\n(]+)",
-            r"GPU models and configuration: ([^\n]+)",
-            // A row of --query-gpu, as CSV.
-            r"^(?:\d+, )?((?:NVIDIA|Tesla|GeForce|Quadro|TITAN) [^,\n]+),",
-        ])?;
+        let name = self.text(GPU)?;
         // A cut name may end in half a word, and may end before the model.
         let name = match name.strip_suffix("...") {
             Some(start) if start.ends_with(' ') => start.trim_end(),
@@ -67,10 +90,8 @@ impl Paste<'_> {
     fn os(&self) -> Option<&'static str> {
         let says = |patterns: &[&str]| self.text(patterns).is_some();
         match () {
-            () if says(&[r"OS: (Microsoft Windows)", r"platform: (Windows)", r" (WDDM|TCC|MCDM)\b"]) => {
-                Some("windows")
-            }
-            () if says(&[r"platform: (Linux)", r"Libc version: (glibc)"]) => Some("linux"),
+            () if says(WINDOWS) => Some("windows"),
+            () if says(LINUX) => Some("linux"),
             () => None,
         }
     }
@@ -95,12 +116,7 @@ pub fn read(text: &str) -> Option<Machine> {
         || FRAMEWORKS.iter().enumerate().find_map(|(index, it)| Some((index, Some(paste.package(it.0)?))));
     let framework = reported.or_else(listed).map(|(index, version)| (FRAMEWORKS[index], version));
     let machine = Machine {
-        driver: paste.version(&[
-            r"(?:^|[|\s])(?:Nvidia )?Driver Version\s*: (\d{3}\.\d+(?:\.\d+)?)",
-            r"KMD Version\s*: #",
-            r"NVRM version:.*? (\d{3}\.\d+(?:\.\d+)?)",
-            r", (\d{3}\.\d{2,3}(?:\.\d+)?)\s*(?:,|$)",
-        ]),
+        driver: paste.version(DRIVER),
         driver_cuda: paste.version(&[
             r"(?:Driver|KMD) Version\s*: \S+\s+CUDA (?:UMD )?Version\s*: #",
             "Driver API Version: #",

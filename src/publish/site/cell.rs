@@ -7,6 +7,7 @@ use super::sheet::{Entry, Sheet, minute};
 use super::{changes, charts};
 use crate::model::{CellResult, CheckResult, CheckStatus, Verdict};
 use crate::publish::axis_title;
+use crate::publish::export::{Recipe, recipe};
 use crate::publish::formats::words::day;
 use crate::publish::grid::platform_title;
 use crate::text;
@@ -97,7 +98,7 @@ pub fn render(sheet: &Sheet, cell: &Entry, log: Option<String>, templates: &Tera
             format!("{:<10} {} {}", package.layer, package.name, package.version)
         }),
     );
-    context.insert("recipes", &[(); 0]);
+    context.insert("recipes", &recipes(result));
     context.insert("rerun", &result.rerun);
 
     if let Some((name, log)) = result.log_name().zip(log) {
@@ -175,6 +176,13 @@ fn asked(result: &CellResult) -> Vec<Asked<'_>> {
     };
     let rows = MAIN.into_iter().chain(strangers).map(row);
     rows.filter(|row| !result.loaded.is_empty() && (row.resolved.is_some() || row.path.is_some())).collect()
+}
+
+/// Only a stack that passed is one to install.
+fn recipes(result: &CellResult) -> Vec<(&'static str, String)> {
+    let kinds = [("pip", Recipe::Pip), ("conda", Recipe::Conda), ("Dockerfile", Recipe::Dockerfile)];
+    let wanted = kinds.into_iter().filter(|_| matches!(result.verdict, Verdict::Works | Verdict::Loads));
+    wanted.filter_map(|(name, kind)| Some((name, recipe(result, kind).ok()?))).collect()
 }
 
 /// Newest first, each with how its versions differ from today's.

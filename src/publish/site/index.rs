@@ -15,12 +15,13 @@ use crate::publish::axis_title;
 use crate::publish::formats::words::meaning;
 use crate::publish::grid::{framework_title, grids, platform_title};
 
-pub const SCRIPTS: [&str; 5] = [
+pub const SCRIPTS: [&str; 6] = [
     COMMON_SCRIPT,
     include_str!("assets/page.js"),
     include_str!("assets/view.js"),
     include_str!("assets/grid.js"),
     include_str!("assets/controls.js"),
+    include_str!("assets/find.js"),
 ];
 
 /// Each page with its file's name.

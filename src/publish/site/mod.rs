@@ -1,5 +1,6 @@
 //! The static site. Everything that it claims is worked out here; its scripts only filter and arrange.
 
+mod answers;
 mod cell;
 mod changes;
 mod charts;
@@ -44,19 +45,23 @@ pub fn write_site(
         let page = cell::render(sheet, cell, read_log(cell.result), templates).map_err(io::Error::other)?;
         files::overwrite(&folder.join(cell.page()), &page)
     };
-    let indexes = thread::scope(|scope| {
-        let shares = sheet.cells.chunks(share.max(1));
-        let mut workers: Vec<_> =
-            shares.map(|cells| scope.spawn(move || cells.iter().try_for_each(write_page))).collect();
-        workers.push(scope.spawn(|| {
-            files::replace(&folder.join("results.json"), serde_json::to_string_pretty(results)? + "\n")
-        }));
-        let indexes = index::render(sheet).map_err(io::Error::other);
-        let finish = |worker: thread::ScopedJoinHandle<_>| {
-            worker.join().unwrap_or_else(|fault| panic::resume_unwind(fault))
-        };
-        workers.into_iter().try_for_each(finish).and(indexes)
-    })?;
+    let indexes =
+        thread::scope(|scope| {
+            let shares = sheet.cells.chunks(share.max(1));
+            let mut workers: Vec<_> =
+                shares.map(|cells| scope.spawn(move || cells.iter().try_for_each(write_page))).collect();
+            workers.push(scope.spawn(|| {
+                files::replace(&folder.join("results.json"), serde_json::to_string_pretty(results)? + "\n")
+            }));
+            workers.push(scope.spawn(|| {
+                files::overwrite(&folder.join("cells/knowngood-answers.js"), &answers::script(sheet))
+            }));
+            let indexes = index::render(sheet).map_err(io::Error::other);
+            let finish = |worker: thread::ScopedJoinHandle<_>| {
+                worker.join().unwrap_or_else(|fault| panic::resume_unwind(fault))
+            };
+            workers.into_iter().try_for_each(finish).and(indexes)
+        })?;
     // Last, so that no index links to a page that is not there yet.
     indexes.iter().try_for_each(|(name, page)| files::replace(&folder.join(name), page))?;
     written::remove_what_is_gone(sheet, folder)

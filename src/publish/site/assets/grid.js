@@ -2,7 +2,7 @@
 // Draws a view as one table for each platform.
 
 // More rows than hold this many squares are drawn on request.
-const SQUARES_AT_ONCE = 1500;
+const SQUARES_AT_ONCE = 600;
 
 const countOf = (number) => (number === 1 ? say("1 cell") : say("{} cells", number));
 const verdictWords = (verdict) => [element("i", { "aria-hidden": true }, symbols.get(verdict)), ` ${say(verdict)}`];

@@ -12,7 +12,7 @@ const platformAxis = axisOf("run-on");
 const pivotAxes = data.axes.filter((axis) => axis !== platformAxis && axis.key !== "failure-cause");
 
 // Past these, a table no longer reads at a glance, and an axis is folded unless it was asked for.
-const MOST_COLUMNS = 10;
+const MOST_COLUMNS = innerWidth < 600 ? 1 : 10;
 const MOST_ROWS = 60;
 
 function groupBy(members, axes) {

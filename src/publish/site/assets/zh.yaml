@@ -97,6 +97,25 @@ Date: 日期
 Show {{ hidden }} more: 显示其余 {{ hidden }} 行
 The grid has {{ framework.left_out }} more.: 另有 {{ framework.left_out }} 行，见矩阵。
 
+# Find mine
+Find mine: 查我的配置
+"This needs scripts. The same answers come from:": 此功能需要脚本。以下命令给出相同的答案：
+Paste the output of nvidia-smi, or name a GPU and a driver. Nothing leaves this page.: 粘贴 nvidia-smi 的输出，或填写显卡和驱动。所填内容不会离开本页。
+Paste here: 在此粘贴
+any: 不限
+no GPU: 无 GPU
+Oldest driver: 最低驱动版本
+It is unknown whether it covers this GPU.: 尚不确定它是否支持这块显卡。
+That names no GPU or driver. Paste the whole output of nvidia-smi.: 其中没有显卡或驱动信息。请粘贴 nvidia-smi 的完整输出。
+Write the driver's own version, such as 550.54, and not the CUDA that it supports.: 请填写驱动本身的版本（如 550.54），而不是它支持的 CUDA 版本。
+No GPU is named, so nothing here is checked against one.: 未指定显卡，因此以下结果未按显卡核对。
+Compute capability {}.: 计算能力 {}。
+This GPU is not known; give its architecture, such as sm_86.: 无法识别这块显卡，请填写它的架构，如 sm_86。
+No driver is named.: 未指定驱动。
+"Combinations found: {}.": 找到 {} 个组合。
+Nothing is known to work.: 没有已知可用的组合。
+The answers did not load. They are in the site's folder, under cells/.: 未能加载答案，它们位于站点目录的 cells/ 下。
+
 # The grid
 Choose a square to see its evidence. An empty one is not in the matrix.: 点击方格查看依据。空白表示该组合不在矩阵中。
 Result: 结果
@@ -157,7 +176,7 @@ not seen: 未见加载
 Loaded files: 已加载的文件
 Packages: 软件包
 Checks and workloads: 检查与工作负载
-Load checks: 加载检查
+Other load checks: 其他加载检查
 on {{ check.device }}: 设备：{{ check.device }}
 "{{ check.variants.0 }} of {{ check.variants.1 }} variants passed": "{{ check.variants.1 }} 个变体中 {{ check.variants.0 }} 个通过"
 DLLs loaded: 已加载的 DLL
