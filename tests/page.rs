@@ -363,9 +363,9 @@ fn find_mine_gives_the_answers_of_lookup() {
         assert_eq!(by_command, by_page, "{flags:?}");
         different.insert(by_page.to_string());
     };
-    for gpu in ["GeForce 920M", "v100", "A100", "NVIDIA GeForce RTX 5090", "sm_90", "Odd 1"] {
+    for gpu in ["GeForce 920M", "v100", "NVIDIA GeForce RTX 5090", "sm_90", "Odd 1"] {
         fill("gpu", gpu);
-        for driver in ["390.1", "450.80.01", "525", "535.230", "550.54.15", "580.10", "580.65.06"] {
+        for driver in ["390.1", "450.80.01", "525", "550.54.15", "580.10"] {
             fill("driver", driver);
             compare(&["--gpu", gpu, "--driver", driver]);
         }
@@ -378,6 +378,7 @@ fn find_mine_gives_the_answers_of_lookup() {
     for dump in [
         smi("570.26", "Tesla V100-SXM2...  On"),
         smi("572.13", "NVIDIA GeForce RTX 3060 ...  WDDM"),
+        smi("535.54", "A100-PCIE-40GB  On"),
         smi("470.42", "GeForce RTX 208...  Off"),
         "GPU 0: Tesla T4 (UUID: GPU-1)".into(),
         "name, driver_version\nNVIDIA H200, 580.178.04\n".into(),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::{Answer, BEST, Change, Knowledge, Machine};
+use super::{Answer, BEST, Change, Knowledge, Machine, Offer, allows};
 use crate::model::{CellResult, Version};
 use crate::rules;
 
@@ -43,6 +43,21 @@ pub fn atlas(results: &[CellResult]) -> Atlas {
     let mut places: BTreeMap<_, BTreeMap<_, BTreeMap<_, _>>> = BTreeMap::new();
     let is_all_linux = results.iter().all(|result| result.platform == "linux");
     let text = |version: Option<&Version>| version.map_or(ANY.into(), Version::to_string);
+    // A driver only strikes offers out, so they are ranked once for each system and card.
+    let systems = [None, Some("windows"), Some("linux")].into_iter().take(if is_all_linux { 2 } else { 3 });
+    let blank = |os: Option<&str>, gpu: Option<&Version>| Machine {
+        gpu_arch: gpu.cloned(),
+        os: os.map(Into::into),
+        ..Machine::default()
+    };
+    let blanks: Vec<Machine> =
+        systems.flat_map(|os| capabilities.iter().map(move |gpu| blank(os, *gpu))).collect();
+    let ranked: BTreeMap<_, _> =
+        blanks.iter().map(|it| ((it.os.clone(), it.gpu_arch.clone()), knowledge.ranked(it))).collect();
+    let ranked_for = |machine: &Machine| &ranked[&(machine.os.clone(), machine.gpu_arch.clone())];
+    let easiest = |machine: &Machine, needs_driver| {
+        knowledge.easiest(knowledge.left_for(machine, ranked_for(machine)), machine, needs_driver)
+    };
     for os in [ANY, "windows", "linux"] {
         if os == "linux" && is_all_linux {
             places.insert(os, places[ANY].clone());
@@ -50,12 +65,12 @@ pub fn atlas(results: &[CellResult]) -> Atlas {
         }
         for gpu in &capabilities {
             for driver in drivers.iter().map(Some).chain([None]) {
-                let (os_value, gpu_arch) = ((os != ANY).then(|| os.to_owned()), gpu.cloned());
-                let machine =
-                    Machine { driver: driver.cloned(), gpu_arch, os: os_value, ..Machine::default() };
+                let machine = Machine { driver: driver.cloned(), ..blank((os != ANY).then_some(os), *gpu) };
                 let index = |answer: Answer| answers.insert_full(format!("{answer:?}"), answer).0;
-                let found: Vec<usize> = knowledge.answers(&machine, BEST).into_iter().map(index).collect();
-                let change = found.is_empty().then(|| knowledge.smallest_change(&machine)).flatten();
+                let listed =
+                    knowledge.listed(knowledge.left_for(&machine, ranked_for(&machine)), &machine, BEST);
+                let found: Vec<usize> = listed.into_iter().map(index).collect();
+                let change = found.is_empty().then(|| Change::by(&machine, easiest)).flatten();
                 let place = Place { answers: found, change: change.map(|change: Change| change.summary) };
                 places.entry(os).or_default().entry(text(*gpu)).or_default().insert(text(driver), place);
             }
@@ -65,6 +80,20 @@ pub fn atlas(results: &[CellResult]) -> Atlas {
 }
 
 impl Knowledge<'_> {
+    /// Those of `offers` that the machine's driver does not rule out.
+    fn left_for<'k>(
+        &'k self,
+        machine: &'k Machine,
+        offers: &'k [Offer<'k>],
+    ) -> impl Iterator<Item = &'k Offer<'k>> {
+        offers.iter().filter(move |offer| {
+            let mut parts = offer.parts.iter();
+            parts.all(|(index, fit)| {
+                allows(fit, offer.cuda, machine) && !self.candidates[*index].fails_on(machine)
+            })
+        })
+    }
+
     /// The drivers at which any answer changes.
     fn driver_steps(&self, capabilities: &BTreeSet<Option<&Version>>) -> Vec<Version> {
         let stacks: BTreeSet<_> =

@@ -216,14 +216,16 @@ impl Candidate<'_> {
         let python = machine.python.as_ref().map(|python| python.truncated(2));
         match self.origin {
             Origin::Run(result) => {
-                let glibc = self.axes.get("os").and_then(|os| {
-                    Version::leading(os.split_once("glibc")?.1.trim_start_matches(['-', ' ']))
-                });
+                let glibc = || {
+                    self.axes.get("os").and_then(|os| {
+                        Version::leading(os.split_once("glibc")?.1.trim_start_matches(['-', ' ']))
+                    })
+                };
                 machine.platform().map_or(result.platform != "wine", |platform| platform == result.platform)
-                    && machine.glibc().zip(glibc).is_none_or(|(own, tested)| tested <= own)
-                    && python
-                        .zip(version(&self.axes, "python"))
-                        .is_none_or(|(own, tested)| own.agrees_with(&tested))
+                    && machine.glibc().is_none_or(|own| glibc().is_none_or(|tested| tested <= own))
+                    && python.is_none_or(|own| {
+                        version(&self.axes, "python").is_none_or(|tested| own.agrees_with(&tested))
+                    })
             }
             Origin::Table(_, row) => {
                 machine

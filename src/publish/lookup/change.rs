@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Answer, Knowledge, Machine};
+use super::{Answer, Knowledge, Machine, Offer, oldest_driver};
 
 /// From the easiest to change to the hardest.
 const AXES: [&str; 7] = ["cudnn", "cuda", "python", "framework", "driver", "os", "gpu"];
@@ -18,16 +18,41 @@ pub struct Change {
 impl Knowledge<'_> {
     /// `None` if nothing is known of the frameworks on any machine.
     pub fn smallest_change(&self, machine: &Machine) -> Option<Change> {
+        Change::by(machine, |changed, needs_driver| {
+            self.easiest(self.ranked(changed).iter(), changed, needs_driver)
+        })
+    }
+
+    /// The best of `offers`, or for a machine that `needs_driver` the one that asks least of it.
+    pub(super) fn easiest<'k>(
+        &self,
+        mut offers: impl Iterator<Item = &'k Offer<'k>>,
+        machine: &Machine,
+        needs_driver: bool,
+    ) -> Option<Answer> {
+        let offer =
+            if needs_driver { offers.min_by_key(|offer| oldest_driver(offer)) } else { offers.next() };
+        offer.map(|offer| self.answer(offer, machine))
+    }
+}
+
+impl Change {
+    pub(super) fn by(machine: &Machine, easiest: impl Fn(&Machine, bool) -> Option<Answer>) -> Option<Self> {
+        let changes_it = |index: &usize| match AXES[*index] {
+            "cudnn" => machine.cudnn.is_some(),
+            "cuda" => machine.cuda.is_some(),
+            "python" => machine.python.is_some(),
+            "framework" => !machine.frameworks.is_empty(),
+            _ => true,
+        };
+        let changeable: u32 = (0..AXES.len()).filter(changes_it).map(|index| 1 << index).sum();
         // Any number of installs is less than a new driver, and that less than a new system or card.
-        let mut sets: Vec<u32> = (1..1 << AXES.len()).collect();
+        let mut sets: Vec<u32> = (1..1 << AXES.len()).filter(|set| set & !changeable == 0).collect();
         sets.sort_by_key(|set| (set >> 4, set.count_ones(), *set));
         sets.into_iter().find_map(|set| {
             let axes: Vec<&str> =
                 (0..AXES.len()).filter(|index| set >> index & 1 == 1).map(|index| AXES[index]).collect();
-            let answers = self.answers(&without(machine, &axes), usize::MAX);
-            let needs_driver = axes.contains(&"driver");
-            let answer =
-                answers.into_iter().min_by_key(|it| it.oldest_driver.clone().filter(|_| needs_driver))?;
+            let answer = easiest(&without(machine, &axes), axes.contains(&"driver"))?;
             let steps: Vec<String> = axes.iter().map(|axis| step(axis, &answer)).collect();
             Some(Change { summary: format!("There is one with {}.", steps.join(" and ")), axes, answer })
         })

@@ -21,14 +21,13 @@ pub struct Fit {
     pub covers: Option<(Covers, String)>,
 }
 
-/// `cuda` and `cudnn` are those that the candidate would be installed with.
+/// `floors` and `cudnn` are of what the candidate would be installed with.
 pub fn of(
     candidate: &Candidate,
-    cuda: Option<&Version>,
+    floors: &rules::Floors,
     cudnn: Option<&Version>,
     gpu: Option<&Version>,
 ) -> Fit {
-    let floors = cuda.map(|cuda| rules::floors(cuda, cudnn, gpu)).unwrap_or_default();
     let covers = gpu.map(|gpu| {
         let card = Target::of(gpu);
         let result = candidate.result();

@@ -9,7 +9,7 @@ pub mod paste;
 
 use std::cell::RefCell;
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
 use serde::Serialize;
@@ -44,6 +44,7 @@ pub struct Knowledge<'a> {
     candidates: Vec<Candidate<'a>>,
     /// By candidate, CUDA, cuDNN and card, since a site asks thousands of times.
     fits: RefCell<HashMap<(usize, [Option<u64>; 3]), Rc<Fit>>>,
+    floors: RefCell<HashMap<[Option<u64>; 3], rules::Floors>>,
 }
 
 /// Candidates, one for each framework, on the CUDA and cuDNN that they share.
@@ -68,20 +69,41 @@ impl<'a> Knowledge<'a> {
                 result.map(|result| (result.driver_mode, Reverse(result.time))),
             )
         });
-        Self { candidates, fits: RefCell::default() }
+        // Runs that differ in their driver alone give one answer, which the first of them vouches for.
+        let mut seen = HashSet::new();
+        candidates.retain(|it| {
+            it.result().is_none_or(|result| {
+                let evidence = (&result.platform, result.verdict, candidates::architecture(result));
+                seen.insert(format!("{:?}", (&it.axes, evidence, &result.gpu_code)))
+            })
+        });
+        Self { candidates, fits: RefCell::default(), floors: RefCell::default() }
     }
 
     /// The best first, and at most `most` for each framework.
     pub fn answers(&self, machine: &Machine, most: usize) -> Vec<Answer> {
+        self.listed(self.ranked(machine).iter(), machine, most)
+    }
+
+    fn ranked<'k>(&'k self, machine: &'k Machine) -> Vec<Offer<'k>> {
         let mut offers = self.offers(machine);
         offers.sort_by_cached_key(|offer| self.rank(offer, machine));
-        let (mut counts, mut seen) = (HashMap::new(), HashSet::new());
+        offers
+    }
+
+    fn listed<'k>(
+        &self,
+        offers: impl Iterator<Item = &'k Offer<'k>>,
+        machine: &Machine,
+        most: usize,
+    ) -> Vec<Answer> {
+        let (mut counts, mut seen) = (BTreeMap::new(), HashSet::new());
         let mut answers = Vec::new();
         for offer in offers {
             let first = &self.candidates[offer.parts[0].0];
             let count: &mut usize = counts.entry(first.pick.as_ref().map(|pick| &pick.name)).or_default();
             if *count < most {
-                let answer = self.answer(&offer, machine);
+                let answer = self.answer(offer, machine);
                 let platform = first.result().map(|result| &result.platform);
                 if seen.insert(format!("{platform:?} {:?}", answer.axes)) {
                     *count += 1;
@@ -148,7 +170,11 @@ impl<'a> Knowledge<'a> {
     ) -> Rc<Fit> {
         let gpu = machine.gpu_arch.as_ref();
         let key = [cuda, cudnn, gpu].map(|it| it.map(Version::fingerprint));
-        let work_out = || Rc::new(fit::of(&self.candidates[index], cuda, cudnn, gpu));
+        let floors = || cuda.map(|cuda| rules::floors(cuda, cudnn, gpu)).unwrap_or_default();
+        let work_out = || {
+            let mut known = self.floors.borrow_mut();
+            Rc::new(fit::of(&self.candidates[index], known.entry(key).or_insert_with(floors), cudnn, gpu))
+        };
         Rc::clone(self.fits.borrow_mut().entry((index, key)).or_insert_with(work_out))
     }
 
@@ -193,11 +219,15 @@ impl<'a> Knowledge<'a> {
             axes,
             evidence: parts.iter().map(|part| part.evidence()).max().unwrap_or(Evidence::Declared),
             covers_gpu: covers(offer).or(is_unplaced.then_some(Covers::Unknown)),
-            oldest_driver: offer.parts.iter().filter_map(|(_, fit)| fit.oldest_driver).max().cloned(),
+            oldest_driver: oldest_driver(offer).cloned(),
             tested: parts.iter().filter_map(|part| part.trial()).collect(),
             caveats,
         }
     }
+}
+
+fn oldest_driver(offer: &Offer) -> Option<&'static Version> {
+    offer.parts.iter().filter_map(|(_, fit)| fit.oldest_driver).max()
 }
 
 fn covers(offer: &Offer) -> Option<Covers> {
