@@ -2,9 +2,9 @@
 
     python3 benches/site_speed.py KNOWNGOOD [CELLS]
 
-Every cell has load checks, workloads, loaded files, packages, a history and a log. The peer for `report` is this
-Python reading and writing the same results.json; the peer for the page is an empty one. The exit code is 1 if the
-site took 2 s to write or the page 1 s to respond. It needs chromedriver.
+Every cell has load checks, workloads, loaded files, packages, a history and a log. The peer for `report` is
+this Python reading and writing the same results.json; the peer for the page is an empty one. The exit code is
+1 if the site took 2 s to write or the page 1 s to respond. It needs chromedriver.
 """
 
 import hashlib

@@ -410,6 +410,16 @@ fn the_pages_of_cells_that_are_gone_are_removed_and_no_other_file() {
 }
 
 #[test]
+fn only_a_cell_that_passed_has_install_commands() {
+    let project = Project::new("");
+    let wheel = json!({ "layer": "packages", "source": "pypi", "name": "fine", "version": "1", "file": "a.whl", "sha256": "" });
+    for (verdict, has_them) in [("works", true), ("fails", false)] {
+        publish(&project, "One", vec![with(cell("python=3.12.1", verdict), json!({ "packages": [wheel] }))]);
+        assert_eq!(project.pages().contains("fine==1"), has_them);
+    }
+}
+
+#[test]
 fn the_links_of_published_pages_still_lead_to_their_cells() {
     let project = Project::new("");
     let published = concat!(env!("CARGO_MANIFEST_DIR"), "/reports/published/h200");
