@@ -40,11 +40,14 @@ pub struct Answer {
     pub caveats: Vec<String>,
 }
 
+/// Of a CUDA, a cuDNN and a card.
+type Fingerprints = [Option<u64>; 3];
+
 pub struct Knowledge<'a> {
     candidates: Vec<Candidate<'a>>,
     /// By candidate, CUDA, cuDNN and card, since a site asks thousands of times.
-    fits: RefCell<HashMap<(usize, [Option<u64>; 3]), Rc<Fit>>>,
-    floors: RefCell<HashMap<[Option<u64>; 3], rules::Floors>>,
+    fits: RefCell<HashMap<(usize, Fingerprints), Rc<Fit>>>,
+    floors: RefCell<HashMap<Fingerprints, rules::Floors>>,
 }
 
 /// Candidates, one for each framework, on the CUDA and cuDNN that they share.
