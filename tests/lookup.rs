@@ -92,6 +92,54 @@ fn several_frameworks_share_one_cuda_and_cudnn() {
     ask(&Project::new(""), &["--driver", "580", "--framework", "paddle 2.1,jax"]).exits(1);
 }
 
+#[test]
+fn a_vendors_word_is_stretched_only_to_libraries_that_exist_and_says_so() {
+    assert!(answers(&["--gpu", "V100", "--cudnn", "9.20"]).iter().all(|it| it["axes"]["cudnn"].is_null()));
+    let stretched = answers(&["--driver", "580", "--framework", "torch 2.7", "--cudnn", "9.20"]);
+    assert!(!stretched.is_empty());
+    for answer in stretched {
+        assert!(number(&answer, "cuda")[0] > 11, "{answer}");
+        assert!(answer["caveats"].to_string().contains("torch 2.7 is built with cuDNN 9."), "{answer}");
+    }
+    assert!(answers(&["--driver", "580", "--framework", "onnxruntime 1.30", "--python", "3.9"]).is_empty());
+}
+
+#[test]
+fn a_new_card_needs_a_driver_that_knows_it_and_gets_the_build_whose_cuda_does() {
+    let best = &answers(&["--gpu", "RTX 5090", "--framework", "torch 2.7"])[0];
+    assert_eq!([&best["axes"]["cuda"], &best["oldest_driver"]], ["12.8", "570.26"]);
+}
+
+#[test]
+fn a_report_binds_the_frameworks_own_cuda_and_the_glibc_and_warns_of_unlike_cards() {
+    let project = Project::new("");
+    project.write(
+        "report.txt",
+        "PyTorch version: 2.13.0+cu130\nCUDA used to build PyTorch: 13.0\nLibc version: glibc-2.17\n\
+         CUDA runtime version: 11.5.119\nGPU 0: NVIDIA A100\nGPU 1: Tesla V100\nNvidia driver version: 580.65\n",
+    );
+    let ran = ask(&project, &["--paste", "report.txt"]).exits(0);
+    let reply = ran.says("brings CUDA 13.0").says("ask again with --gpu sm_70").json();
+    for answer in reply["answers"].as_array().unwrap() {
+        assert_eq!([&answer["axes"]["cuda"], &answer["evidence"]], ["13.0", "declared"]);
+        assert!(answer["caveats"].to_string().contains("this machine has 2.17"), "{answer}");
+    }
+}
+
+#[test]
+fn the_install_command_under_the_answers_gives_a_recipe_for_all_that_was_asked() {
+    let project = Project::new("");
+    let ask = |frameworks| {
+        project.knowngood(&["lookup", "--driver", "580", "--framework", frameworks]).exits(0).stdout
+    };
+    let printed = ask("paddle 2.1");
+    let command = printed.split_once("To install one: knowngood export '").unwrap().1.trim();
+    let (cell, flags) = command.split_once('\'').unwrap();
+    assert_eq!(flags, " --format conda");
+    project.knowngood(&["export", cell, "--format", "conda"]).exits(0);
+    assert!(!ask("torch,jax").contains("To install"));
+}
+
 /// Results in which each cell is the published first, with these fields changed.
 fn made_up(cells: Value) -> Project {
     let mut results: Value =

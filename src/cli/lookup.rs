@@ -10,8 +10,9 @@ use super::arguments::Format;
 use super::exit::{Exit, Failure};
 use super::workspace::{open_cache, read_input};
 use super::{live, print, print_json, table};
-use crate::model::{FrameworkPick, Gpu, Verdict, Version};
+use crate::model::{CellResult, FrameworkPick, Gpu, Target, Verdict, Version};
 use crate::publish::axis_title;
+use crate::publish::export::{Recipe, recipe};
 use crate::publish::lookup::{Answer, BEST, Change, Covers, Evidence, Knowledge, Machine, Trial, paste};
 use crate::runtime::{Local, Runtime};
 use crate::{rules, runs, text};
@@ -93,7 +94,9 @@ pub async fn lookup(arguments: Lookup) -> Result<Exit, Failure> {
     let reply = Reply { machine, answers, change };
     match arguments.format {
         Format::Json => print_json(&reply)?,
-        Format::Table => print(in_words(&reply, &arguments.from))?,
+        Format::Table => {
+            print(in_words(&reply) + &install_hint(&reply, &results, &arguments.from).unwrap_or_default())?
+        }
     }
     Ok(if reply.answers.is_empty() { Exit::Unexpected } else { Exit::Success })
 }
@@ -107,6 +110,7 @@ async fn machine(arguments: &Lookup) -> Result<Machine, Failure> {
             // What is read is ASCII, whatever code page the rest is in.
             let pasted =
                 text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
+            warn_if_unlike(&paste::capabilities(&pasted), arguments);
             paste::read(&pasted).ok_or_else(|| {
                 Failure::input(format!(
                     "{name}: it names no GPU, driver, CUDA or framework; paste the whole output of nvidia-smi, or use --gpu and --driver"
@@ -114,7 +118,7 @@ async fn machine(arguments: &Lookup) -> Result<Machine, Failure> {
             })?
         }
         None if arguments.gpu.is_none() && arguments.driver.is_none() && arguments.os.is_none() => {
-            this_machine().await?
+            this_machine(arguments).await?
         }
         None => Machine::default(),
     };
@@ -136,6 +140,13 @@ async fn machine(arguments: &Lookup) -> Result<Machine, Failure> {
                 .into(),
         ));
     }
+    machine.framework_cuda.take_if(|_| arguments.cuda.is_some() || !arguments.framework.is_empty());
+    if let Some(own) = &machine.framework_cuda {
+        live::say(&format!(
+            "The framework brings CUDA {own}, so the answers are for that and not for the toolkit."
+        ));
+    }
+    machine.glibc.take_if(|_| arguments.os.is_some());
     machine.cuda = arguments.cuda.clone().or(machine.cuda);
     machine.cudnn = arguments.cudnn.clone().or(machine.cudnn);
     machine.python = arguments.python.clone().or(machine.python);
@@ -148,9 +159,19 @@ async fn machine(arguments: &Lookup) -> Result<Machine, Failure> {
     Ok(machine)
 }
 
-async fn this_machine() -> Result<Machine, Failure> {
+fn warn_if_unlike(cards: &[Version], arguments: &Lookup) {
+    if let Some(other) = cards.iter().find(|other| **other != cards[0] && arguments.gpu.is_none()) {
+        let other = Target::of(other);
+        live::say(&format!(
+            "warning: the GPUs differ, and the answers are for the first; ask again with --gpu {other}"
+        ));
+    }
+}
+
+async fn this_machine(arguments: &Lookup) -> Result<Machine, Failure> {
     let local = Local::as_it_is(&open_cache()?, Path::new(".")).await?;
     let (hardware, gpu): (_, Option<&Gpu>) = (local.hardware(), local.hardware().gpus.first());
+    warn_if_unlike(&Vec::from_iter(hardware.gpus.iter().map(|gpu| gpu.capability.clone())), arguments);
     if gpu.is_none() {
         let why = hardware.fault.as_deref().unwrap_or("This machine has no GPU.");
         live::say(&text::printable(&format!("{why} Describe one with --gpu and --driver, or with --paste.")));
@@ -164,7 +185,7 @@ async fn this_machine() -> Result<Machine, Failure> {
     })
 }
 
-fn in_words(Reply { machine, answers, change }: &Reply, from: &[OsString]) -> String {
+fn in_words(Reply { machine, answers, change }: &Reply) -> String {
     let facts = serde_json::json!(machine);
     let facts = facts.as_object().into_iter().flatten().filter(|(key, _)| !key.starts_with("framework"));
     let facts = facts.map(|(key, value)| {
@@ -189,14 +210,14 @@ fn in_words(Reply { machine, answers, change }: &Reply, from: &[OsString]) -> St
         ([], Some(change)) => format!(
             "Nothing is known to work. {}\n\n{}",
             change.summary,
-            listing(std::slice::from_ref(&change.answer), from)
+            listing(std::slice::from_ref(&change.answer))
         ),
-        (answers, _) => listing(answers, from),
+        (answers, _) => listing(answers),
     };
     format!("{}:\n\n{body}", text::printable(&heading))
 }
 
-fn listing(answers: &[Answer], from: &[OsString]) -> String {
+fn listing(answers: &[Answer]) -> String {
     let mut keys: Vec<&String> =
         answers.iter().flat_map(|answer| answer.axes.keys()).filter(|key| *key != "os").collect();
     keys.sort_by_key(|key| (*key != "framework", crate::model::axis_rank(key), *key));
@@ -227,24 +248,32 @@ fn listing(answers: &[Answer], from: &[OsString]) -> String {
         .map(|(index, note)| format!("\n{}. {}", index + 1, text::printable(note)))
         .collect();
     let notes = if notes.is_empty() { notes } else { notes + "\n" };
-    let exported =
-        answers.iter().flat_map(|answer| &answer.tested).find(|trial| trial.has_recipe).map(|trial| {
-            // An address may hold a login.
-            let from = from
-                .iter()
-                .map(|run| run.to_string_lossy())
-                .map(|run| if run.contains('@') { "RUN".into() } else { run });
-            let from: String = from.map(|run| format!(" --from {}", text::shell_word(&run))).collect();
-            text::printable(&format!(
-                "\nTo install one: knowngood export {}{from}",
-                text::shell_word(&trial.id)
-            ))
-        });
     format!(
-        "{}\n{notes}\n`works` was computed on a GPU, `loads` only loaded, and `declared` is the vendor's word.{}",
-        rows.trim_fmt(),
-        exported.unwrap_or_default()
+        "{}\n{notes}\n`works` was computed on a GPU, `loads` only loaded, and `declared` is the vendor's word.",
+        rows.trim_fmt()
     )
+}
+
+/// For the best answer that one cell's recipe gives whole, so never for several frameworks.
+fn install_hint(reply: &Reply, results: &[CellResult], from: &[OsString]) -> Option<String> {
+    let answers = reply.answers.iter().chain(reply.change.as_ref().map(|change| &change.answer));
+    let trials = answers.filter(|_| reply.machine.frameworks.len() < 2).flat_map(|answer| &answer.tested);
+    let mut cells =
+        trials.filter_map(|trial| results.iter().find(|it| it.id == trial.id && it.time == trial.time));
+    let (id, format) = cells.find_map(|cell| {
+        let kinds = [(Recipe::Pip, ""), (Recipe::Conda, " --format conda")];
+        Some((&cell.id, kinds.into_iter().find(|(kind, _)| recipe(cell, *kind).is_ok())?.1))
+    })?;
+    // An address may hold a login.
+    let from = from
+        .iter()
+        .map(|run| run.to_string_lossy())
+        .map(|run| if run.contains('@') { "RUN".into() } else { run });
+    let from: String = from.map(|run| format!(" --from {}", text::shell_word(&run))).collect();
+    Some(text::printable(&format!(
+        "\nTo install one: knowngood export {}{format}{from}",
+        text::shell_word(id)
+    )))
 }
 
 fn trial(trial: &Trial) -> String {

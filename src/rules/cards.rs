@@ -37,7 +37,7 @@ pub fn card_names() -> &'static [(Vec<String>, Version)] {
     &NAMES
 }
 
-/// Of an architecture, of a card's whole name, or of words that only cards of one capability have.
+/// Of an architecture, of a card's whole name, or of an end that only names of one capability have.
 pub fn capability(gpu: &str) -> Option<Version> {
     let words = Gpu::model_words(gpu);
     let has = |long: &[String], short: &[String]| {
@@ -45,7 +45,9 @@ pub fn capability(gpu: &str) -> Option<Version> {
     };
     let in_name = || card_names().iter().find(|(name, _)| has(&words, name)).map(|(_, own)| own.clone());
     Gpu::capability_of(gpu).or_else(in_name).or_else(|| {
-        let mut capabilities = card_names().iter().filter(|(name, _)| has(name, &words)).map(|(_, own)| own);
+        // Only the brand may be left out: a GTX TITAN is no GTX TITAN X.
+        let ending = card_names().iter().filter(|(name, _)| !words.is_empty() && name.ends_with(&words));
+        let mut capabilities = ending.map(|(_, own)| own);
         capabilities.next().filter(|first| capabilities.all(|other| other == *first)).cloned()
     })
 }
@@ -64,6 +66,7 @@ mod tests {
             ("rtx 5090", Some("12.0")),
             ("920M", Some("3.5")),
             ("Quadro RTX 4000", None),
+            ("GeForce GTX TITAN", None),
             ("NVIDIA GeForce", None),
         ] {
             assert_eq!(capability(name), expected.map(v), "{name}");

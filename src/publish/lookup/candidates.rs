@@ -31,9 +31,6 @@ pub struct Trial {
     pub gpu_arch: Option<Version>,
     pub driver: Option<String>,
     pub driver_mode: Option<DriverMode>,
-    /// Whether `export` has its packages.
-    #[serde(skip)]
-    pub has_recipe: bool,
 }
 
 pub struct Candidate<'a> {
@@ -172,7 +169,6 @@ impl Candidate<'_> {
             gpu_arch: architecture(result),
             driver: result.resolved.get("driver").cloned(),
             driver_mode: result.driver_mode,
-            has_recipe: !result.packages.is_empty(),
         })
     }
 

@@ -64,13 +64,13 @@ fn without(machine: &Machine, axes: &[&str]) -> Machine {
     for axis in axes {
         match *axis {
             "cudnn" => machine.cudnn = None,
-            "cuda" => machine.cuda = None,
+            "cuda" => (machine.cuda, machine.framework_cuda) = (None, None),
             "python" => machine.python = None,
             "framework" => {
                 machine.frameworks.iter_mut().for_each(|pick| (pick.version, pick.build) = (None, None))
             }
             "driver" => (machine.driver, machine.driver_cuda) = (None, None),
-            "os" => machine.os = None,
+            "os" => (machine.os, machine.glibc) = (None, None),
             _ => (machine.gpu, machine.gpu_arch) = (None, None),
         }
     }

@@ -17,6 +17,7 @@ pub enum Covers {
 #[derive(Clone)]
 pub struct Fit {
     pub oldest_driver: Option<&'static Version>,
+    pub cuda_knows_gpu: bool,
     /// With the reason; `None` where no card is asked about.
     pub covers: Option<(Covers, String)>,
 }
@@ -66,5 +67,5 @@ pub fn of(
             None => (Covers::Yes, format!("It has code for {card}.")),
         }
     });
-    Fit { oldest_driver: floors.driver, covers }
+    Fit { oldest_driver: floors.driver, cuda_knows_gpu: floors.cuda_knows_gpu, covers }
 }

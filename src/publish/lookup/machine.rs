@@ -18,6 +18,9 @@ pub struct Machine {
     pub gpu_arch: Option<Version>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cuda: Option<Version>,
+    /// The CUDA that the framework brings, where `cuda` is a toolkit of another release, which it does not use.
+    #[serde(skip)]
+    pub framework_cuda: Option<Version>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cudnn: Option<Version>,
     /// The first of `frameworks`, as it was named.
@@ -33,6 +36,9 @@ pub struct Machine {
     /// `linux`, `windows`, `wine`, or a Linux by its glibc: `glibc-2.28`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub os: Option<String>,
+    /// Where `os` does not say it.
+    #[serde(skip)]
+    pub glibc: Option<Version>,
 }
 
 impl Machine {
@@ -42,6 +48,7 @@ impl Machine {
     }
 
     pub fn glibc(&self) -> Option<Version> {
-        self.os.as_ref()?.strip_prefix("glibc-")?.parse().ok()
+        let named = || self.os.as_ref()?.strip_prefix("glibc-")?.parse().ok();
+        named().or_else(|| self.glibc.clone())
     }
 }

@@ -2,6 +2,7 @@
 
 mod atlas;
 mod candidates;
+mod caveats;
 mod change;
 mod fit;
 mod machine;
@@ -14,7 +15,7 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
-use crate::model::{CellResult, Coordinates, DriverMode, Target, Version};
+use crate::model::{CellResult, Coordinates, Version};
 use crate::rules;
 pub use atlas::atlas;
 use candidates::{Candidate, Origin};
@@ -118,7 +119,8 @@ impl<'a> Knowledge<'a> {
     }
 
     fn offers<'k>(&'k self, machine: &'k Machine) -> Vec<Offer<'k>> {
-        let (cuda, cudnn) = (machine.cuda.as_ref(), machine.cudnn.as_ref());
+        let (cuda, cudnn) =
+            (machine.framework_cuda.as_ref().or(machine.cuda.as_ref()), machine.cudnn.as_ref());
         let usable = |(_, it): &(usize, &Candidate)| {
             it.suits(machine) && it.takes(cuda, cudnn) && !it.fails_on(machine)
         };
@@ -138,6 +140,9 @@ impl<'a> Knowledge<'a> {
                     }
                     _ => own.as_ref(),
                 });
+            if keeps && cudnn.zip(cuda).is_some_and(|(cudnn, cuda)| rules::has_left_cuda(cudnn, cuda)) {
+                return None;
+            }
             let part = |index| {
                 Some((index, self.fit(index, cuda, cudnn, machine)))
                     .filter(|(_, fit)| allows(fit, cuda, machine))
@@ -189,6 +194,7 @@ impl<'a> Knowledge<'a> {
         let shared_cuda = offer.cuda.filter(|_| offer.parts.len() > 1);
         (
             covers(offer),
+            machine.gpu_arch.is_some() && offer.parts.iter().any(|(_, fit)| !fit.cuda_knows_gpu),
             parts().map(Candidate::evidence).max(),
             !parts().all(is_of_this_card),
             Reverse(shared_cuda),
@@ -215,7 +221,7 @@ impl<'a> Knowledge<'a> {
         let mut caveats: Vec<String> = doubts.map(|(_, why)| why.clone()).collect();
         let is_unplaced = machine.gpu.is_some() && machine.gpu_arch.is_none();
         caveats.extend(is_unplaced.then(|| "It is unknown whether it covers this GPU.".into()));
-        caveats.extend(parts.iter().flat_map(|part| caveats_of(part, machine)));
+        caveats.extend(parts.iter().flat_map(|part| caveats::of(part, offer, machine)));
         caveats.extend((parts.len() > 1).then(|| "They were not run in one environment.".into()));
         caveats.dedup();
         Answer {
@@ -251,27 +257,4 @@ fn share_python(one: &Candidate, other: &Candidate) -> bool {
     let pythons =
         (6..=20).map(|minor| Machine { python: Some(Version::new(&[3, minor])), ..Machine::default() });
     pythons.into_iter().any(|machine| one.suits(&machine) && other.suits(&machine))
-}
-
-fn caveats_of(candidate: &Candidate, machine: &Machine) -> Vec<String> {
-    let Some(result) = candidate.result() else {
-        let is_elsewhere = candidate.row.is_some_and(|row| !row.public);
-        return Vec::from_iter(is_elsewhere.then(|| "This build is on the vendor's own index.".into()));
-    };
-    let other_card = candidates::architecture(result)
-        .zip(machine.gpu_arch.as_ref())
-        .filter(|(tested, own)| tested != *own);
-    let failed = candidate.failures.iter().filter(|failure| failure.gpu.is_some());
-    let caveats = [
-        other_card.map(|(tested, own)| {
-            format!("It was run on {}, and this GPU is {}.", Target::of(&tested), Target::of(own))
-        }),
-        (result.driver_mode == Some(DriverMode::ForwardCompat))
-            .then(|| "It was run through forward compatibility, over an older kernel driver.".into()),
-    ];
-    let unused =
-        result.unused.iter().map(|axis| format!("The framework used nothing of `{axis}` in that run."));
-    let failed =
-        failed.map(|failure| format!("It failed on {}.", failure.gpu.as_deref().unwrap_or_default()));
-    caveats.into_iter().flatten().chain(unused).chain(failed).collect()
 }

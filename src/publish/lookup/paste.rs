@@ -57,10 +57,18 @@ struct Paste<'a>(&'a str);
 impl Paste<'_> {
     /// The first group of the first of `patterns` that occurs.
     fn text(&self, patterns: &[&str]) -> Option<&str> {
-        patterns.iter().find_map(|pattern| {
-            let found = Regex::new(&format!("(?im){}", written_out(pattern))).ok()?.captures(self.0)?;
-            Some(found.get(1)?.as_str().trim())
-        })
+        self.texts(patterns).first().copied()
+    }
+
+    /// That group wherever that pattern occurs.
+    fn texts(&self, patterns: &[&str]) -> Vec<&str> {
+        let groups = |pattern: &&str| {
+            let regex = Regex::new(&format!("(?im){}", written_out(pattern))).ok()?;
+            let all: Vec<&str> =
+                regex.captures_iter(self.0).filter_map(|found| Some(found.get(1)?.as_str().trim())).collect();
+            (!all.is_empty()).then_some(all)
+        };
+        patterns.iter().find_map(groups).unwrap_or_default()
     }
 
     fn version(&self, patterns: &[&str]) -> Option<Version> {
@@ -97,9 +105,19 @@ impl Paste<'_> {
     }
 }
 
+fn plain(text: &str) -> String {
+    crate::text::printable(text).replace('\u{a0}', " ")
+}
+
+/// The capability of each card that it lists and that is known.
+pub fn capabilities(text: &str) -> Vec<Version> {
+    let text = plain(text);
+    Paste(&text).texts(GPU).iter().filter_map(|name| rules::capability(name.trim_end_matches('.'))).collect()
+}
+
 /// `None` if it holds nothing that is known.
 pub fn read(text: &str) -> Option<Machine> {
-    let text = crate::text::printable(text).replace('\u{a0}', " ");
+    let text = plain(text);
     let paste = Paste(&text);
     let gpu = paste.gpu();
     let capability =
@@ -115,6 +133,15 @@ pub fn read(text: &str) -> Option<Machine> {
     let listed =
         || FRAMEWORKS.iter().enumerate().find_map(|(index, it)| Some((index, Some(paste.package(it.0)?))));
     let framework = reported.or_else(listed).map(|(index, version)| (FRAMEWORKS[index], version));
+    let wheel = paste.package(r"nvidia[-_]cuda[-_]runtime(?:[-_]cu\d+)?");
+    let built_with = paste.version(&["CUDA used to build PyTorch: #"]);
+    let cuda = paste
+        .version(&[r"release [\d.]+, V#", "CUDA runtime version: #", "Runtime API Version: #"])
+        .or_else(|| wheel.clone())
+        .or_else(|| paste.package("(?:cudatoolkit|cuda-cudart)"))
+        .or_else(|| paste.package("cuda-version"))
+        .or_else(|| built_with.clone());
+    let brought = built_with.or(wheel).filter(|_| framework.is_some());
     let machine = Machine {
         driver: paste.version(DRIVER),
         driver_cuda: paste.version(&[
@@ -123,12 +150,9 @@ pub fn read(text: &str) -> Option<Machine> {
         ]),
         gpu_arch: capability.or_else(|| rules::capability(gpu.as_ref()?)),
         gpu,
-        cuda: paste
-            .version(&[r"release [\d.]+, V#", "CUDA runtime version: #", "Runtime API Version: #"])
-            .or_else(|| paste.package(r"nvidia[-_]cuda[-_]runtime(?:[-_]cu\d+)?"))
-            .or_else(|| paste.package("(?:cudatoolkit|cuda-cudart)"))
-            .or_else(|| paste.package("cuda-version"))
-            .or_else(|| paste.version(&["CUDA used to build PyTorch: #"])),
+        framework_cuda: brought
+            .filter(|own| cuda.as_ref().is_some_and(|it| it.truncated(2) != own.truncated(2))),
+        cuda,
         cudnn: paste
             .version(&[r"cuDNN Version: (\d+\.\d+(?:\.\d+)?)"])
             .or_else(|| paste.package(r"(?:nvidia[-_]cudnn[-_]cu\d+|(?:lib)?cudnn)")),
@@ -141,6 +165,7 @@ pub fn read(text: &str) -> Option<Machine> {
         })),
         python: paste.version(&["Python version: #"]).or_else(|| paste.package("python")),
         os: paste.os().map(str::to_owned),
+        glibc: paste.version(&["Libc version: glibc-#"]),
     };
     (serde_json::json!(machine) != serde_json::json!({})).then_some(machine)
 }

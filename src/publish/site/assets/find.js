@@ -19,7 +19,7 @@ function capabilityOf(atlas, name) {
   if (architecture) return architecture.map(Number).join(".");
   const own = nameWords(name);
   const has = (long, short) => short.length > 0 && ` ${long.join(" ")} `.includes(` ${short.join(" ")} `);
-  const partial = new Set(atlas.cards.filter(([card]) => has(card, own)).map(([, capability]) => capability));
+  const partial = new Set(atlas.cards.filter(([card]) => has(card.slice(-own.length), own)).map(([, capability]) => capability));
   return atlas.cards.find(([card]) => has(own, card))?.[1] ?? (partial.size === 1 ? [...partial][0] : "");
 }
 
