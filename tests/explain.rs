@@ -37,6 +37,17 @@ fn json_has_the_fields_of_the_contract() {
 }
 
 #[test]
+fn a_compiler_that_lacks_an_architecture_is_not_called_a_build_without_code() {
+    let project = project();
+    project.write("build.log", "nvcc fatal   : Unsupported gpu architecture 'compute_120'\n");
+    let printed = project.knowngood(&["explain", "build.log"]).exits(0).stdout;
+    assert!(
+        printed.contains("The compiler does not know") && !printed.contains("holds no code"),
+        "{printed}"
+    );
+}
+
+#[test]
 fn standard_input_reads_like_a_file() {
     let project = project();
     let of_file = project.knowngood(&["explain", "train.log"]).exits(0);

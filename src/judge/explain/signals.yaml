@@ -485,6 +485,8 @@ signals:
   - id: compiler-lacks-arch
     weight: fatal
     cause: arch-unsupported
+    summary: The compiler does not know the architecture that it was asked to build for.
+    fix: For a new GPU, use a newer CUDA toolkit and framework. If the toolkit has dropped the architecture, take it out of the build's list (such as TORCH_CUDA_ARCH_LIST) or use an older toolkit.
     says: |
       Unsupported gpu architecture 'compute_{gpu_arch}
       Value 'sm_{gpu_arch}{a|f|}' is not defined for option 'gpu-name'
