@@ -37,7 +37,7 @@ pub fn card_names() -> &'static [(Vec<String>, Version)] {
     &NAMES
 }
 
-/// Of an architecture, of a card's whole name, or of an end that only names of one capability have.
+/// Of an architecture, of a card's whole name, or of last words that only cards of one capability have.
 pub fn capability(gpu: &str) -> Option<Version> {
     let words = Gpu::model_words(gpu);
     let has = |long: &[String], short: &[String]| {
@@ -45,10 +45,10 @@ pub fn capability(gpu: &str) -> Option<Version> {
     };
     let in_name = || card_names().iter().find(|(name, _)| has(&words, name)).map(|(_, own)| own.clone());
     Gpu::capability_of(gpu).or_else(in_name).or_else(|| {
+        let partly = || card_names().iter().filter(|(name, _)| has(name, &words));
         // Only the brand may be left out: a GTX TITAN is no GTX TITAN X.
-        let ending = card_names().iter().filter(|(name, _)| !words.is_empty() && name.ends_with(&words));
-        let mut capabilities = ending.map(|(_, own)| own);
-        capabilities.next().filter(|first| capabilities.all(|other| other == *first)).cloned()
+        let (_, own) = partly().find(|(name, _)| name.ends_with(&words))?;
+        partly().all(|(_, other)| other == own).then(|| own.clone())
     })
 }
 
@@ -67,6 +67,7 @@ mod tests {
             ("920M", Some("3.5")),
             ("Quadro RTX 4000", None),
             ("GeForce GTX TITAN", None),
+            ("RTX", None),
             ("NVIDIA GeForce", None),
         ] {
             assert_eq!(capability(name), expected.map(v), "{name}");

@@ -19,8 +19,9 @@ function capabilityOf(atlas, name) {
   if (architecture) return architecture.map(Number).join(".");
   const own = nameWords(name);
   const has = (long, short) => short.length > 0 && ` ${long.join(" ")} `.includes(` ${short.join(" ")} `);
-  const partial = new Set(atlas.cards.filter(([card]) => has(card.slice(-own.length), own)).map(([, capability]) => capability));
-  return atlas.cards.find(([card]) => has(own, card))?.[1] ?? (partial.size === 1 ? [...partial][0] : "");
+  const partly = atlas.cards.filter(([card]) => has(card, own));
+  const ending = partly.find(([card]) => has(card.slice(-own.length), own))?.[1];
+  return atlas.cards.find(([card]) => has(own, card))?.[1] ?? (ending && partly.every(([, other]) => other === ending) ? ending : "");
 }
 
 function readPaste(atlas, pasted) {
