@@ -84,6 +84,11 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// Whether it can reorder the text around it, and so make a name read as another.
+pub fn turns_direction(character: char) -> bool {
+    matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Drops colour codes and other control characters, so that a log cannot steer a terminal.
 pub fn printable(text: &str) -> String {
     let plain = console::strip_ansi_codes(text);

@@ -53,7 +53,8 @@ fn plain(line: &str) -> String {
     let simple = |character: char| match character {
         '‘' | '’' => Some('\''),
         '“' | '”' => Some('"'),
-        '\u{feff}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => None,
+        '\u{feff}' | '\u{200b}'..='\u{200f}' => None,
+        _ if crate::text::turns_direction(character) => None,
         _ if character.is_whitespace() => Some(' '),
         _ => Some(character),
     };

@@ -4,8 +4,7 @@ use crate::text;
 
 /// Without what XML forbids, and without the marks that would reorder the words round it.
 fn visible(text: &str) -> String {
-    let is_hidden =
-        |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}');
+    let is_hidden = |c| text::turns_direction(c) || matches!(c, '\u{fffe}' | '\u{ffff}');
     text::printable(&text.replace("\r\n", "\n").replace('\r', "\n")).replace(is_hidden, "")
 }
 

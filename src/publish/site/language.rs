@@ -86,7 +86,8 @@ fn in_chinese(phrase: &str) -> Option<String> {
 pub fn visible(character: char) -> char {
     match character {
         '\n' | '\t' => character,
-        '\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => '\u{fffd}',
+        '\0'..='\x1f' | '\x7f'..='\u{9f}' => '\u{fffd}',
+        _ if crate::text::turns_direction(character) => '\u{fffd}',
         _ => character,
     }
 }
