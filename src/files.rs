@@ -6,6 +6,8 @@ use std::path::Path;
 
 use crate::system;
 
+const DRAFT: &str = ".knowngood-draft-";
+
 /// The folder that holds `path`, also where that is a bare file name.
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
@@ -13,10 +15,20 @@ pub fn folder_of(path: &Path) -> &Path {
 
 /// Readers see the old content or the new, even after a crash.
 pub fn replace(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
-    let mut draft = system::temporary(0o666).tempfile_in(folder_of(path))?;
+    let mut draft = system::temporary(0o666).prefix(DRAFT).tempfile_in(folder_of(path))?;
     draft.write_all(content.as_ref())?;
     draft.as_file().sync_all()?;
     draft.persist(path).map(drop).map_err(|error| error.error)
+}
+
+/// Removes what killed writers left of a `replace`. The caller is the folder's only writer.
+pub fn remove_drafts(folder: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(DRAFT) {
+            // One that stays behind does no harm.
+            let _ = fs::remove_file(entry.path());
+        }
+    }
 }
 
 /// Like `replace`, for a file of the user's: it keeps its mode, and a link to it stays a link.

@@ -129,6 +129,12 @@ pub fn without_secrets(text: &str) -> String {
     clean + rest
 }
 
+/// Whether it holds an address with a user name, a password or a token before the host.
+pub fn has_login(text: &str) -> bool {
+    let is_end = |c: char| c.is_whitespace() || "/?#'\"".contains(c);
+    text.split("://").skip(1).any(|rest| rest.split(is_end).next().is_some_and(|host| host.contains('@')))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -150,6 +150,20 @@ fn a_failed_download_is_an_error_and_caches_nothing() {
     }
     server.cut_next(2);
     with_url(&address, &sha256(&bytes)).run(&[]).exits(0).cell("").is("loads");
+    server.cut_next(3);
+    with_url(&address, &sha256(&bytes)).run(&["--retries", "1"]).exits(0).says("Trying again in 2 s");
+}
+
+#[test]
+fn a_mirror_that_comes_back_is_asked_again() {
+    let server = Server::start();
+    let project = Project::new("axes: { cuda: 10.2 }")
+        .env("KNOWNGOOD_CONDA_CHANNEL", format!("http://{}/private-mirror", server.host));
+    let mut run = project.run_command(&["--retries", "3"]).spawn().unwrap();
+    let mut messages = std::io::BufRead::lines(std::io::BufReader::new(run.stderr.take().unwrap()));
+    assert!(messages.any(|line| line.unwrap().starts_with("Trying again")));
+    conda_mirror(&server, &[]);
+    project.ran(run.wait_with_output().unwrap()).exits(0).cell("").is("loads");
 }
 
 #[test]

@@ -98,6 +98,9 @@ pub struct Sources {
     /// Use only the lock file and the cache
     #[arg(long)]
     pub offline: bool,
+    /// How often to try again after a fault of the machine or the network, with pauses of 2 s, 8 s, 32 s and so on
+    #[arg(long, value_name = "N", default_value = "2", env = "KNOWNGOOD_RETRIES")]
+    pub retries: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -127,6 +130,18 @@ pub struct Run {
     /// Check results without timing them
     #[arg(long)]
     pub no_benches: bool,
+    /// Keep the folder's results that are decided and whose inputs are unchanged, and run the rest
+    #[arg(long, conflicts_with = "here")]
+    pub resume: bool,
+    /// Only the cells whose last result was `fails`, `error` or unexpected
+    #[arg(long, conflicts_with_all = ["here", "resume"])]
+    pub failed: bool,
+    /// Start no cell after this long, such as 90m, and run those with the oldest evidence first
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, conflicts_with = "here")]
+    pub budget: Option<Duration>,
+    /// Believe a new failure at once, without running it again alone
+    #[arg(long)]
+    pub no_confirm: bool,
     /// Test this machine and the active Python environment as they are: no matrix, download or container
     #[arg(long, conflicts_with_all = ["file", "profile", "only", "cell", "locked"])]
     pub here: bool,

@@ -84,7 +84,7 @@ impl Live {
                     self.bars.remove(&bar);
                 }
             }
-            Progress::Finished(result) => {
+            Progress::Finished(result) | Progress::Resumed(result) => {
                 self.finished += 1;
                 let verdict = verdict_colour(result.verdict).for_stderr().apply_to(format!(
                     "{} {:<11}",
@@ -92,9 +92,11 @@ impl Live {
                     result.verdict
                 ));
                 let cause = result.cause.map(|cause| format!("  {cause}")).unwrap_or_default();
+                let flaky = if result.flaky.is_some() { "  flaky" } else { "" };
+                let resumed = if matches!(progress, Progress::Resumed(_)) { "  (kept)" } else { "" };
                 let width = self.total.to_string().len();
                 self.line(&format!(
-                    "[{:>width$}/{}] {verdict} {}{cause}",
+                    "[{:>width$}/{}] {verdict} {}{cause}{flaky}{resumed}",
                     self.finished, self.total, result.id
                 ));
                 self.overall.iter().for_each(|bar| bar.inc(1));

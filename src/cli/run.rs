@@ -12,7 +12,7 @@ use super::workspace::{Chosen, open_cache};
 use super::{live, rerun, table};
 use crate::model::{CellResult, Observer, Progress};
 use crate::runtime::{Choice, Local, Runtime};
-use crate::schedule::{self, Outcome};
+use crate::schedule::{self, Earlier, Outcome, Policy, Runner};
 use crate::store::{self, Folder};
 use crate::{judge, publish, system, text};
 
@@ -53,20 +53,43 @@ pub async fn run(arguments: Run) -> Result<Exit, Failure> {
         );
     }
 
-    let chosen = Chosen::read(&arguments.selection, &observer)?;
+    let policy = Policy {
+        jobs: arguments.jobs.or(std::thread::available_parallelism().ok()).map_or(1, Into::into),
+        retries: arguments.sources.retries,
+        confirms: !arguments.no_confirm,
+        deadline: arguments.budget.and_then(|budget| tokio::time::Instant::now().checked_add(budget)),
+    };
+    let mut chosen = Chosen::read(&arguments.selection, &observer)?;
     let settings = &chosen.matrix.settings;
     let mut recorder =
         Recorder::open(arguments.out.as_deref().unwrap_or(Path::new("reports")), &settings.name, &observer)?;
+    let resumed = if arguments.resume { recorder.folder.results() } else { Vec::new() };
+    let earlier = Earlier::new(recorder.folder.results(), resumed);
+    if arguments.failed {
+        let path = recorder.path.display();
+        if !chosen.cells.iter().any(|cell| earlier.knows(&cell.id)) {
+            return Err(Failure::input(format!(
+                "{path} has no result of these cells; name the folder of the earlier run with --out"
+            )));
+        }
+        chosen.cells.retain(|cell| earlier.went_wrong(&cell.id));
+        if chosen.cells.is_empty() {
+            live::say(&format!("None of these cells has failed in {path}."));
+            return Ok(Exit::Success);
+        }
+    }
+    if !arguments.resume {
+        recorder.lost = recorder.folder.plan(chosen.cells.iter().map(|cell| cell.id.clone()).collect()).err();
+    }
     let Some(workspace) =
         cancel.run_until_cancelled(chosen.resolve(&arguments.sources, false, &observer)).await
     else {
         return Ok(Exit::Interrupted);
     };
     let workspace = workspace?;
-    let runner = chosen.runner(&workspace, benches, &observer, cancel.clone());
-    let jobs = arguments.jobs.or(std::thread::available_parallelism().ok()).map_or(1, Into::into);
+    let runner = Runner { policy, ..chosen.runner(&workspace, benches, &observer, cancel.clone()) };
     observer(Progress::Planned { cells: workspace.plans.len() });
-    schedule::run(&runner, &workspace.plans, jobs, |index, outcome| {
+    schedule::run(&runner, &workspace.plans, &earlier, |index, outcome| {
         recorder.record(&arguments, index, outcome)
     })
     .await;
@@ -78,11 +101,13 @@ pub async fn run(arguments: Run) -> Result<Exit, Failure> {
         .for_each(|warning| observer(Progress::Warning(warning)));
     let ids: Vec<&str> = chosen.matrix.cells.iter().map(|cell| cell.id.as_str()).collect();
     // Only a run of the whole matrix shows that a cell has left it.
-    let obsolete: fn(&CellResult) -> bool =
-        match arguments.selection.only.is_empty() && arguments.selection.cell.is_none() {
-            true => |result| !schedule::is_of_here(result),
-            false => |_| false,
-        };
+    let obsolete: fn(&CellResult) -> bool = match arguments.selection.only.is_empty()
+        && arguments.selection.cell.is_none()
+        && !arguments.failed
+    {
+        true => |result| !schedule::is_of_here(result),
+        false => |_| false,
+    };
     recorder.close(&arguments, &ids, obsolete, &cancel)
 }
 
@@ -113,13 +138,23 @@ impl Recorder {
         })
     }
 
-    fn record(&mut self, arguments: &Run, index: usize, Outcome { mut result, reports }: Outcome) {
-        result.rerun = Some(rerun::command(arguments, &result, true));
-        let log = store::transcript(&result, &reports);
-        if let Err(error) = self.folder.record(&mut result, log) {
-            self.lost.get_or_insert(error);
+    fn record(&mut self, arguments: &Run, index: usize, outcome: Outcome) {
+        let Outcome { mut result, reports, first_try, is_resumed } = outcome;
+        if is_resumed {
+            self.folder.resume(&result);
+            (self.observer)(Progress::Resumed(&result));
+        } else {
+            result.rerun = Some(rerun::command(arguments, &result, true));
+            let first = first_try.and_then(|first| store::transcript(&first.result, &first.reports));
+            let log = store::transcript(&result, &reports).map(|log| match first {
+                Some(first) => format!("{log}\n==== The first try\n{first}"),
+                None => log,
+            });
+            if let Err(error) = self.folder.record(&mut result, log) {
+                self.lost.get_or_insert(error);
+            }
+            (self.observer)(Progress::Finished(&result));
         }
-        (self.observer)(Progress::Finished(&result));
         self.results.push((index, result));
     }
 

@@ -68,7 +68,14 @@ pub fn closing(results: &[CellResult], rerun: impl Fn(&CellResult) -> String) ->
         let cause =
             result.cause.map(|cause| format!("{cause}{}", if result.unexpected { "" } else { " (known)" }));
         let mode = result.driver_mode.map(|mode| mode.to_string());
-        let detail = cause.into_iter().chain(result.gpu.clone()).chain(mode).collect::<Vec<_>>().join(", ");
+        let flaky = result.flaky.as_ref().map(|_| "flaky".to_owned());
+        let detail = cause
+            .into_iter()
+            .chain(flaky)
+            .chain(result.gpu.clone())
+            .chain(mode)
+            .collect::<Vec<_>>()
+            .join(", ");
         table.add_row(
             values.chain([verdict, detail]).chain(predicts.then(|| prediction(result.prediction.as_ref()))),
         );
@@ -91,7 +98,9 @@ pub fn closing(results: &[CellResult], rerun: impl Fn(&CellResult) -> String) ->
 fn explanations(results: &[CellResult], rerun: impl Fn(&CellResult) -> String) -> String {
     let mut groups: IndexMap<(Verdict, &str), Vec<&CellResult>> = IndexMap::new();
     for result in results.iter().filter(|result| {
-        result.unexpected || matches!(result.verdict, Verdict::Fails | Verdict::Error | Verdict::Untested)
+        result.unexpected
+            || result.flaky.is_some()
+            || matches!(result.verdict, Verdict::Fails | Verdict::Error | Verdict::Untested)
     }) {
         groups.entry((result.verdict, &result.summary)).or_default().push(result);
     }
@@ -99,6 +108,11 @@ fn explanations(results: &[CellResult], rerun: impl Fn(&CellResult) -> String) -
         let first = cells.iter().find(|cell| cell.unexpected).unwrap_or(&cells[0]);
         let others = if cells.len() > 1 { format!(" and {} more", cells.len() - 1) } else { String::new() };
         let advice = match (verdict, first.findings.first()) {
+            _ if !first.unexpected
+                && let Some(failure) = &first.flaky =>
+            {
+                format!("\n  The failure: {}", failure.summary)
+            }
             (Verdict::Works, _) => "\n  An `expect` says that it fails; remove that.".into(),
             (Verdict::Fails, Some(finding)) => {
                 let known = first.expected.as_ref().filter(|_| cells.iter().all(|cell| !cell.unexpected));

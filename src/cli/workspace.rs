@@ -11,7 +11,7 @@ use super::arguments::{Selection, Sources};
 use super::exit::Failure;
 use crate::layers::{Cache, Fetcher, Lock, LockMode, Resolver};
 use crate::matrix::Matrix;
-use crate::model::{Cell, Observer, Progress};
+use crate::model::{Cell, Observer, Progress, Verdict};
 use crate::runtime::{self, Runtime};
 use crate::schedule::{self, Planned, Runner, Supplies};
 use crate::{files, text};
@@ -96,6 +96,8 @@ impl Chosen {
             cancel,
             images: Default::default(),
             canaries: Default::default(),
+            named_files: Default::default(),
+            policy: Default::default(),
         }
     }
 
@@ -124,9 +126,16 @@ impl Chosen {
             settings: &self.matrix.settings,
             file: self.file.as_deref().unwrap_or(Path::new("-")),
         };
-        let plans =
-            schedule::resolve(&resolver, self.cells.clone(), &Supplies { hardware, host: runtime.host_os() })
-                .await?;
+        let supplies = Supplies { hardware, host: runtime.host_os() };
+        let mut plans = schedule::resolve(&resolver, self.cells.clone(), &supplies).await?;
+        for retry in 1..=sources.retries {
+            let faults = plans.iter().filter_map(|plan| plan.obstacle.as_ref());
+            let fault = faults.filter(|_| !sources.offline).find(|it| it.verdict() == Verdict::Error);
+            let Some(fault) = fault.filter(|_| fetcher.forget_failures(retry)) else { break };
+            tokio::time::sleep(schedule::back_off(retry, fault, |words| observer(Progress::Message(words))))
+                .await;
+            plans = schedule::resolve(&resolver, self.cells.clone(), &supplies).await?;
+        }
         if let Err(fault) = fetcher.lock.save() {
             observer(Progress::Warning(&format!("{fault}; the next run will resolve these layers again")));
         }

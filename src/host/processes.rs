@@ -22,6 +22,11 @@ pub fn descendants() -> Vec<Pid> {
     found
 }
 
+/// Every process and thread, from one short file.
+pub fn tasks_of_machine() -> Option<u64> {
+    fs::read_to_string("/proc/loadavg").ok()?.split_once('/')?.1.split(' ').next()?.parse().ok()
+}
+
 fn parent_of(process: i32) -> Option<i32> {
     // The name before the last `)` may hold anything.
     let stat = fs::read(format!("/proc/{process}/stat")).ok()?;

@@ -106,6 +106,15 @@ pub fn fault(observed: &Observed, report: &CheckReport, check: &CheckResult) -> 
     }
 }
 
+/// Whether its `error` lies in the cell itself, so that trying again would only repeat it.
+pub fn would_recur(report: &CheckReport) -> bool {
+    let cannot_start = match &report.ending {
+        Ending::NotStarted(why) => !FULL_DISK.iter().any(|sign| why.contains(sign)),
+        _ => report.output.lines().last().is_some_and(|line| shell_could_not_start(report, line)),
+    };
+    cannot_start || report.limit_hit.is_some()
+}
+
 fn shell_could_not_start(report: &CheckReport, last_line: &str) -> bool {
     let complaints =
         [": not found", ": command not found", ": Permission denied", ": No such file or directory"];

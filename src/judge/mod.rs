@@ -15,7 +15,7 @@ mod wording;
 
 pub use expectations::{apply_expectations, idle_expectations};
 pub use explain::{Explanation, LogReader};
-pub use machine::{canary_fault, refused_supplied_driver};
+pub use machine::{canary_fault, refused_supplied_driver, would_recur};
 pub use pairs::kernel_refusal;
 pub use wording::Situation;
 

@@ -12,11 +12,13 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
+use super::Staging;
 use crate::model::Version;
 use crate::{digest, system};
 
 pub struct Cache {
     root: PathBuf,
+    pub staging: Staging,
     in_use: File,
 }
 
@@ -61,13 +63,9 @@ impl Cache {
         if !root.join(TAG.0).exists() {
             fs::write(root.join(TAG.0), TAG.1)?;
         }
-        let cache = Self { in_use: File::create(root.join("use.lock"))?, root };
-        if cache.in_use.try_lock().is_ok() {
-            cache.sweep_staging();
-            cache.release();
-        }
-        cache.in_use.lock_shared()?;
-        Ok(cache)
+        let in_use = File::create(root.join("use.lock"))?;
+        in_use.lock_shared()?;
+        Ok(Self { in_use, staging: Staging::claim(&root.join("staging"))?, root })
     }
 
     /// Comes between two locks, since Windows adds the second to the first where Linux replaces it.
@@ -82,17 +80,7 @@ impl Cache {
 
     /// A folder that goes away when dropped, on the file system of the layers so that it can link to them.
     pub fn scratch(&self) -> io::Result<TempDir> {
-        system::temporary(0o700).prefix("knowngood-").tempdir_in(self.root.join("staging"))
-    }
-
-    /// Removes what killed runs left behind.
-    fn sweep_staging(&self) {
-        for entry in fs::read_dir(self.root.join("staging")).into_iter().flatten().flatten() {
-            if entry.file_name().to_string_lossy().starts_with("knowngood-") {
-                // What cannot be removed now is tried again by the next run.
-                let _ = fs::remove_dir_all(entry.path());
-            }
-        }
+        system::temporary(0o700).prefix("").tempdir_in(self.staging.path())
     }
 
     fn folder(&self, digest: &str) -> PathBuf {

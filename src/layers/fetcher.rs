@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::Semaphore;
 use url::Url;
 
 use super::cache::{Cache, Layer, Manifest};
@@ -16,7 +16,7 @@ use super::pypi::{Index, Uv};
 use super::tree::Tree;
 use super::{blocking, conda, mirrors, own_files, unpack};
 use crate::model::{CodeByFile, Observer, Obstacle, Progress, Version};
-use crate::once::{Once, OncePerKey};
+use crate::once::OncePerKey;
 use crate::text;
 
 /// Few, so that the first cells' layers arrive early.
@@ -34,8 +34,8 @@ pub struct Fetcher {
     layers: OncePerKey<Arc<Layer>>,
     pins: OncePerKey<Pin>,
     pub(super) counted: OncePerKey<CodeByFile>,
-    conda: Once<conda::Index>,
-    uv: Once<Uv>,
+    conda: OncePerKey<Arc<conda::Index>>,
+    uv: OncePerKey<Arc<Uv>>,
 }
 
 impl Fetcher {
@@ -49,8 +49,8 @@ impl Fetcher {
             layers: OncePerKey::default(),
             pins: OncePerKey::default(),
             counted: OncePerKey::default(),
-            conda: OnceCell::new(),
-            uv: OnceCell::new(),
+            conda: OncePerKey::default(),
+            uv: OncePerKey::default(),
         }
     }
 
@@ -78,16 +78,29 @@ impl Fetcher {
         self.lock.is_old() && (self.network.offline || self.lock.mode == LockMode::Frozen)
     }
 
-    pub(super) async fn conda(&self) -> Result<&conda::Index, Obstacle> {
-        let fetch = || {
-            (self.observer)(Progress::Message("Reading conda-forge's list of packages"));
-            conda::Index::fetch(&self.network, self.cache.root())
-        };
-        self.conda.get_or_init(fetch).await.as_ref().map_err(Obstacle::clone)
+    pub fn is_offline(&self) -> bool {
+        self.network.offline
     }
 
-    pub(super) async fn uv(&self) -> Result<&Uv, Obstacle> {
-        let install = || async {
+    /// Before retry number `retry`. Says whether anything had failed.
+    pub fn forget_failures(&self, retry: u32) -> bool {
+        self.layers.forget_failures(retry)
+            | self.pins.forget_failures(retry)
+            | self.counted.forget_failures(retry)
+            | self.conda.forget_failures(retry)
+            | self.uv.forget_failures(retry)
+    }
+
+    pub(super) async fn conda(&self) -> Result<Arc<conda::Index>, Obstacle> {
+        let fetch = async {
+            (self.observer)(Progress::Message("Reading conda-forge's list of packages"));
+            conda::Index::fetch(&self.network, self.cache.root()).await.map(Arc::new)
+        };
+        self.conda.get(String::new(), fetch).await
+    }
+
+    pub(super) async fn uv(&self) -> Result<Arc<Uv>, Obstacle> {
+        let install = async {
             // A mirror without uv is no reason to think that a cell's build does not exist.
             let pin = self.pin(&Request::Tools).await.map_err(|obstacle| match obstacle {
                 Obstacle::Unavailable(why) => Obstacle::Machine(why),
@@ -101,9 +114,9 @@ impl Fetcher {
             let own = tree.entries.keys().find(|path| ["uv", "uv.exe"].contains(&text::file_name(path)));
             let program = own.map_or("uv".into(), |path| prefix.path().join(path));
             let python = prefix.path().join(if cfg!(windows) { "python.exe" } else { "bin/python3" });
-            Ok(Uv { program, python, prefix, cache: self.cache.root().join("uv") })
+            Ok(Arc::new(Uv { program, python, prefix, cache: self.cache.root().join("uv") }))
         };
-        self.uv.get_or_init(install).await.as_ref().map_err(Obstacle::clone)
+        self.uv.get(String::new(), install).await
     }
 
     /// `origin` is what a wheel was resolved with.

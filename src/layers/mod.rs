@@ -18,6 +18,7 @@ mod recipe;
 mod resolver;
 mod rootfs;
 mod site_packages;
+mod staging;
 mod tools;
 mod tree;
 mod unpack;
@@ -31,6 +32,7 @@ pub use network::Network;
 pub use recipe::{Image, Recipe};
 pub use resolver::{Circumstances, Resolver};
 pub use rootfs::RootFs;
+pub use staging::Staging;
 
 use crate::model::Obstacle;
 

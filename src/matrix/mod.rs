@@ -60,6 +60,13 @@ impl Matrix {
                 ));
             }
         }
+        for (line, _) in
+            (1..).zip(source.text.lines()).filter(|(_, line)| text::has_login(line)).take(MOST_MESSAGES)
+        {
+            warnings.push(format!(
+                "{file_name}:{line}: this address holds a login, and cells can read this file; move the login to ~/.netrc"
+            ));
+        }
         let profiles = document.profiles.into_iter().map(|(name, selectors, _)| (name, selectors)).collect();
         Ok(Self { settings: document.settings, cells, warnings, profiles })
     }

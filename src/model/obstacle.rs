@@ -33,6 +33,10 @@ impl Obstacle {
         Self::Untested("The run was interrupted.".into())
     }
 
+    pub fn out_of_time() -> Self {
+        Self::Untested("The time budget was spent before its turn.".into())
+    }
+
     pub fn verdict(&self) -> Verdict {
         match self {
             Self::Unavailable(_) => Verdict::Unavailable,

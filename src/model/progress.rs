@@ -34,4 +34,6 @@ pub enum Progress<'a> {
         cell: &'a str,
     },
     Finished(&'a CellResult),
+    /// An earlier run finished it.
+    Resumed(&'a CellResult),
 }

@@ -62,6 +62,9 @@ pub struct CellResult {
     pub log: Option<String>,
     /// A later run of the same key that decided nothing.
     pub later_attempt: Option<Attempt>,
+    /// The failure that came first, in a cell that passed when it was run again alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub flaky: Option<Attempt>,
     /// Every package that the cell was made of.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub packages: Vec<LockedPackage>,
@@ -235,6 +238,7 @@ impl CellResult {
             inputs: None,
             log: None,
             later_attempt: None,
+            flaky: None,
             packages: Vec::new(),
             gpu_code: BTreeMap::new(),
             rerun: None,
@@ -244,13 +248,23 @@ impl CellResult {
 
     /// `None` also for a name that an edited file points out of `logs/`.
     pub fn log_name(&self) -> Option<&str> {
+        self.log.as_deref().filter(|name| Self::is_log_name(name))
+    }
+
+    pub fn is_log_name(name: &str) -> bool {
         let is_plain = |file: &str| !file.contains(['/', '\\', ':', '\0']) && file.ends_with(".log");
-        self.log.as_deref().filter(|name| name.strip_prefix("logs/").is_some_and(is_plain))
+        name.strip_prefix("logs/").is_some_and(is_plain)
     }
 
     /// Only results with the same key are compared with each other.
     pub fn key(&self) -> (&str, &str, Option<&str>, Option<&str>, Option<DriverMode>) {
         (&self.id, &self.platform, self.gpu.as_deref(), driver_branch(&self.resolved), self.driver_mode)
+    }
+}
+
+impl Attempt {
+    pub fn of(result: &CellResult) -> Self {
+        Self { time: result.time, verdict: result.verdict, summary: result.summary.clone() }
     }
 }
 

@@ -13,6 +13,7 @@ mod supervisor;
 
 pub use enter::enter;
 pub use native::WORKLOADS;
+pub use native::health::NAME as GPU_HEALTH;
 pub use script::Adapter;
 pub use spec::{Action, PROGRAM_FOLDER, Spec, Step};
 pub use supervisor::supervise;

@@ -36,6 +36,8 @@ pub struct Spec {
     pub sealed: BTreeMap<PathBuf, String>,
     /// Hashing all that a framework maps takes longer than importing it.
     pub skips_digests: bool,
+    /// A check that has more is ended.
+    pub most_processes: Option<u32>,
     /// This program.
     pub probe: PathBuf,
     /// The runner's loader and C library, for an image on which the probe does not start.

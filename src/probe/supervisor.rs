@@ -113,11 +113,19 @@ impl Supervisor<'_> {
         // No adapter is taken at its word that it used the GPU.
         let is_doubted = step.kind == CheckKind::Framework && self.spec.gpu;
         let for_gpu_context = is_doubted || step.kind == CheckKind::Command { gpu: true };
-        let watch = Watch { timeout, expect_output, for_gpu_context, traces: &traces };
+        let watch = Watch {
+            timeout,
+            expect_output,
+            for_gpu_context,
+            most_processes: self.spec.most_processes,
+            traces: &traces,
+        };
         let finished =
             process::run(command, &watch).map_err(|error| io::Error::other(format!("{program}: {error}")))?;
         report.compiled_ptx = jit_cache_size() > cache_before;
-        report.limit_hit = limit_hit(limits_before, LimitCounts::read()).map(str::to_owned);
+        report.limit_hit = limit_hit(limits_before, LimitCounts::read())
+            .or(finished.seen.forked_too_much.then_some("processes"))
+            .map(str::to_owned);
         report.missing_output = expect_output.filter(|_| !finished.saw_expected_output).map(str::to_owned);
         let seen = finished.seen;
         report.lacked_driver = seen.lacked_driver;

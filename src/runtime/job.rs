@@ -100,6 +100,7 @@ impl Job {
                 writable.extend([&view.work, &view.jit_cache].into_iter().chain(&view.home).cloned());
             }
         }
+        spec.most_processes = Some(self.limits.processes);
         Spec { probe: view.probe.clone(), scratch: view.scratch.clone(), gpu: self.gpu.is_some(), ..spec }
     }
 

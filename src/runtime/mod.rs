@@ -41,6 +41,11 @@ pub trait Runtime: Send + Sync {
         cancel: &'a CancellationToken,
     ) -> BoxFuture<'a, Evidence>;
 
+    /// Removes what killed runs left behind, and nothing of a run that lives.
+    fn clear_leftovers(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+
     /// Runs the job's commands on this process's own input and output, and returns the last one's exit code.
     fn enter<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<i32, Obstacle>>;
 }

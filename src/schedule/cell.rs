@@ -7,9 +7,11 @@ use std::time::Instant;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use super::Next;
+use super::canary::{Proof, Trouble};
+use super::inputs::NamedFiles;
 use super::placement::{self, Placement};
 use super::plan::Planned;
+use super::policy::Policy;
 use crate::judge::{self, Observed};
 use crate::layers::{Blueprint, Fetcher, Image};
 use crate::matrix::Settings;
@@ -32,11 +34,33 @@ pub struct Runner<'a> {
     pub cancel: CancellationToken,
     pub images: OncePerKey<String>,
     pub canaries: OncePerKey<()>,
+    pub named_files: NamedFiles,
+    pub policy: Policy,
 }
 
 pub struct Outcome {
     pub result: CellResult,
     pub reports: Vec<CheckReport>,
+    /// A failure that its rerun did not repeat.
+    pub first_try: Option<Box<Outcome>>,
+    /// An earlier run's result, which still stands.
+    pub is_resumed: bool,
+}
+
+impl Outcome {
+    pub fn of(result: CellResult, reports: Vec<CheckReport>) -> Self {
+        Self { result, reports, first_try: None, is_resumed: false }
+    }
+}
+
+/// How one try of a cell ended.
+pub enum Tried {
+    Done(Box<Outcome>),
+    /// An `error` that may pass.
+    Fault(Box<Outcome>),
+    BadGpu(usize, Obstacle),
+    /// Its driver turned out not to run on the GPU, and it has been placed anew.
+    OtherDriver,
 }
 
 /// A cell whose layers and image are there.
@@ -70,26 +94,41 @@ pub async fn fetch(
 }
 
 impl Runner<'_> {
-    pub(super) async fn prepare(&self, plan: &Planned) -> Result<Box<Ready>, Obstacle> {
+    pub(super) async fn prepare(
+        &self,
+        plan: &Planned,
+        stop: &CancellationToken,
+    ) -> Result<Box<Ready>, Obstacle> {
         plan.obstacle.clone().map_or(Ok(()), Err)?;
         let prepare = async {
             let (blueprint, image) = fetch(plan, self.fetcher, self.runtime, &self.images).await?;
             let placement = placement::place(&plan.cell, self.runtime.hardware(), blueprint.driver.as_ref())?;
             Ok(Box::new(Ready { blueprint: Arc::new(blueprint), image, placement }))
         };
-        self.cancel.run_until_cancelled(prepare).await.unwrap_or_else(|| Err(Obstacle::interrupted()))
+        stop.run_until_cancelled(prepare).await.unwrap_or_else(|| Err(self.why_stopped()))
     }
 
-    pub(super) async fn prepare_or_stop(&self, plan: &Planned) -> Result<Box<Ready>, Box<Outcome>> {
-        let mut outcome = match self.prepare(plan).await {
+    pub(super) fn why_stopped(&self) -> Obstacle {
+        if self.cancel.is_cancelled() { Obstacle::interrupted() } else { Obstacle::out_of_time() }
+    }
+
+    pub(super) async fn prepare_or_stop(
+        &self,
+        plan: &Planned,
+        stop: &CancellationToken,
+    ) -> Result<Box<Ready>, Tried> {
+        let mut outcome = match self.prepare(plan, stop).await {
             Ok(ready) => return Ok(ready),
+            Err(fault @ Obstacle::Machine(_)) if plan.obstacle.is_none() && !self.fetcher.is_offline() => {
+                return Err(Tried::Fault(Box::new(self.stopped(plan, &fault))));
+            }
             Err(obstacle) => Box::new(self.stopped(plan, &obstacle)),
         };
         let result = &mut outcome.result;
         if let Some((recipe, capability)) =
             plan.inspected.as_ref().zip(plan.cell.written("gpu").and_then(rules::capability))
         {
-            match self.cancel.run_until_cancelled(self.fetcher.gpu_code(recipe)).await {
+            match stop.run_until_cancelled(self.fetcher.gpu_code(recipe)).await {
                 Some(Ok(code)) => {
                     let build =
                         code.get("build").and_then(|files| Coverage::of_framework(files, &capability));
@@ -105,7 +144,7 @@ impl Runner<'_> {
                 None => {}
             }
         }
-        Err(outcome)
+        Err(Tried::Done(outcome))
     }
 
     /// The cell's values, with the driver and the GPU that it gets.
@@ -131,10 +170,57 @@ impl Runner<'_> {
         result.prediction = rules::predict(&plan.cell, &result.resolved);
         // Whatever an earlier result was made from, it was not these files.
         result.inputs = matches!(obstacle, Obstacle::Input(_)).then(|| digest::of_bytes(&result.summary));
-        Outcome { result, reports: Vec::new() }
+        Outcome::of(result, Vec::new())
     }
 
-    pub(super) async fn execute(&self, plan: &Planned, mut ready: Box<Ready>, leased: Vec<usize>) -> Next {
+    /// Whether a run here would have the key and the inputs of `old`.
+    pub(super) fn would_repeat(&self, plan: &Planned, ready: &Ready, old: &CellResult) -> bool {
+        let (placement, all) = (&ready.placement, &self.runtime.hardware().gpus);
+        let alike =
+            placement.gpus.iter().map(|index| &all[*index]).filter(|gpu| old.gpu.as_ref() == Some(&gpu.name));
+        let gpus: Vec<Gpu> = alike.take(placement.count).cloned().collect();
+        let resolved = self.resolved(plan, ready, gpus.first());
+        let inputs = || {
+            let spec = self.spec(plan, ready, &gpus, &resolved, &plan.cell.workloads).ok()?;
+            Some(self.inputs_digest(ready, &spec))
+        };
+        (gpus.len(), placement.mode, &resolved) == (placement.count, old.driver_mode, &old.resolved)
+            && old.inputs.is_some()
+            && old.inputs == inputs()
+    }
+
+    /// Runs the cell between canaries: a failure counts only if the runner is still sound after it.
+    pub(super) async fn try_once(
+        &self,
+        plan: &Planned,
+        ready: &mut Ready,
+        leased: &[usize],
+        proof: Proof,
+    ) -> Tried {
+        let checked = async {
+            self.check_health(plan, ready, leased, proof).await?;
+            let tried = self.execute(plan, ready, leased).await;
+            let is_in_doubt = match &tried {
+                Tried::Done(outcome) => outcome.result.verdict == Verdict::Fails,
+                Tried::Fault(_) => !leased.is_empty(),
+                _ => false,
+            };
+            if is_in_doubt {
+                self.check_health(plan, ready, leased, Proof::Fresh).await?;
+            }
+            Ok(tried)
+        };
+        match checked.await {
+            Ok(tried) => tried,
+            Err(Trouble::Gpu(gpu, fault)) => Tried::BadGpu(gpu, fault),
+            Err(Trouble::Runner(fault @ Obstacle::Machine(_))) => {
+                Tried::Fault(Box::new(self.stopped(plan, &fault)))
+            }
+            Err(Trouble::Runner(obstacle)) => Tried::Done(Box::new(self.stopped(plan, &obstacle))),
+        }
+    }
+
+    async fn execute(&self, plan: &Planned, ready: &mut Ready, leased: &[usize]) -> Tried {
         let (cell, hardware) = (&plan.cell, self.runtime.hardware());
         let gpus: Vec<Gpu> = leased.iter().map(|index| hardware.gpus[*index].clone()).collect();
         let gpu = gpus.first();
@@ -146,7 +232,7 @@ impl Runner<'_> {
             String::new(),
             Timestamp::now(),
         );
-        result.resolved = self.resolved(plan, &ready, gpu);
+        result.resolved = self.resolved(plan, ready, gpu);
         // Only `lookup` reads it, and takes its absence as unknown.
         result.gpu_code = self.fetcher.gpu_code(&plan.recipe).await.unwrap_or_default();
         result.packages = ready.blueprint.packages.clone();
@@ -160,7 +246,7 @@ impl Runner<'_> {
             result.unused.push("driver".into());
         }
 
-        let evidence = self.launch(plan, &ready, &gpus, &mut result).await.unwrap_or_else(Evidence::from);
+        let evidence = self.launch(plan, ready, &gpus, &mut result).await.unwrap_or_else(Evidence::from);
         if let Some(status) = judge::refused_supplied_driver(&evidence.reports)
             .filter(|_| mode == Some(DriverMode::ForwardCompat))
         {
@@ -171,9 +257,9 @@ impl Runner<'_> {
             return match placement::load_only(cell, Some(why)) {
                 Ok(placement) => {
                     ready.placement = placement;
-                    Next::Again(ready)
+                    Tried::OtherDriver
                 }
-                Err(obstacle) => Next::Done(Box::new(self.stopped(plan, &obstacle))),
+                Err(obstacle) => Tried::Done(Box::new(self.stopped(plan, &obstacle))),
             };
         }
         let observed = Observed {
@@ -206,7 +292,12 @@ impl Runner<'_> {
         }
         judge::apply_expectations(&self.settings.expectations, cell, &mut result);
         result.seconds = started.elapsed().as_millis() as f64 / 1000.0;
-        Next::Done(Box::new(Outcome { result, reports: evidence.reports }))
+        let may_pass = match &evidence.cut_short {
+            Some(obstacle) => matches!(obstacle, Obstacle::Machine(_)),
+            None => result.verdict == Verdict::Error && !evidence.reports.iter().any(judge::would_recur),
+        };
+        let outcome = Box::new(Outcome::of(result, evidence.reports));
+        if may_pass { Tried::Fault(outcome) } else { Tried::Done(outcome) }
     }
 }
 

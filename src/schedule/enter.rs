@@ -16,7 +16,7 @@ const SHELL: &[&str] = if cfg!(windows) {
 impl Runner<'_> {
     /// Runs `words`, or a shell if there are none, and returns the exit code.
     pub async fn enter(&self, plan: &Planned, words: Vec<String>, with_setup: bool) -> Result<i32, Obstacle> {
-        let ready = self.prepare(plan).await?;
+        let ready = self.prepare(plan, &self.cancel).await?;
         let placement = &ready.placement;
         let gpus: Vec<Gpu> = placement
             .gpus

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::cell::{Outcome, in_order};
+use super::leases::Leases;
 use super::steps::{Equipment, builtins};
 use crate::host::installed::{self, Copies};
 use crate::host::python::{self, Python};
@@ -55,6 +56,11 @@ pub async fn run_here(
             .push(Arc::new(Workload { command: Some(command), ..Workload::builtin("command") }));
     }
     observer(Progress::Planned { cells: targets.len() + usize::from(python.is_err()) });
+    let gpus = &runtime.hardware().gpus;
+    let mut leases = Leases::of_host(gpus, observer);
+    if !gpus.is_empty() {
+        cancel.run_until_cancelled(leases.wait_for(0)).await;
+    }
     for (index, target) in targets.iter().enumerate() {
         finish(index, run(runtime, target, benches, observer, cancel).await);
     }
@@ -66,7 +72,7 @@ pub async fn run_here(
             complaint.clone(),
             Timestamp::now(),
         );
-        finish(targets.len(), Outcome { result, reports: Vec::new() });
+        finish(targets.len(), Outcome::of(result, Vec::new()));
     }
 }
 
@@ -231,7 +237,7 @@ async fn run(
         in_order(&found.into_iter().filter_map(|(axis, value)| Some((axis.to_owned(), value?))).collect());
     result.prediction = rules::predict(&target.cell, &result.resolved);
     result.seconds = started.elapsed().as_millis() as f64 / 1000.0;
-    Outcome { result, reports: evidence.reports }
+    Outcome::of(result, evidence.reports)
 }
 
 /// As much of a library's release as the name of its real file tells.

@@ -1,6 +1,5 @@
-//! Turns a ready cell into a job for the runtime, behind a canary.
+//! Turns a ready cell into a job for the runtime.
 
-use std::path::{Component, Path};
 use std::sync::Arc;
 
 use tempfile::TempDir;
@@ -8,16 +7,14 @@ use tempfile::TempDir;
 use super::cell::{Ready, Runner};
 use super::plan::Planned;
 use super::steps::Equipment;
-use crate::judge;
 use crate::layers::{Blueprint, SYSTEM_STRAY_FOLDER, blocking};
 use crate::matrix::template;
 use crate::model::{
-    CellResult, CheckKind, Coordinates, Gpu, HOST_DRIVER, Library, LibraryName, Obstacle, Progress, Version,
-    Workload,
+    CellResult, Coordinates, Gpu, HOST_DRIVER, Library, LibraryName, Obstacle, Progress, Version, Workload,
 };
-use crate::probe::{Action, Adapter, Spec, Step, WORKLOADS};
+use crate::probe::{Spec, WORKLOADS};
+use crate::rules;
 use crate::runtime::{Evidence, Job};
-use crate::{digest, rules};
 
 impl Runner<'_> {
     pub(super) async fn launch(
@@ -27,13 +24,6 @@ impl Runner<'_> {
         gpus: &[Gpu],
         result: &mut CellResult,
     ) -> Result<Evidence, Obstacle> {
-        if self.cancel.is_cancelled() {
-            return Err(Obstacle::interrupted());
-        }
-        for gpu in gpus.iter().map(Some).chain(gpus.is_empty().then_some(None)) {
-            let key = format!("{:?} {:?}", ready.image, gpu.map(|gpu| &gpu.uuid));
-            self.canaries.get(key, self.canary(plan, ready, gpu)).await?;
-        }
         let spec = self.spec(plan, ready, gpus, &result.resolved, &plan.cell.workloads)?;
         result.inputs = Some(self.inputs_digest(ready, &spec));
         let (job, tree) = self.job(plan, Arc::clone(&ready.blueprint), spec, ready, gpus).await?;
@@ -72,7 +62,7 @@ impl Runner<'_> {
         Ok((job, scratch))
     }
 
-    async fn run_job(&self, job: &Job, tree: TempDir) -> Evidence {
+    pub(super) async fn run_job(&self, job: &Job, tree: TempDir) -> Evidence {
         let (observer, cell) = (&self.observer, job.name.as_str());
         let on_check = |check: &str| observer(Progress::Checking { cell, check });
         let evidence = self.runtime.execute(job, &on_check, &self.cancel).await;
@@ -80,30 +70,6 @@ impl Runner<'_> {
         // What cannot be removed now, the next run sweeps up.
         let _ = tokio::task::spawn_blocking(move || tree.close()).await;
         evidence
-    }
-
-    /// Runs a cell with no stack, so that a broken mount or GPU is the runner's fault and no stack's.
-    async fn canary(&self, plan: &Planned, ready: &Ready, gpu: Option<&Gpu>) -> Result<(), Obstacle> {
-        let (blueprint, marker) = Blueprint::with_marker();
-        let files = Step::load(
-            "files",
-            CheckKind::Load,
-            Action::Canary { readable: vec![marker], writable: Vec::new() },
-        );
-        let steps = [files].into_iter().chain(gpu.map(|_| Step::load_check(Library::Driver.key()))).collect();
-        let spec =
-            Spec { steps, libraries: [(Library::Driver, HOST_DRIVER.to_owned())].into(), ..Spec::default() };
-        let gpus = gpu.map(std::slice::from_ref).unwrap_or_default();
-        let (job, tree) = self.job(plan, Arc::new(blueprint), spec, ready, gpus).await?;
-        let evidence = self.run_job(&Job { name: "canary".into(), ..job }, tree).await;
-        let fault = match evidence.cut_short {
-            Some(Obstacle::Machine(why)) => Some(why),
-            Some(other) => return Err(other),
-            None => judge::canary_fault(&evidence.reports, gpu),
-        };
-        fault.map_or(Ok(()), |why| {
-            Err(Obstacle::Machine(format!("This runner failed its canary, so no stack is to blame: {why}")))
-        })
     }
 
     pub(super) fn spec(
@@ -149,7 +115,7 @@ impl Runner<'_> {
         let workloads: Vec<Arc<Workload>> = workloads.iter().filter(applies).cloned().collect();
         let steps = equipment.steps(&workloads, |word| {
             fill(word).map_err(|name| {
-                Obstacle::Machine(format!(
+                Obstacle::Input(format!(
                     "A command uses {{{name}}}, and this cell has no {name}. Give that workload a `where`."
                 ))
             })
@@ -171,38 +137,5 @@ impl Runner<'_> {
             sealed: blueprint.sealed.iter().map(|(path, sha256)| (path.into(), sha256.clone())).collect(),
             ..Spec::default()
         })
-    }
-
-    /// Covers the files of the matrix's folder that a command names, though not what those read in turn.
-    fn inputs_digest(&self, ready: &Ready, spec: &Spec) -> String {
-        let commands = spec.steps.iter().filter_map(|step| {
-            if let Action::Command { words, .. } = &step.action { Some(words) } else { None }
-        });
-        let words =
-            commands.flatten().flat_map(|word| [word.as_str()].into_iter().chain(word.split_whitespace()));
-        let inside = words.filter(|word| {
-            Path::new(word).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
-        });
-        let scripts = spec.steps.iter().filter_map(|step| match &step.action {
-            Action::Script { adapter: Adapter::Users(path), operation: None, .. } => Some(path.as_path()),
-            _ => None,
-        });
-        let files: Vec<String> = inside
-            .map(Path::new)
-            .chain(scripts)
-            .map(|path| self.folder.join(path))
-            .filter(|path| path.is_file())
-            .filter_map(|path| digest::of_file(&path).ok())
-            .collect();
-        let inputs = (
-            env!("CARGO_PKG_VERSION"),
-            &ready.blueprint.layer_digests,
-            &ready.image,
-            &spec.steps,
-            &spec.env,
-            &spec.sealed,
-            files,
-        );
-        digest::of_bytes(serde_json::json!(inputs).to_string())
     }
 }

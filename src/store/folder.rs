@@ -2,40 +2,25 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
+use super::journal::{Entry, Journal};
 use super::merge::Merged;
-use crate::model::{CellResult, Results};
+use crate::model::{Attempt, CellResult, Results, Verdict};
 use crate::{digest, files, system};
 
 pub const RESULTS: &str = "results.json";
-pub const JOURNAL: &str = "journal.jsonl";
-
-#[derive(Serialize, Deserialize)]
-#[serde(tag = "entry", rename_all = "kebab-case")]
-enum Entry {
-    Begun {
-        format: u32,
-        time: Timestamp,
-    },
-    Cell {
-        result: Box<CellResult>,
-    },
-    /// Everything above is in `results.json`.
-    Stored,
-}
 
 pub struct Folder {
     path: PathBuf,
     name: String,
     started: Timestamp,
-    journal: File,
+    journal: Journal,
     results: Merged,
-    /// Every log that a result has named. Only these are ever deleted.
+    /// Every log that a run has written here. Only these are ever deleted.
     logs: HashSet<String>,
     _only_writer: File,
 }
@@ -46,44 +31,60 @@ impl Folder {
         let in_folder = |error| in_folder(path, error);
         let only_writer = claim(path)?;
         let earlier = read_results(&path.join(RESULTS))?.map(|results| results.cells).unwrap_or_default();
-        let (unstored, whole_lines) = unstored_results(&fs::read(path.join(JOURNAL)).unwrap_or_default());
-        let logs = earlier.iter().chain(&unstored).filter_map(CellResult::log_name).map(Into::into).collect();
-        let journal =
-            File::options().create(true).append(true).open(path.join(JOURNAL)).map_err(in_folder)?;
-        // Results that only the journal has stay in it until they are stored.
-        let kept = if unstored.is_empty() { 0 } else { whole_lines };
-        // Windows does not let a file that is open for appending be cut.
-        File::options()
-            .write(true)
-            .open(path.join(JOURNAL))
-            .and_then(|file| file.set_len(kept))
-            .map_err(in_folder)?;
+        let (mut journal, unstored) = Journal::open(path).map_err(in_folder)?;
+        let named = earlier.iter().chain(&unstored.results).filter_map(|result| result.log.clone());
+        let logs = named.chain(unstored.logs).filter(|name| CellResult::is_log_name(name)).collect();
         let mut results = Merged::of(earlier);
-        unstored.into_iter().for_each(|result| results.add(result));
+        for result in unstored.results {
+            // A run may be killed between storing its results and saying so.
+            let is_stored = |old: &CellResult| {
+                old.key() == result.key()
+                    && old.later_attempt.as_ref().map_or(old.time, |later| later.time) >= result.time
+            };
+            if !results.of_id(&result.id).iter().any(is_stored) {
+                results.add(result);
+            }
+        }
+        for (id, time) in unstored.unreached {
+            let summary = "The run was killed before this cell ended.".into();
+            let attempt = Attempt { time, verdict: Verdict::Untested, summary };
+            let own = results.of_id(&id).iter_mut().filter(|old| old.platform == system::platform());
+            own.for_each(|old| old.later_attempt = Some(attempt.clone()));
+        }
         let started = Timestamp::now();
-        let mut folder = Self {
-            path: path.to_owned(),
-            name: name.to_owned(),
-            started,
-            journal,
-            results,
-            logs,
-            _only_writer: only_writer,
-        };
-        folder.append(&Entry::Begun { format: Results::FORMAT, time: started }).map_err(in_folder)?;
-        Ok(folder)
+        journal.append(&Entry::Begun { format: Results::FORMAT, time: started }).map_err(in_folder)?;
+        let (path, name) = (path.to_owned(), name.to_owned());
+        Ok(Self { path, name, started, journal, results, logs, _only_writer: only_writer })
+    }
+
+    pub fn results(&self) -> Vec<CellResult> {
+        self.results.iter().cloned().collect()
+    }
+
+    /// Says which cells are to run, so that their older results are not resumed from if this run is killed.
+    pub fn plan(&mut self, ids: Vec<String>) -> io::Result<()> {
+        self.journal.append(&Entry::Planned { time: self.started, ids })
     }
 
     pub fn record(&mut self, result: &mut CellResult, log: Option<String>) -> io::Result<()> {
         let logged = log.map_or(Ok(()), |log| {
             let name = log_name(result);
-            fs::write(self.path.join(&name), log)?;
+            self.journal.append(&Entry::Log { name: name.clone() })?;
             self.logs.insert(name.clone());
+            fs::write(self.path.join(&name), log)?;
             result.log = Some(name);
             Ok(())
         });
         self.results.add(result.clone());
-        logged.and(self.append(&Entry::Cell { result: Box::new(result.clone()) }))
+        logged.and(self.journal.append(&Entry::Cell { result: Box::new(result.clone()) }))
+    }
+
+    /// Counts one of the folder's results as this run's, as today's `expect`s see it.
+    pub fn resume(&mut self, result: &CellResult) {
+        self.started = self.started.min(result.time);
+        for own in self.results.of_id(&result.id).iter_mut().filter(|own| own.key() == result.key()) {
+            (own.expected, own.unexpected) = (result.expected.clone(), result.unexpected);
+        }
     }
 
     /// Writes `results.json` in the order of `ids`. Results of other ids are dropped if they are `obsolete`.
@@ -96,7 +97,7 @@ impl Folder {
             cells: std::mem::take(&mut self.results).into_list(ids, obsolete),
         };
         files::replace(&self.path.join(RESULTS), serde_json::to_string_pretty(&results)? + "\n")?;
-        self.append(&Entry::Stored)?;
+        self.journal.append(&Entry::Stored)?;
         let kept: HashSet<&String> = results.cells.iter().filter_map(|result| result.log.as_ref()).collect();
         for name in self.logs.iter().filter(|name| !kept.contains(name)) {
             // A log that stays behind does no harm.
@@ -107,10 +108,6 @@ impl Folder {
 
     pub fn read_log(&self, result: &CellResult) -> Option<String> {
         fs::read_to_string(self.path.join(result.log_name()?)).ok()
-    }
-
-    fn append(&mut self, entry: &Entry) -> io::Result<()> {
-        self.journal.write_all((serde_json::to_string(entry)? + "\n").as_bytes())
     }
 }
 
@@ -130,6 +127,7 @@ pub fn claim(path: &Path) -> Result<File, String> {
             path.display()
         ));
     }
+    [path, &path.join("cells")].into_iter().for_each(files::remove_drafts);
     Ok(only_writer)
 }
 
@@ -139,20 +137,6 @@ pub fn log_name(result: &CellResult) -> String {
         result.id.split(|c: char| !c.is_ascii_alphanumeric() && c != '.').filter(|word| !word.is_empty());
     let slug: String = words.collect::<Vec<_>>().join("-").chars().take(100).collect();
     format!("logs/{slug}-{}.log", &digest::of_bytes(format!("{} {}", result.id, result.time))[..8])
-}
-
-/// The results after the last `Stored`, and the length of the lines that were written whole.
-fn unstored_results(journal: &[u8]) -> (Vec<CellResult>, u64) {
-    let (mut results, mut length) = (Vec::new(), 0);
-    for line in journal.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n")) {
-        length += line.len() as u64;
-        match serde_json::from_slice(line) {
-            Ok(Entry::Cell { result }) => results.push(*result),
-            Ok(Entry::Stored) => results.clear(),
-            Ok(Entry::Begun { .. }) | Err(_) => {}
-        }
-    }
-    (results, length)
 }
 
 /// `None` if the file is not there.

@@ -30,7 +30,7 @@ impl Merged {
         let is_rival = |old: &CellResult| {
             old.key() == new.key() || (old.platform == new.platform && (is_keyless(old) || is_keyless(&new)))
         };
-        let attempt = Attempt { time: new.time, verdict: new.verdict, summary: new.summary.clone() };
+        let attempt = Attempt::of(&new);
         let stays = |old: &CellResult| {
             // An old result must not stand for other inputs, or hide a fault that has been seen since.
             let is_outdated = !new.findings.is_empty() || (new.inputs.is_some() && new.inputs != old.inputs);
@@ -46,6 +46,14 @@ impl Merged {
             history::carry(&replaced, &mut new);
             own.push(new);
         }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &CellResult> {
+        self.by_id.values().flatten()
+    }
+
+    pub fn of_id(&mut self, id: &str) -> &mut [CellResult] {
+        self.by_id.get_mut(id).map_or(&mut [], Vec::as_mut_slice)
     }
 
     /// In the order of `ids`. Results of other ids follow, unless they are `obsolete`.

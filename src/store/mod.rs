@@ -2,12 +2,14 @@
 
 mod folder;
 mod history;
+mod journal;
 mod log;
 mod merge;
 mod parse;
 mod timings;
 
-pub use folder::{Folder, JOURNAL, RESULTS, claim, log_name, read_results};
+pub use folder::{Folder, RESULTS, claim, log_name, read_results};
+pub use journal::JOURNAL;
 pub use log::transcript;
 pub use merge::Merged;
 pub use parse::parse_results;

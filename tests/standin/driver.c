@@ -133,7 +133,16 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
 }
 
 CUresult cuCtxSetCurrent(CUcontext context) { return context == (CUcontext)&has_context ? 0 : INVALID_CONTEXT; }
-CUresult cuCtxSynchronize(void) { return has_context ? injected(__func__, "") : INVALID_CONTEXT; }
+/* A file in the working folder breaks a device while a run goes on. */
+static int is_broken(void) {
+    char name[40];
+    snprintf(name, sizeof name, "standin-broken-%d", visible[0]);
+    return !access(name, F_OK);
+}
+
+CUresult cuCtxSynchronize(void) {
+    return !has_context ? INVALID_CONTEXT : is_broken() ? ILLEGAL_ADDRESS : injected(__func__, "");
+}
 
 static int allocate(void **memory, size_t bytes) {
     if (!has_context) return INVALID_CONTEXT;

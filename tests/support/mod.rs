@@ -56,7 +56,9 @@ impl Project {
             (Arc::new(tempfile::tempdir().unwrap()), vec![env!("CARGO_BIN_EXE_knowngood").into()]);
         let project = Self { folder, env: Vec::new(), runtime, launcher };
         project.write("matrix.yaml", matrix);
-        project
+        // Every test's stand-in GPU has the same UUID, and only the tests of retries want their pauses.
+        let leases = project.path("leases");
+        project.env("KNOWNGOOD_LEASES", leases).env("KNOWNGOOD_RETRIES", "0")
     }
 
     /// The same folder, for the Windows build of .ci/wine. Wine's locks are not Linux's, so its cache is apart.

@@ -5,6 +5,7 @@ mod clocks;
 mod cudnn;
 mod device;
 mod ffi;
+pub(super) mod health;
 mod load;
 pub(super) mod reference;
 mod session;
@@ -43,6 +44,8 @@ pub fn run(check: &Check) -> Result<(), Stop> {
         load::library(check, library)
     } else if let Some(part) = name.strip_prefix("cudnn-") {
         load::cudnn_part(check, part)
+    } else if name == health::NAME {
+        health::run(check)
     } else if let Some(workload) = WORKLOADS.iter().find(|workload| workload.name == name) {
         (workload.run)(check)
     } else {

@@ -1,5 +1,7 @@
 //! Runs one process to its end or its time limit, and leaves nothing of it behind.
 
+#[cfg(unix)]
+mod forks;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod this;
@@ -27,6 +29,8 @@ pub struct Watch<'a> {
     pub timeout: Duration,
     pub expect_output: Option<&'a str>,
     pub for_gpu_context: bool,
+    /// Not kept on Windows.
+    pub most_processes: Option<u32>,
     /// An empty folder for the loader's traces, where it leaves any.
     pub traces: &'a Path,
 }
@@ -46,6 +50,7 @@ pub struct Seen {
     pub mapped: IndexSet<String>,
     pub abort: Option<Abort>,
     pub lacked_driver: bool,
+    pub forked_too_much: bool,
 }
 
 /// The caller must have called [`take_charge`] and have no other children, since every descendant is killed.

@@ -10,15 +10,18 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 use nix::libc;
 use nix::sys::resource::{Resource, setrlimit};
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
 
+use super::forks::ForkWatch;
 use super::{GRACE, Seen, Watch};
 use crate::host::{loader_trace, processes};
 use crate::model::Ending;
 
 /// Creating a CUDA context takes several times this long.
 const GPU_WATCH_INTERVAL: Duration = Duration::from_millis(10);
+const FORK_WATCH_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Readies this process to run checks.
 pub fn take_charge() -> io::Result<()> {
@@ -35,23 +38,36 @@ pub(super) fn follow(mut command: Command, output: PipeWriter, watch: &Watch) ->
     let (ended, when_ended) = mpsc::channel();
     thread::Builder::new().spawn(move || when_started.recv().map(|child| ended.send(reap_until(child))))?;
 
+    let mut forks = watch.most_processes.map(ForkWatch::new);
     let child = command.spawn()?.id();
+    let group = Pid::from_raw(child.cast_signed());
     drop(command);
     started.send(child).map_err(io::Error::other)?;
     let deadline = Instant::now() + watch.timeout;
-    let mut held_gpu = false;
+    let (mut held_gpu, mut forked_too_much) = (false, false);
     let ending = loop {
         let left = deadline.saturating_duration_since(Instant::now());
         let watching = watch.for_gpu_context && !held_gpu;
-        match when_ended.recv_timeout(if watching { left.min(GPU_WATCH_INTERVAL) } else { left }) {
+        match when_ended.recv_timeout(left.min(if watching {
+            GPU_WATCH_INTERVAL
+        } else {
+            FORK_WATCH_INTERVAL
+        })) {
             Ok(ending) => break ending,
             Err(RecvTimeoutError::Timeout) if Instant::now() >= deadline => break Ending::TimedOut,
             Err(RecvTimeoutError::Timeout) => {
-                held_gpu = held_gpu || processes::descendants().into_iter().any(processes::holds_gpu_context);
+                forked_too_much = forks.as_mut().is_some_and(|forks| forks.is_over_limit(group));
+                if forked_too_much {
+                    break Ending::Killed(Signal::SIGKILL.to_string());
+                }
+                held_gpu |=
+                    watching && processes::descendants().into_iter().any(processes::holds_gpu_context);
             }
             Err(lost @ RecvTimeoutError::Disconnected) => return Err(io::Error::other(lost)),
         }
     };
+    // One signal to the group outruns any forking; then come those that have left it.
+    let _ = killpg(group, Signal::SIGKILL);
     kill_descendants();
     Ok(Seen {
         ending,
@@ -59,6 +75,7 @@ pub(super) fn follow(mut command: Command, output: PipeWriter, watch: &Watch) ->
         mapped: loader_trace::mapped_paths(watch.traces),
         abort: None,
         lacked_driver: false,
+        forked_too_much,
     })
 }
 

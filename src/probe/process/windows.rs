@@ -91,7 +91,7 @@ fn debug(command: Command, watch: &Watch, path: &OsStr) -> io::Result<Seen> {
         && own_files
             .filter(|file| !dll_search::is_of_windows(file))
             .any(|file| dll_imports::needs(file, HOST_DRIVER));
-    Ok(Seen { ending, held_gpu, mapped, abort, lacked_driver })
+    Ok(Seen { ending, held_gpu, mapped, abort, lacked_driver, forked_too_much: false })
 }
 
 impl Process {

@@ -40,6 +40,7 @@ fn of_run(candidate: &Candidate, result: &CellResult, machine: &Machine) -> Vec<
         }),
         (result.driver_mode == Some(DriverMode::ForwardCompat))
             .then(|| "It was run through forward compatibility, over an older kernel driver.".into()),
+        result.flaky.as_ref().map(|_| "It is flaky: it failed once in that run, and then passed.".into()),
     ];
     let unused =
         result.unused.iter().map(|axis| format!("The framework used nothing of `{axis}` in that run."));

@@ -37,6 +37,7 @@ pub struct Template {
     _scratch: TempDir,
     mounts: Vec<Mount>,
     user: String,
+    run: String,
     default_memory_bytes: Option<u64>,
 }
 
@@ -69,7 +70,8 @@ impl Template {
             mounts.push(bind(&folder, WORKING_FOLDER));
         }
         let default_memory_bytes = engine_memory_bytes.map(|bytes| bytes / 4 * 3);
-        Ok(Self { _scratch: scratch, mounts, user: format!("{user}:{group}"), default_memory_bytes })
+        let run = cache.staging.path().to_string_lossy().into_owned();
+        Ok(Self { _scratch: scratch, run, mounts, user: format!("{user}:{group}"), default_memory_bytes })
     }
 
     pub fn spec(&self, job: &Job) -> Spec {
@@ -118,7 +120,10 @@ impl Template {
                 "NVIDIA_DISABLE_REQUIRE=true".into(),
                 "NVIDIA_DRIVER_CAPABILITIES=compute,utility".into(),
             ]),
-            labels: Some(HashMap::from([("knowngood.cell".into(), job.name.clone())])),
+            labels: Some(HashMap::from([
+                ("knowngood.cell".into(), job.name.clone()),
+                (super::leftovers::LABEL.into(), self.run.clone()),
+            ])),
             healthcheck: Some(bollard::models::HealthConfig {
                 test: Some(vec!["NONE".into()]),
                 ..Default::default()

@@ -2,6 +2,7 @@
 
 mod container;
 mod images;
+mod leftovers;
 mod terminal;
 
 use std::path::Path;
@@ -48,6 +49,7 @@ pub async fn connect() -> Result<Engine, String> {
 pub struct Docker {
     client: bollard::Docker,
     template: Template,
+    cache: Arc<Cache>,
     hardware: Hardware,
     memory_bytes: Option<u64>,
     offline: bool,
@@ -63,7 +65,14 @@ impl Docker {
         // Layers are bind mounts, so the engine's machine is this one.
         let hardware = Local::as_it_is(cache, working_folder).await?.hardware().clone();
         let template = Template::new(cache, working_folder, engine.memory_bytes)?;
-        Ok(Self { client: engine.client, template, hardware, memory_bytes: engine.memory_bytes, offline })
+        Ok(Self {
+            client: engine.client,
+            cache: Arc::clone(cache),
+            template,
+            hardware,
+            memory_bytes: engine.memory_bytes,
+            offline,
+        })
     }
 
     async fn run(&self, job: &Job, on_check: OnCheck<'_>, cancel: &CancellationToken) -> Evidence {
@@ -174,6 +183,15 @@ impl Runtime for Docker {
 
     fn memory_bytes(&self) -> Option<u64> {
         self.memory_bytes
+    }
+
+    fn clear_leftovers(&self) -> BoxFuture<'_, ()> {
+        let clear = async {
+            for id in leftovers::find(&self.client, &self.cache.staging).await {
+                self.remove(&id).await;
+            }
+        };
+        tokio::time::timeout(REMOVAL_TIMEOUT, clear).map(drop).boxed()
     }
 
     fn enter<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<i32, Obstacle>> {

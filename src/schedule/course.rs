@@ -1,0 +1,50 @@
+//! One cell's tries, and the one result that they come to.
+
+use super::cell::Outcome;
+use crate::model::{Attempt, Verdict};
+use crate::text;
+
+#[derive(Default)]
+pub struct Course {
+    pub retries: u32,
+    /// A new failure that has shown once, and the GPUs that it had.
+    pub suspicion: Option<(Box<Outcome>, Vec<usize>)>,
+}
+
+impl Course {
+    pub fn close(self, mut last: Outcome) -> Outcome {
+        let result = &mut last.result;
+        if self.retries > 0 && result.verdict == Verdict::Error {
+            result.notes.push(format!("It was tried {}.", text::count(self.retries as usize + 1, "time")));
+        }
+        let Some((mut first, _)) = self.suspicion else { return last };
+        match result.verdict {
+            Verdict::Fails if result.cause == first.result.cause => {
+                result.notes.push("It failed again when run alone, after a healthy canary.".into());
+            }
+            Verdict::Fails => {
+                result
+                    .notes
+                    .push(format!("Before it was run alone, it failed otherwise: {}", first.result.summary));
+                last.first_try = Some(first);
+            }
+            Verdict::Works | Verdict::Loads => {
+                let failure = &first.result;
+                result.summary =
+                    format!("Flaky: it failed once, and passed when run alone. {}", result.summary);
+                result.notes.push(format!("The failure: {}", failure.summary));
+                result.flaky = Some(Attempt::of(failure));
+                last.first_try = Some(first);
+            }
+            // Its findings stay, so that no older pass stands for it.
+            verdict => {
+                let once = &mut first.result;
+                once.notes.push(format!("The failure: {}", once.summary));
+                once.summary = format!("It failed once, which could not be confirmed. {}", result.summary);
+                (once.verdict, once.cause, once.unexpected) = (verdict, None, false);
+                return *first;
+            }
+        }
+        last
+    }
+}
