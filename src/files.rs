@@ -2,7 +2,9 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, SyncSender, TrySendError};
+use std::thread::{self, JoinHandle};
 
 use crate::system;
 
@@ -43,11 +45,46 @@ pub fn rewrite(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
 }
 
 /// Never through a link, and without the wait for the disk that thousands of `replace` would cost.
+/// A file that has this content already is left alone.
 pub fn overwrite(path: &Path, content: &str) -> io::Result<()> {
+    let create = || fs::File::create_new(path)?.write_all(content.as_bytes());
+    match create() {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+        outcome => return outcome,
+    }
+    let old = fs::symlink_metadata(path)?;
+    let may_be_same = old.is_file() && old.len() == content.len() as u64;
+    if may_be_same && fs::read(path).is_ok_and(|old| old == content.as_bytes()) {
+        return Ok(());
+    }
     // Cutting a file short would make ext4 write it out at once.
-    match fs::remove_file(path) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
-        _ => fs::write(path, content),
+    fs::remove_file(path).and_then(|()| create())
+}
+
+/// Shares many `overwrite`s with a second thread.
+pub struct Writer {
+    queue: SyncSender<(PathBuf, String)>,
+    thread: JoinHandle<io::Result<()>>,
+}
+
+impl Writer {
+    pub fn start() -> Self {
+        let (queue, files) = mpsc::sync_channel::<(PathBuf, String)>(8);
+        let write_all = move || files.into_iter().try_for_each(|(path, content)| overwrite(&path, &content));
+        Self { queue, thread: thread::spawn(write_all) }
+    }
+
+    pub fn overwrite(&self, path: PathBuf, content: String) -> io::Result<()> {
+        match self.queue.try_send((path, content)) {
+            Ok(()) => Ok(()),
+            Err(TrySendError::Full(file) | TrySendError::Disconnected(file)) => overwrite(&file.0, &file.1),
+        }
+    }
+
+    /// Waits for the last file, and tells of any that the thread could not write.
+    pub fn finish(self) -> io::Result<()> {
+        drop(self.queue);
+        self.thread.join().unwrap_or_else(|fault| std::panic::resume_unwind(fault))
     }
 }
 

@@ -23,7 +23,7 @@ impl Encoding {
 
 /// Decodes UTF-8 or UTF-16, with or without a byte order mark, and makes every line end in `\n`.
 pub fn decode(bytes: &[u8]) -> Result<String, String> {
-    let text = match Encoding::of(bytes)? {
+    let mut text = match Encoding::of(bytes)? {
         Encoding::Utf16Le => utf16(bytes, u16::from_le_bytes)?,
         Encoding::Utf16Be => utf16(bytes, u16::from_be_bytes)?,
         Encoding::Utf8 => String::from_utf8(bytes.to_vec()).map_err(|error| {
@@ -32,7 +32,8 @@ pub fn decode(bytes: &[u8]) -> Result<String, String> {
             format!("line {line} is not UTF-8; save the file as UTF-8")
         })?,
     };
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
+    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
 }
 
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, String> {
@@ -89,8 +90,17 @@ pub fn turns_direction(character: char) -> bool {
     matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+/// Every control character but a line feed and a tab begins with one of these bytes.
+fn may_hold_controls(text: &str) -> bool {
+    // With no early exit, the compiler looks at many bytes at once.
+    text.bytes().fold(false, |found, byte| found | matches!(byte, 0..=8 | 0x0b..=0x1f | 0x7f | 0xc2))
+}
+
 /// Drops colour codes and other control characters, so that a log cannot steer a terminal.
 pub fn printable(text: &str) -> String {
+    if !may_hold_controls(text) {
+        return text.to_owned();
+    }
     let plain = console::strip_ansi_codes(text);
     plain.chars().filter(|c| !c.is_control() || matches!(c, '\n' | '\t')).collect()
 }
@@ -168,5 +178,8 @@ mod tests {
     #[test]
     fn logs_lose_their_control_codes() {
         assert_eq!(printable("\x1b[31mred\x1b[0m\x07\r\n"), "red\n");
+        for control in ('\0'..='\u{9f}').filter(|c| c.is_control() && !"\n\t".contains(*c)) {
+            assert_eq!(printable(&format!("é{control}")), "é", "{control:?}");
+        }
     }
 }

@@ -165,7 +165,7 @@ fn a_workload_that_floods_without_end_times_out_with_a_short_log() {
 fn a_local_workload_that_keeps_forking_is_ended() {
     // Far past the limit, and still harmless to the machine if nothing stops it.
     let project = Project::new(
-        "vars: { a: 1 }\nlimits: { processes: 30 }\nworkloads: [{ name: it, run: 'for n in $(seq 1500); do sleep 779.25 & done; wait', timeout: 2m }]",
+        "vars: { a: 1 }\nlimits: { processes: 40 }\nworkloads: [{ name: it, run: 'for n in $(seq 1500); do sleep 779.25 & done; wait', timeout: 2m }]",
     );
     project.run(&[]).exits(3).cell("").is("error").says("limits.processes");
     assert!(!is_running("779.25"));

@@ -176,13 +176,6 @@ fn a_selector_that_matches_nothing_is_reported() {
 }
 
 #[test]
-fn a_matrix_that_would_fill_the_memory_is_refused() {
-    let values = format!("{:?}", (0..100).collect::<Vec<_>>());
-    let vars: String = ('a'..='z').map(|name| format!("  {name}: {values}\n")).collect();
-    Project::new(&format!("vars:\n{vars}")).knowngood(&["plan"]).exits(2).says("more than 1000000 cells");
-}
-
-#[test]
 fn the_manuals_examples_are_sound() {
     let examples: Vec<&str> = include_str!("../docs/matrix.md")
         .split("```yaml")

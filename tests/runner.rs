@@ -178,7 +178,7 @@ fn resume_runs_what_is_undecided_or_has_other_inputs() {
     fs::remove_file(project.path("c.sh")).unwrap();
     let ran = run(&project, &["--resume"]).exits(1).says("n=a  (kept)").says("2 loads, 1 fails");
     assert_eq!((started(&project), ran.cell("n=a").json), ("c".into(), first.json));
-    assert!(!project.pages().contains("from an earlier run"));
+    assert!(!project.read("reports/index.html").contains("from an earlier run"));
 
     project.write("matrix.yaml", project.read("matrix.yaml") + "expect: [{ where: { n: b }, why: Known. }]");
     assert_eq!(run(&project, &["--resume"]).exits(0).cell("n=b").text("expected"), "Known.");

@@ -130,7 +130,7 @@ fn start_stuck_run(project: &Project) -> (Child, String) {
     let run = project.run_command(&["--jobs", "2"]).spawn().unwrap();
     let is_journalled = || {
         std::fs::read_to_string(project.path("reports/journal.jsonl"))
-            .is_ok_and(|journal| journal.contains("time=0"))
+            .is_ok_and(|journal| journal.contains(r#""id":"time=0""#))
     };
     eventually("one cell ended and the other began", || is_journalled() && is_running(&seconds));
     (run, seconds)

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::model::Version;
+use crate::model::{Shard, Version};
 use crate::runtime::Choice;
 
 /// Runs CUDA × cuDNN × driver × framework combinations and publishes what works.
@@ -20,9 +20,11 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Write a first matrix.yaml, for a framework or from this project's requirements
+    Init(super::init::Init),
     /// Run the cells of a matrix, and write results.json and index.html
     #[command(
-        after_help = "Exit codes: 0 as expected; 1 an unexpected cell; 2 bad input; 3 an error cell, or nothing ran; 130 interrupted."
+        after_help = "Exit codes: 0 as expected; 1 an unexpected cell, or with --baseline a regression; 2 bad input; 3 an error cell, lost GPU evidence, or nothing ran; 130 interrupted."
     )]
     Run(Run),
     /// List the cells and what vendors' tables predict for them, without a network
@@ -32,6 +34,21 @@ pub enum Command {
         after_help = "Exit codes: 0 done, whatever the verdicts; 1 --check found a stale table; 2 bad input; 3 a server or the disk failed."
     )]
     Report(Report),
+    /// Join the runs of shards and runners into one site, and say what is amiss among them
+    #[command(
+        after_help = "Exit codes: 0 as expected; 1 an unexpected cell, or with --baseline a regression; 2 bad input; 3 an error cell, lost GPU evidence, a missing shard, or a server that failed."
+    )]
+    Merge(super::merge::Merge),
+    /// Say what changed between two runs: regressions, fixes, timings, and what differs in the lock
+    #[command(
+        after_help = "Exit codes: 0 no regression; 1 a regression; 2 bad input; 3 an error cell, lost GPU evidence, or a server that failed."
+    )]
+    Diff(super::diff::Diff),
+    /// Find the first version along one axis at which a cell fails
+    #[command(
+        after_help = "Exit codes: 0 the turn was found; 1 both ends are alike; 2 bad input; 3 a value that matters gave no answer; 130 interrupted."
+    )]
+    Bisect(super::bisect::Bisect),
     /// Print the JSON Schema of results.json or of matrix.yaml
     Schema {
         #[arg(value_enum)]
@@ -66,6 +83,11 @@ pub enum Command {
         #[command(subcommand)]
         action: Option<CacheAction>,
     },
+    /// Print the script that completes these commands in a shell
+    Completions {
+        #[arg(value_enum)]
+        shell: clap_complete::Shell,
+    },
     /// What runs inside a cell. Its protocol changes without notice
     #[command(subcommand, hide = true)]
     Probe(ProbeCommand),
@@ -85,6 +107,9 @@ pub struct Selection {
     /// Exactly the cell that has this id, whatever its profile
     #[arg(long, value_name = "ID", conflicts_with_all = ["profile", "only"])]
     pub cell: Option<String>,
+    /// Only the I-th of N parts of those cells, for N like runners; `merge` joins their results
+    #[arg(long, value_name = "I/N")]
+    pub shard: Option<Shard>,
 }
 
 #[derive(Args)]
@@ -142,12 +167,17 @@ pub struct Run {
     /// Believe a new failure at once, without running it again alone
     #[arg(long)]
     pub no_confirm: bool,
+    /// Resolve the cells again first, to the newest releases that fit
+    #[arg(long, conflicts_with_all = ["locked", "offline", "here"])]
+    pub update: bool,
     /// Test this machine and the active Python environment as they are: no matrix, download or container
-    #[arg(long, conflicts_with_all = ["file", "profile", "only", "cell", "locked"])]
+    #[arg(long, conflicts_with_all = ["file", "profile", "only", "cell", "shard", "locked"])]
     pub here: bool,
     /// With --here: a command of your own to run as a workload
     #[arg(last = true, requires = "here")]
     pub command: Vec<String>,
+    #[command(flatten)]
+    pub nights: super::baseline::Baseline,
 }
 
 #[derive(Args)]
@@ -157,11 +187,25 @@ pub struct Plan {
     /// Also find each cell's builds and the size of the download; this may use the network and add to the lock file
     #[arg(long)]
     pub resolve: bool,
+    /// With --resolve: lock the newest releases that fit, and download none of them
+    #[arg(long, requires = "resolve", conflicts_with_all = ["locked", "offline"])]
+    pub update: bool,
     #[command(flatten)]
     pub sources: Sources,
     /// What to print
     #[arg(long, value_enum, default_value = "table")]
-    pub format: Format,
+    pub format: PlanFormat,
+    /// With --format github: a job for each of N shards, not for each cell
+    #[arg(long, value_name = "N", conflicts_with = "shard")]
+    pub shards: Option<NonZeroUsize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum PlanFormat {
+    Table,
+    Json,
+    /// A job matrix for GitHub Actions
+    Github,
 }
 
 #[derive(Args)]

@@ -1,14 +1,15 @@
 //! The exit codes of the public contract.
 
 use crate::matrix::MatrixError;
-use crate::model::{CellResult, CheckResult, Obstacle, Verdict};
+use crate::model::{CellResult, Obstacle, RemarkKind, Results, Verdict};
+use crate::store::changes::{Change, Kind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Success = 0,
     Unexpected = 1,
     BadInput = 2,
-    /// An `error`, no GPU where one was required, or nothing ran.
+    /// An `error`, lost evidence, no GPU where one was required, or nothing ran.
     Inconclusive = 3,
     Interrupted = 130,
 }
@@ -18,32 +19,77 @@ pub struct Failure {
     pub messages: Vec<String>,
 }
 
-impl Exit {
-    /// With a sentence that says why, unless all is well.
-    pub fn of_run(
-        results: &[CellResult],
-        interrupted: bool,
-        require_gpu: bool,
-    ) -> (Self, Option<&'static str>) {
+/// What decides the exit code of `run`, `merge` and `diff`.
+#[derive(Default)]
+pub struct Signs {
+    pub interrupted: bool,
+    pub unexpected: bool,
+    pub regressed: bool,
+    pub error: bool,
+    pub lost_evidence: bool,
+    pub incomplete: bool,
+    pub nothing_ran: bool,
+    pub lacks_gpu: bool,
+}
+
+impl Signs {
+    /// `results` are those that were just made.
+    pub fn of<'a>(results: impl Iterator<Item = &'a CellResult> + Clone, require_gpu: bool) -> Self {
+        let any = |holds: fn(&CellResult) -> bool| results.clone().any(holds);
         let used_gpu = |result: &CellResult| {
-            result
-                .workloads
-                .iter()
-                .any(|check: &CheckResult| check.device.is_some() && check.device == result.gpu)
+            result.workloads.iter().any(|check| check.device.is_some() && check.device == result.gpu)
         };
-        if interrupted {
-            (Self::Interrupted, Some("The run was interrupted."))
-        } else if results.iter().any(|result| result.unexpected) {
-            (Self::Unexpected, Some("Some cells did not do as expected."))
-        } else if results.iter().any(|result| result.verdict == Verdict::Error) {
-            (Self::Inconclusive, Some("Some cells ended in an error, which says nothing about their stacks."))
-        } else if !results.iter().any(|result| result.verdict.ran()) {
-            (Self::Inconclusive, Some("Nothing ran."))
-        } else if require_gpu && !results.iter().any(used_gpu) {
-            (Self::Inconclusive, Some("--require-gpu was given, and no GPU ran anything."))
-        } else {
-            (Self::Success, None)
+        Self {
+            unexpected: any(|result| result.unexpected),
+            error: any(|result| result.verdict == Verdict::Error),
+            nothing_ran: !any(|result| result.verdict.ran()),
+            lacks_gpu: require_gpu && !any(used_gpu),
+            ..Self::default()
         }
+    }
+
+    /// Adds what only the stored run shows: errors that stand beside an earlier result, and missing shards.
+    pub fn and_stored(self, results: &Results) -> Self {
+        let mut attempts = results.cells.iter().filter_map(|result| result.later_attempt.as_ref());
+        let error = attempts.any(|later| later.time >= results.started && later.verdict == Verdict::Error);
+        let mut remarks = results.bookkeeping.remarks.iter();
+        let incomplete = remarks.any(|remark| remark.kind == RemarkKind::MissingShard);
+        Self { error: self.error || error, incomplete, ..self }
+    }
+
+    /// With a baseline, a cell that is merely unexpected no longer counts.
+    pub fn against(self, changes: &[Change]) -> Self {
+        let any = |kind| changes.iter().any(|change| change.kind == kind);
+        Self {
+            unexpected: false,
+            regressed: any(Kind::Regressed),
+            lost_evidence: any(Kind::EvidenceLost),
+            ..self
+        }
+    }
+
+    /// With a sentence that says why, unless all is well.
+    pub fn exit(&self) -> (Exit, Option<&'static str>) {
+        let in_order = [
+            (self.interrupted, Exit::Interrupted, "The run was interrupted."),
+            (self.unexpected, Exit::Unexpected, "Some cells did not do as expected."),
+            (
+                self.regressed,
+                Exit::Unexpected,
+                "Some cells have regressed; fix them, or accept them with an `expect`.",
+            ),
+            (
+                self.error,
+                Exit::Inconclusive,
+                "Some cells ended in an error, which says nothing about their stacks.",
+            ),
+            (self.incomplete, Exit::Inconclusive, "Some shards are missing."),
+            (self.lost_evidence, Exit::Inconclusive, "Some cells have lost their evidence."),
+            (self.nothing_ran, Exit::Inconclusive, "Nothing ran."),
+            (self.lacks_gpu, Exit::Inconclusive, "--require-gpu was given, and no GPU ran anything."),
+        ];
+        let first = in_order.into_iter().find(|(applies, ..)| *applies);
+        first.map_or((Exit::Success, None), |(_, exit, why)| (exit, Some(why)))
     }
 }
 

@@ -35,6 +35,15 @@ pub fn say(line: &str) {
     let _ = writeln!(std::io::stderr(), "{line}");
 }
 
+/// Outside a run's progress. Nobody reads more than a screenful.
+pub fn warn<S: AsRef<str>>(warnings: impl IntoIterator<Item = S>) {
+    let (mut warnings, mut live) = (warnings.into_iter(), Live::default());
+    warnings.by_ref().take(20).for_each(|warning| live.show(Progress::Warning(warning.as_ref())));
+    if let rest @ 1.. = warnings.count() {
+        live.show(Progress::Warning(&format!("and {rest} more")));
+    }
+}
+
 fn look(template: &str) -> ProgressStyle {
     ProgressStyle::with_template(template)
         .unwrap_or_else(|_| ProgressStyle::default_bar())

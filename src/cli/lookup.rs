@@ -59,7 +59,7 @@ struct Reply {
     change: Option<Change>,
 }
 
-fn framework(written: &str) -> Result<FrameworkPick, String> {
+pub fn framework(written: &str) -> Result<FrameworkPick, String> {
     let words =
         written.replace(['=', '@'], " ").split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
     let mut pick =

@@ -1,16 +1,24 @@
 //! Flags, terminal output and exit codes. It must not hold logic.
 
 mod arguments;
+mod baseline;
+mod bisect;
 mod cache;
+mod diff;
 mod doctor;
 mod exit;
 mod explain;
 mod export;
 mod fetch;
+mod help;
+mod init;
 mod inspect;
+mod jobs;
 mod live;
 mod lookup;
+mod merge;
 mod plan;
+mod recorder;
 mod report;
 mod rerun;
 mod run;
@@ -19,10 +27,10 @@ mod shell;
 mod table;
 mod workspace;
 
-use std::io::Write;
+use std::io::{BufWriter, StdoutLock, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::FromArgMatches;
 
 use crate::probe;
 use arguments::{Arguments, Command, ProbeCommand};
@@ -30,10 +38,16 @@ use exit::{Exit, Failure};
 
 pub fn main() -> ExitCode {
     crate::system::forbid_error_dialogs();
-    let outcome = match Arguments::parse().command {
+    let arguments = Arguments::from_arg_matches(&help::command().get_matches());
+    let outcome = match arguments.unwrap_or_else(|error| error.exit()).command {
+        Command::Init(arguments) => init::init(&arguments),
+        Command::Completions { shell } => help::completions(shell),
         Command::Run(arguments) => on_runtime(run::run(arguments)),
         Command::Plan(arguments) => on_runtime(plan::plan(arguments)),
         Command::Report(arguments) => on_runtime(report::report(arguments)),
+        Command::Merge(arguments) => on_runtime(merge::merge(arguments)),
+        Command::Diff(arguments) => on_runtime(diff::diff(arguments)),
+        Command::Bisect(arguments) => on_runtime(bisect::bisect(arguments)),
         Command::Schema { file } => schema::schema(file),
         Command::Fetch(arguments) => on_runtime(fetch::fetch(arguments)),
         Command::Doctor(arguments) => on_runtime(doctor::doctor(arguments)),
@@ -78,9 +92,9 @@ fn run_probe(command: ProbeCommand) -> std::io::Result<()> {
 }
 
 /// Writes a command's result. A reader that has left, such as `head`, is no error.
-fn print(text: impl std::fmt::Display) -> Result<(), Failure> {
-    let mut output = std::io::BufWriter::new(std::io::stdout().lock());
-    match writeln!(output, "{text}").and_then(|()| output.flush()) {
+fn print_with(write: impl FnOnce(&mut BufWriter<StdoutLock>) -> std::io::Result<()>) -> Result<(), Failure> {
+    let mut output = BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
+    match write(&mut output).and_then(|()| writeln!(output)).and_then(|()| output.flush()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
             Err(Failure::machine(format!("cannot write the output: {error}")))
         }
@@ -88,6 +102,10 @@ fn print(text: impl std::fmt::Display) -> Result<(), Failure> {
     }
 }
 
+fn print(text: impl std::fmt::Display) -> Result<(), Failure> {
+    print_with(|output| write!(output, "{text}"))
+}
+
 fn print_json(value: &impl serde::Serialize) -> Result<(), Failure> {
-    print(serde_json::to_string_pretty(value).map_err(|error| Failure::machine(error.to_string()))?)
+    print_with(|output| Ok(serde_json::to_writer_pretty(output, value)?))
 }

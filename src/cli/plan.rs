@@ -3,20 +3,27 @@
 use indicatif::DecimalBytes;
 use serde::Serialize;
 
-use super::arguments::{Format, Plan};
+use super::arguments::{Plan, PlanFormat};
 use super::exit::{Exit, Failure};
 use super::workspace::Chosen;
-use super::{live, table};
+use super::{jobs, live, table};
 use crate::model::{Cell, Coordinates, Prediction, Verdict};
 use crate::schedule::{self, Planned};
 use crate::{rules, text};
 
+const HEADINGS: [&str; 4] = ["cell", "workloads", "predicted", "builds"];
+
 #[derive(Serialize)]
 struct Listing<'a> {
-    cells: Vec<Row<'a>>,
+    cells: Vec<Listed<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     download_bytes: Option<u64>,
 }
+
+/// Its row is made only while it is printed, since a large matrix's would fill the memory.
+#[derive(Clone, Copy, Serialize)]
+#[serde(into = "Row")]
+struct Listed<'a>(&'a Cell, Option<&'a Planned>);
 
 #[derive(Serialize)]
 struct Row<'a> {
@@ -38,53 +45,71 @@ struct Builds<'a> {
 }
 
 pub async fn plan(arguments: Plan) -> Result<Exit, Failure> {
+    if arguments.shards.is_some() && arguments.format != PlanFormat::Github {
+        return Err(Failure::input("--shards is for --format github; --shard I/N lists one shard".into()));
+    }
     let observer = live::observer();
     let chosen = Chosen::read(&arguments.selection, &observer)?;
     let workspace = match arguments.resolve {
-        true => Some(chosen.resolve(&arguments.sources, false, &observer).await?),
+        true => Some(chosen.resolve(&arguments.sources, arguments.update, &observer).await?),
         false => None,
     };
     let listing = match &workspace {
-        None => {
-            Listing { cells: chosen.cells.iter().map(|cell| row(cell, None)).collect(), download_bytes: None }
-        }
+        None => Listing {
+            cells: chosen.cells.iter().map(|cell| Listed(cell, None)).collect(),
+            download_bytes: None,
+        },
         Some(workspace) => Listing {
-            cells: workspace.plans.iter().map(|plan| row(&plan.cell, Some(plan))).collect(),
+            cells: workspace.plans.iter().map(|plan| Listed(&plan.cell, Some(plan))).collect(),
             download_bytes: Some(schedule::download_size(&workspace.plans, &workspace.fetcher).1),
         },
     };
     match arguments.format {
-        Format::Json => super::print_json(&listing)?,
-        Format::Table => super::print(as_table(&listing))?,
+        PlanFormat::Json => super::print_json(&listing)?,
+        PlanFormat::Table => super::print(as_table(&listing))?,
+        PlanFormat::Github => {
+            super::print(jobs::for_github(&chosen.cells, arguments.shards.map(Into::into))?)?
+        }
     }
-    let has_error =
-        listing.cells.iter().flat_map(|row| &row.builds).any(|builds| builds.verdict == Some(Verdict::Error));
+    let mut obstacles =
+        workspace.iter().flat_map(|workspace| &workspace.plans).flat_map(|plan| &plan.obstacle);
+    let has_error = obstacles.any(|obstacle| obstacle.verdict() == Verdict::Error);
     Ok(if has_error { Exit::Inconclusive } else { Exit::Success })
 }
 
-fn row<'a>(cell: &'a Cell, plan: Option<&'a Planned>) -> Row<'a> {
-    Row {
-        id: &cell.id,
-        axes: cell.axes(),
-        workloads: cell.workloads.iter().map(|workload| workload.name.as_str()).collect(),
-        prediction: rules::predict(cell, plan.map_or(&Coordinates::new(), |plan| &plan.recipe.resolved)),
-        builds: plan.map(|plan| Builds {
-            resolved: &plan.recipe.resolved,
-            files: plan.recipe.files(),
-            verdict: plan.obstacle.as_ref().map(|obstacle| obstacle.verdict()),
-            summary: plan.obstacle.as_ref().map(ToString::to_string),
-        }),
+impl<'a> From<Listed<'a>> for Row<'a> {
+    fn from(Listed(cell, plan): Listed<'a>) -> Self {
+        Row {
+            id: &cell.id,
+            axes: cell.axes(),
+            workloads: cell.workloads.iter().map(|workload| workload.name.as_str()).collect(),
+            prediction: rules::predict(cell, plan.map_or(&Coordinates::new(), |plan| &plan.recipe.resolved)),
+            builds: plan.map(|plan| Builds {
+                resolved: &plan.recipe.resolved,
+                files: plan.recipe.files(),
+                verdict: plan.obstacle.as_ref().map(|obstacle| obstacle.verdict()),
+                summary: plan.obstacle.as_ref().map(ToString::to_string),
+            }),
+        }
     }
 }
 
 fn as_table(listing: &Listing) -> String {
-    let mut table = table::new(
-        ["cell", "workloads", "predicted"].into_iter().chain(listing.download_bytes.map(|_| "builds")),
-    );
+    let rows = listing.cells.iter().map(|listed| Row::from(*listed).columns());
+    let cells = text::count(listing.cells.len(), "cell");
+    let Some(bytes) = listing.download_bytes else {
+        return format!("{}\n\n{cells}.", table::unwrapped(&HEADINGS[..3], rows.collect()));
+    };
+    let mut table = table::new(HEADINGS);
     // An id is for copying, so it is never wrapped.
     table.column_mut(0).map(|column| column.set_constraint(comfy_table::ColumnConstraint::ContentWidth));
-    for row in &listing.cells {
-        let builds = row.builds.as_ref().map(|builds| match builds.verdict.zip(builds.summary.as_ref()) {
+    table.add_rows(rows);
+    format!("{}\n\n{cells}; {} to download.", table.trim_fmt(), DecimalBytes(bytes))
+}
+
+impl Row<'_> {
+    fn columns(&self) -> Vec<String> {
+        let builds = self.builds.as_ref().map(|builds| match builds.verdict.zip(builds.summary.as_ref()) {
             Some((verdict, why)) => text::printable(&format!("{verdict}: {why}")),
             None => builds
                 .resolved
@@ -93,15 +118,7 @@ fn as_table(listing: &Listing) -> String {
                 .collect::<Vec<_>>()
                 .join(", "),
         });
-        table.add_row(
-            [row.id.to_owned(), row.workloads.len().to_string(), table::prediction(row.prediction.as_ref())]
-                .into_iter()
-                .chain(builds),
-        );
+        let prediction = table::prediction(self.prediction.as_ref());
+        [self.id.to_owned(), self.workloads.len().to_string(), prediction].into_iter().chain(builds).collect()
     }
-    let download = listing
-        .download_bytes
-        .map(|bytes| format!("; {} to download", DecimalBytes(bytes)))
-        .unwrap_or_default();
-    format!("{}\n\n{}{download}.", table.trim_fmt(), text::count(listing.cells.len(), "cell"))
 }

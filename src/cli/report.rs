@@ -46,7 +46,7 @@ pub async fn report(arguments: Report) -> Result<Exit, Failure> {
     Ok(Exit::Success)
 }
 
-async fn write_site(joined: &Joined, folder: &Path) -> Result<Copied, Failure> {
+pub async fn write_site(joined: &Joined, folder: &Path) -> Result<Copied, Failure> {
     let copied = Copied::to(folder, joined).await?;
     warn_of_logs(&copied.missing);
     publish::write_site(&copied.results, folder, |result| copied.read_log(result)).map_err(|error| {
@@ -66,7 +66,7 @@ async fn junit(joined: &Joined) -> String {
     formats::junit(&joined.results, &logs)
 }
 
-fn warn_of_logs(missing: &[Obstacle]) {
+pub fn warn_of_logs(missing: &[Obstacle]) {
     if let Some(first) = missing.first() {
         let logs = text::count(missing.len(), "log");
         live::say(&text::printable(&format!("warning: {logs} left out; {first}")));

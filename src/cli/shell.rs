@@ -8,8 +8,13 @@ use super::workspace::Chosen;
 /// Returns the exit code of the shell or the command.
 pub async fn shell(arguments: Shell) -> Result<i32, Failure> {
     let observer = live::observer();
-    let selection =
-        Selection { file: arguments.file, profile: None, only: Vec::new(), cell: Some(arguments.cell) };
+    let selection = Selection {
+        file: arguments.file,
+        profile: None,
+        only: Vec::new(),
+        cell: Some(arguments.cell),
+        shard: None,
+    };
     let chosen = Chosen::read(&selection, &observer)?;
     let workspace = chosen.resolve(&arguments.sources, false, &observer).await?;
     let runner = chosen.runner(&workspace, false, &observer, Default::default());

@@ -21,6 +21,28 @@ pub fn new<S: AsRef<str>>(headings: impl IntoIterator<Item = S>) -> Table {
     table
 }
 
+/// Looks like a `new` table that wraps nothing, in a fraction of its time and memory.
+pub fn unwrapped(headings: &[&str], mut rows: Vec<Vec<String>>) -> String {
+    let width = |text: &str| if text.is_ascii() { text.len() } else { console::measure_text_width(text) };
+    rows.insert(0, headings.iter().map(|heading| (*heading).to_owned()).collect());
+    let widest = |column: usize| rows.iter().map(|row| width(&row[column])).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..headings.len()).map(|column| widest(column) + 2).collect();
+    let mut table = String::new();
+    for (number, row) in rows.into_iter().enumerate() {
+        for (text, room) in row.iter().zip(&widths) {
+            table.push_str(text);
+            table.extend(std::iter::repeat_n(' ', room - width(text)));
+        }
+        table.truncate(table.trim_end().len());
+        table.push('\n');
+        if number == 0 {
+            table += &("─".repeat(widths.iter().sum::<usize>() - 1) + "\n");
+        }
+    }
+    table.pop();
+    table
+}
+
 /// Indented pairs of a label and a value; those with no value are left out.
 pub fn facts<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) -> String {
     let mut table = Table::new();
@@ -56,6 +78,15 @@ pub fn prediction(prediction: Option<&Prediction>) -> String {
     }
 }
 
+/// What stands beside a verdict: its cause, and where it was got.
+pub fn detail(result: &CellResult) -> String {
+    let cause =
+        result.cause.map(|cause| format!("{cause}{}", if result.unexpected { "" } else { " (known)" }));
+    let flaky = result.flaky.as_ref().map(|_| "flaky".to_owned());
+    let mode = result.driver_mode.map(|mode| mode.to_string());
+    [cause, flaky, result.gpu.clone(), mode].into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
 /// The closing table, then why cells did not pass, then the totals.
 pub fn closing(results: &[CellResult], rerun: impl Fn(&CellResult) -> String) -> String {
     let labels = Labels::of(results);
@@ -64,20 +95,10 @@ pub fn closing(results: &[CellResult], rerun: impl Fn(&CellResult) -> String) ->
     let mut table = new(titles.chain(["verdict", "detail"]).chain(predicts.then_some("predicted")));
     for result in results {
         let values = labels.keys.iter().map(|key| labels.get(result, key).unwrap_or("-").to_owned());
-        let verdict = verdict(result.verdict);
-        let cause =
-            result.cause.map(|cause| format!("{cause}{}", if result.unexpected { "" } else { " (known)" }));
-        let mode = result.driver_mode.map(|mode| mode.to_string());
-        let flaky = result.flaky.as_ref().map(|_| "flaky".to_owned());
-        let detail = cause
-            .into_iter()
-            .chain(flaky)
-            .chain(result.gpu.clone())
-            .chain(mode)
-            .collect::<Vec<_>>()
-            .join(", ");
         table.add_row(
-            values.chain([verdict, detail]).chain(predicts.then(|| prediction(result.prediction.as_ref()))),
+            values
+                .chain([verdict(result.verdict), detail(result)])
+                .chain(predicts.then(|| prediction(result.prediction.as_ref()))),
         );
     }
     let totals = Verdict::ALL
@@ -136,4 +157,17 @@ fn explanations(results: &[CellResult], rerun: impl Fn(&CellResult) -> String) -
         )
     };
     groups.iter().map(explain).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_kinds_of_table_look_alike() {
+        let rows = [["名前=x", "1"], ["a", "twelve"]].map(|row| row.map(str::to_owned).to_vec()).to_vec();
+        let mut table = new(["cell", "n"]);
+        table.force_no_tty().add_rows(rows.clone());
+        assert_eq!(unwrapped(&["cell", "n"], rows), table.trim_fmt());
+    }
 }

@@ -1,6 +1,6 @@
 //! What `run`, `plan`, `fetch` and `shell` have in common: a matrix, its cells, a runtime and the layers.
 
-use std::io::Read;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,20 +10,19 @@ use tokio_util::sync::CancellationToken;
 use super::arguments::{Selection, Sources};
 use super::exit::Failure;
 use crate::layers::{Cache, Fetcher, Lock, LockMode, Resolver};
-use crate::matrix::Matrix;
-use crate::model::{Cell, Observer, Progress, Verdict};
+use crate::matrix::{self, Matrix};
+use crate::model::{Cell, Observer, Progress, RunnerRecord, Shard, Verdict};
 use crate::runtime::{self, Runtime};
 use crate::schedule::{self, Planned, Runner, Supplies};
-use crate::{files, text};
-
-/// Far above any matrix or paste; it keeps a wrong file from filling the memory.
-const LARGEST_FILE: u64 = 16 << 20;
+use crate::{digest, files, limits, system, text};
 
 pub struct Chosen {
     pub matrix: Matrix,
     /// `None` for standard input.
     file: Option<PathBuf>,
     pub cells: Vec<Cell>,
+    /// With a digest of the ids that it was cut from.
+    shard: (Option<Shard>, String),
 }
 
 /// Resolved cells, and what they were resolved for.
@@ -45,26 +44,18 @@ pub fn open_cache() -> Result<Arc<Cache>, Failure> {
 
 /// The name and content of a small file, or of standard input for `-`.
 pub fn read_input(file: &Path, cure: &str) -> Result<(String, Vec<u8>), Failure> {
-    let mut bytes = Vec::new();
     let (name, read) = match file == Path::new("-") {
-        true => ("standard input".into(), std::io::stdin().take(LARGEST_FILE).read_to_end(&mut bytes)),
-        false => (
-            file.display().to_string(),
-            std::fs::File::open(file).and_then(|file| file.take(LARGEST_FILE).read_to_end(&mut bytes)),
-        ),
+        true => ("standard input".into(), limits::read_small(std::io::stdin())),
+        false => (file.display().to_string(), limits::read_small_file(file)),
     };
-    match read.map_err(|error| Failure::input(format!("{name}: {error}; {cure}")))? as u64 {
-        LARGEST_FILE => {
-            Err(Failure::input(format!("{name}: it must be under 16 MiB; is this the right file?")))
-        }
-        _ => Ok((name, bytes)),
-    }
+    let bytes = read.map_err(|error| Failure::input(format!("{name}: {error}; {cure}")))?;
+    Ok((name, bytes))
 }
 
 impl Chosen {
     pub fn read(selection: &Selection, observer: &Observer) -> Result<Self, Failure> {
         let file = (selection.file != Path::new("-")).then(|| selection.file.clone());
-        let cure = "name a matrix file with -f, or test this machine with `knowngood run --here`";
+        let cure = "name a matrix file with -f, write one with `knowngood init`, or test this machine with `knowngood run --here`";
         let (name, bytes) = read_input(&selection.file, cure)?;
         let matrix = Matrix::parse(&name, &bytes, &schedule::builtins())?;
         matrix.warnings.iter().for_each(|warning| observer(Progress::Warning(warning)));
@@ -72,7 +63,26 @@ impl Chosen {
             Some(id) => vec![matrix.cell(id)?],
             None => matrix.select(selection.profile.as_deref(), &selection.only)?,
         };
-        Ok(Self { matrix, file, cells })
+        let mut ids: Vec<&str> = cells.iter().map(|cell| cell.id.as_str()).collect();
+        ids.sort_unstable();
+        let shard = (selection.shard, digest::of_bytes(ids.join("\n"))[..16].to_owned());
+        let cells = selection.shard.into_iter().fold(cells, matrix::shard);
+        Ok(Self { matrix, file, cells, shard })
+    }
+
+    /// What `merge` needs to know of this run.
+    pub fn runner_record(&self, workspace: &Workspace) -> RunnerRecord {
+        let models: BTreeSet<&String> =
+            workspace.runtime.hardware().gpus.iter().map(|gpu| &gpu.name).collect();
+        let (shard, selection) = self.shard.clone();
+        RunnerRecord {
+            platform: system::platform().into(),
+            gpus: models.into_iter().cloned().collect(),
+            started: jiff::Timestamp::now(),
+            shard,
+            selection,
+            lock: workspace.fetcher.lock.summary(),
+        }
     }
 
     pub fn folder(&self) -> &Path {

@@ -6,6 +6,7 @@ use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::Path;
 
 use super::binary::{self, complaint};
+use crate::limits::Unpacked;
 use crate::model::Binary;
 use crate::text;
 
@@ -68,6 +69,7 @@ fn of_folder(folder: &Path) -> Result<Collection, String> {
 fn of_zip(file: File, zip_name: &str) -> Result<Collection, String> {
     let corrupt = |error| complaint(zip_name, &io::Error::new(io::ErrorKind::InvalidData, error));
     let mut zip = zip::ZipArchive::new(BufReader::new(file)).map_err(corrupt)?;
+    Unpacked::check_zip(&mut zip).map_err(|error| complaint(zip_name, &error))?;
     let mut collection = Collection { kind: "zip", files: Vec::new(), requires: Vec::new() };
     for index in 0..zip.len() {
         let mut member = zip.by_index(index).map_err(corrupt)?;

@@ -14,11 +14,9 @@ pub const NEEDS_DRIVER: &str =
     "it needs NVIDIA's driver, which this machine lacks and Windows cannot give to a cell";
 
 pub fn result(observed: &Observed, report: &CheckReport) -> CheckResult {
-    let (status, reason) = match status(observed, report) {
-        (status, _) if status.is_failure() && machine::wanted_absent_driver(observed, report) => {
-            (CheckStatus::Skipped, Some(NEEDS_DRIVER.into()))
-        }
-        other => other,
+    let (status, reason) = match needs_driver(observed, report) {
+        true => (CheckStatus::Skipped, Some(NEEDS_DRIVER.into())),
+        false => status(observed, report),
     };
     let built_with = Library::ALL
         .into_iter()
@@ -46,6 +44,13 @@ pub fn result(observed: &Observed, report: &CheckReport) -> CheckResult {
         variants: variants(report),
         timings: timings.filter(|_| is_timed).collect(),
     }
+}
+
+/// Whether it failed only for want of a driver that the cell could not be given.
+pub fn needs_driver(observed: &Observed, report: &CheckReport) -> bool {
+    report.kind != CheckKind::WarmUp
+        && status(observed, report).0.is_failure()
+        && machine::wanted_absent_driver(observed, report)
 }
 
 fn device(observed: &Observed, report: &CheckReport) -> Option<String> {

@@ -198,8 +198,8 @@ fn verdict(observed: &Observed, result: &CellResult, machine_fault: Option<Strin
             false => (Verdict::Fails, finding.summary.clone()),
         };
     }
-    if let Some(check) = all().find(|check| check.reason.as_deref() == Some(checks::NEEDS_DRIVER)) {
-        return (Verdict::Untested, format!("`{}` could not run: {}.", check.name, checks::NEEDS_DRIVER));
+    if let Some(report) = observed.reports.iter().find(|report| checks::needs_driver(observed, report)) {
+        return (Verdict::Untested, format!("`{}` could not run: {}.", report.name, checks::NEEDS_DRIVER));
     }
     let needs_gpu = |check: &&CheckResult| {
         observed.reports.iter().any(|report| report.name == check.name && report.kind.is_gpu_workload())

@@ -1,16 +1,17 @@
 //! `matrix.lock`: the exact files that each request of a matrix resolved to. It holds no addresses.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
-use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
 use super::package::{Package, Source};
 use crate::model::{Obstacle, Version};
-use crate::{digest, files, text};
+use crate::outline::Outline;
+use crate::{digest, files, limits, text};
 
 const FORMAT: u32 = 1;
 /// What a lock covers. One without a revision has no framework but Paddle, and none of its extra libraries.
@@ -113,6 +114,18 @@ impl Lock {
         self.added.lock().unwrap_or_else(PoisonError::into_inner).insert(request, pin);
     }
 
+    /// Each entry's version and a digest of its files: enough to say whether two locks agree.
+    pub fn summary(&self) -> BTreeMap<String, String> {
+        let added = self.added.lock().unwrap_or_else(PoisonError::into_inner);
+        let entry = |(request, pin): (&String, &Pin)| {
+            let files: String = pin.packages.iter().map(|package| package.sha256.as_str()).collect();
+            let version = pin.version.as_ref().map(|version| format!("{version} ")).unwrap_or_default();
+            let own = pin.unavailable.as_ref().map(|_| "unavailable".to_owned());
+            (request.clone(), own.unwrap_or_else(|| format!("{version}{}", &digest::of_bytes(files)[..8])))
+        };
+        self.stored.layers.iter().chain(added.iter()).map(entry).collect()
+    }
+
     pub fn save(&self) -> Result<(), String> {
         let added = self.added.lock().unwrap_or_else(PoisonError::into_inner).clone();
         match self.path.as_ref().filter(|_| !added.is_empty()) {
@@ -137,7 +150,7 @@ fn read(path: &Path) -> Result<Stored, String> {
     struct Header {
         format: u32,
     }
-    let text = match fs::read(path) {
+    let text = match limits::read_small_file(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Stored::default()),
         bytes => text::decode(&bytes.map_err(|error| error.to_string())?)?,
     };
@@ -147,6 +160,7 @@ fn read(path: &Path) -> Result<Stored, String> {
     if let Some(line) = text.lines().position(|line| line.starts_with("<<<<<<<")) {
         return Err(damaged(&format!("line {} starts a merge conflict", line + 1)));
     }
+    Outline::of(&text).map_err(|excess| damaged(&excess))?;
     let Header { format } = serde_yaml::from_str(&text).map_err(|error| damaged(&error))?;
     if format != FORMAT {
         return Err(format!(

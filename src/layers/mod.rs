@@ -29,6 +29,7 @@ pub use compose::{Blueprint, DriverLayer, SYSTEM_STRAY_FOLDER};
 pub use fetcher::Fetcher;
 pub use lock::{Lock, LockMode};
 pub use network::Network;
+pub use pypi::project_of;
 pub use recipe::{Image, Recipe};
 pub use resolver::{Circumstances, Resolver};
 pub use rootfs::RootFs;

@@ -20,6 +20,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(500);
 /// A caching mirror may fetch a whole package before it sends the first byte.
 const SILENCE: Duration = Duration::from_secs(180);
 
+#[derive(Clone)]
 pub struct Network {
     pub offline: bool,
     client: OnceLock<Result<ClientWithMiddleware, Obstacle>>,

@@ -6,6 +6,8 @@ use std::path::Path;
 
 use zip::ZipArchive;
 
+use crate::limits::Unpacked;
+
 pub fn archive(path: &Path, folder: &Path) -> io::Result<()> {
     let mut file = BufReader::with_capacity(1 << 18, File::open(path)?);
     let mut start = Vec::new();
@@ -25,6 +27,7 @@ pub fn archive(path: &Path, folder: &Path) -> io::Result<()> {
 }
 
 fn zip(mut archive: ZipArchive<BufReader<File>>, folder: &Path) -> io::Result<()> {
+    Unpacked::check_zip(&mut archive)?;
     // A `.conda` file is a zip round the real archive.
     let is_payload = |name: &str| name.starts_with("pkg-") && name.ends_with(".tar.zst");
     let payload = (0..archive.len().min(3)).find(|index| {
@@ -39,9 +42,10 @@ fn zip(mut archive: ZipArchive<BufReader<File>>, folder: &Path) -> io::Result<()
 }
 
 fn tar(stream: impl Read, folder: &Path) -> io::Result<()> {
-    let mut archive = tar::Archive::new(stream);
+    let (mut archive, mut unpacked) = (tar::Archive::new(stream), Unpacked::default());
     for entry in archive.entries()? {
         let mut entry = entry?;
+        unpacked.add(entry.size())?;
         // Folders come with their files; one of the archive's own might forbid writing them.
         if !entry.header().entry_type().is_dir() && !entry.unpack_in(folder)? {
             return Err(io::Error::other(format!(

@@ -1,23 +1,17 @@
 //! Turns a checked matrix file into its cells.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use super::problem::{Checked, Problem};
 use super::read::{Document, Product};
 use super::template;
-use crate::model::{Cell, Pick};
-
-/// Past this, a matrix is taken for a mistake before it can fill the memory.
-const MOST_CELLS: usize = 1_000_000;
+use crate::limits::{CELLS, IDS_MIB, TRIALS, WORKLOADS};
+use crate::model::{Cell, Coordinate, Pick};
 
 /// The cells, and the rules that match none of them.
 pub fn cells(document: &Document) -> Checked<(Vec<Cell>, Vec<Problem>)> {
-    let products = || [&document.product].into_iter().chain(document.includes.iter().map(|(row, _)| row));
-    if products().map(size).fold(0, usize::saturating_add) > MOST_CELLS {
-        return Err(document
-            .root
-            .problem(format!("this makes more than {MOST_CELLS} cells; split the matrix")));
-    }
+    check_size(document)?;
     let mut warnings = Vec::new();
     let mut cells = combinations(&document.product);
     for (selector, node) in &document.excludes {
@@ -27,7 +21,8 @@ pub fn cells(document: &Document) -> Checked<(Vec<Cell>, Vec<Problem>)> {
     }
     cells.retain(|cell| !document.excludes.iter().any(|(selector, _)| selector.matches(cell)));
 
-    let mut ids: HashSet<String> = cells.iter().map(|cell| cell.id.clone()).collect();
+    let rivals = cells.iter().filter(|_| !document.includes.is_empty());
+    let mut ids: HashSet<String> = rivals.map(|cell| cell.id.clone()).collect();
     for (row, node) in &document.includes {
         for cell in combinations(row) {
             if !ids.insert(cell.id.clone()) {
@@ -41,10 +36,7 @@ pub fn cells(document: &Document) -> Checked<(Vec<Cell>, Vec<Problem>)> {
             .root
             .problem("this matrix has no cells; add `axes`, `vars` or `include`, or exclude less"));
     }
-    for cell in &mut cells {
-        check_cuda_is_known(document, cell)?;
-        choose_workloads(document, cell)?;
-    }
+    cells.iter_mut().try_for_each(|cell| complete(document, cell))?;
     for entry in &document.workloads {
         if let Some(node) = entry.node.as_ref().filter(|_| !cells.iter().any(|cell| entry.applies_to(cell))) {
             warnings.push(node.problem("this workload's `where` matches no cell; correct or remove it"));
@@ -60,6 +52,41 @@ pub fn cells(document: &Document) -> Checked<(Vec<Cell>, Vec<Problem>)> {
     Ok((cells, warnings))
 }
 
+/// Checks a cell that has only its values, and gives it its workloads.
+pub fn complete(document: &Document, cell: &mut Cell) -> Checked<()> {
+    check_cuda_is_known(document, cell)?;
+    choose_workloads(document, cell)
+}
+
+/// Refuses a matrix before it can fill the memory or the day.
+fn check_size(document: &Document) -> Checked<()> {
+    let products = || [&document.product].into_iter().chain(document.includes.iter().map(|(row, _)| row));
+    let cells = products().map(size).fold(0, usize::saturating_add);
+    let id_bytes = |product: &Product| -> usize {
+        let of_axis = |values: &Vec<Arc<Coordinate>>| {
+            let terms: usize = values.iter().map(|value| value.key.len() + value.text.len() + 2).sum();
+            terms * (size(product) / values.len())
+        };
+        product.iter().map(of_axis).sum()
+    };
+    let rules = document.excludes.len()
+        + document.workloads.len()
+        + document.settings.expectations.len()
+        + document.profiles.iter().map(|(_, selectors, _)| selectors.len()).sum::<usize>();
+    let excess = match () {
+        () if cells > CELLS => format!("this makes more than {CELLS} cells"),
+        () if products().map(id_bytes).sum::<usize>() > IDS_MIB << 20 => {
+            format!("the ids of its cells come to more than {IDS_MIB} MiB")
+        }
+        () if document.workloads.len() > WORKLOADS => format!("it has more than {WORKLOADS} workloads"),
+        () if cells * rules > TRIALS => {
+            format!("its {cells} cells times its {rules} selectors and workloads come to more than {TRIALS}")
+        }
+        () => return Ok(()),
+    };
+    Err(document.root.problem(format!("{excess}; split the matrix")))
+}
+
 fn size(product: &Product) -> usize {
     match product.is_empty() {
         true => 0,
@@ -73,7 +100,7 @@ fn combinations(product: &Product) -> Vec<Cell> {
         let choose = |values: &Vec<_>| {
             let index = number % values.len();
             number /= values.len();
-            std::sync::Arc::clone(&values[index])
+            Arc::clone(&values[index])
         };
         Cell::new(product.iter().rev().map(choose).collect())
     };

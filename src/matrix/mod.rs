@@ -1,10 +1,12 @@
 //! Parses and checks `matrix.yaml`, and expands it into cells. It must not touch the host or the network.
 
+mod along;
 mod expand;
 mod frameworks;
 mod problem;
 mod read;
 mod schema;
+mod shard;
 pub mod template;
 mod values;
 mod workloads;
@@ -12,9 +14,10 @@ mod yaml;
 
 pub use problem::MatrixError;
 pub use schema::schema;
+pub use shard::{shard, shard_numbers};
 pub use workloads::Builtin;
 
-use crate::model::{AXES, Cell, Expectation, Limits, Selector};
+use crate::model::{AXES, Cell, Expectation, Limits, Retention, Selector};
 use crate::text;
 use problem::Source;
 
@@ -24,7 +27,7 @@ pub struct Matrix {
     pub cells: Vec<Cell>,
     /// Rules that match nothing.
     pub warnings: Vec<String>,
-    profiles: Vec<(String, Vec<Selector>)>,
+    document: read::Document,
 }
 
 /// What holds for every cell.
@@ -36,6 +39,7 @@ pub struct Settings {
     pub env: Vec<(String, String)>,
     pub expectations: Vec<Expectation>,
     pub limits: Limits,
+    pub retention: Option<Retention>,
 }
 
 /// Each message costs a pass over the file, and nobody reads more.
@@ -44,7 +48,7 @@ const MOST_MESSAGES: usize = 20;
 impl Matrix {
     pub fn parse(file_name: &str, bytes: &[u8], builtins: &[Builtin]) -> Result<Self, MatrixError> {
         let text = text::decode(bytes).map_err(|fault| format!("{file_name}: {fault}"))?;
-        let source = Source { name: file_name.to_owned(), text };
+        let source = Source::new(file_name, text)?;
         let describe = |problems: &[problem::Problem]| -> Vec<String> {
             problems.iter().take(MOST_MESSAGES).map(|problem| source.describe(problem)).collect()
         };
@@ -67,15 +71,15 @@ impl Matrix {
                 "{file_name}:{line}: this address holds a login, and cells can read this file; move the login to ~/.netrc"
             ));
         }
-        let profiles = document.profiles.into_iter().map(|(name, selectors, _)| (name, selectors)).collect();
-        Ok(Self { settings: document.settings, cells, warnings, profiles })
+        Ok(Self { settings: document.settings.clone(), cells, warnings, document })
     }
 
     /// The cells of a profile (`default` if none is named) that match one of `only`.
     pub fn select(&self, profile: Option<&str>, only: &[String]) -> Result<Vec<Cell>, MatrixError> {
-        let found = self.profiles.iter().find(|(name, _)| name == profile.unwrap_or("default"));
+        let profiles = &self.document.profiles;
+        let found = profiles.iter().find(|(name, ..)| name == profile.unwrap_or("default"));
         if let (Some(name), None) = (profile, found) {
-            let names: Vec<&String> = self.profiles.iter().map(|(name, _)| name).collect();
+            let names: Vec<&String> = profiles.iter().map(|(name, ..)| name).collect();
             return Err(format!("there is no profile `{name}`; {}", text::suggestion(name, &names)).into());
         }
         let any =
@@ -83,9 +87,9 @@ impl Matrix {
         let in_profile: Vec<&Cell> = self
             .cells
             .iter()
-            .filter(|cell| found.is_none_or(|(_, selectors)| any(selectors, cell)))
+            .filter(|cell| found.is_none_or(|(_, selectors, _)| any(selectors, cell)))
             .collect();
-        let profile_name = found.map_or("", |(name, _)| name);
+        let profile_name = found.map_or("", |(name, ..)| name);
         if in_profile.is_empty() {
             return Err(format!("the profile `{profile_name}` matches no cell; correct its `where`").into());
         }

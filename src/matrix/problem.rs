@@ -3,22 +3,23 @@
 use std::fmt;
 
 use super::yaml::{self, Content, Node};
+use crate::outline::Outline;
 use crate::text;
 
 /// A fault at a node, before its line is looked up.
 #[derive(Debug)]
 pub struct Problem {
     route: Vec<usize>,
-    message: String,
+    pub message: String,
 }
 
 pub type Checked<T> = Result<T, Problem>;
 
 /// A matrix file's name and text.
-#[derive(Clone, Debug)]
 pub struct Source {
-    pub name: String,
+    name: String,
     pub text: String,
+    outline: Outline,
 }
 
 /// Everything that is wrong with a matrix or with a choice of its cells, ready to print.
@@ -38,6 +39,13 @@ impl From<String> for MatrixError {
 }
 
 impl Source {
+    pub fn new(name: &str, text: String) -> Result<Self, MatrixError> {
+        let source = Self { name: name.to_owned(), text, outline: Outline::default() };
+        let outline =
+            Outline::of(&source.text).map_err(|excess| source.at(excess.position, &excess.message))?;
+        Ok(Self { outline, ..source })
+    }
+
     pub fn parse(&self) -> Result<Node, MatrixError> {
         for (index, line) in self.text.lines().enumerate() {
             if line.trim_start_matches(' ').starts_with(['\u{a0}', '\u{3000}']) {
@@ -59,7 +67,7 @@ impl Source {
     }
 
     fn position(&self, route: &[usize]) -> (usize, usize) {
-        yaml::position(&self.text, route).unwrap_or((1, 1))
+        self.outline.position(route).unwrap_or((1, 1))
     }
 
     fn line(&self, number: usize) -> &str {

@@ -8,7 +8,7 @@ use super::problem::{Checked, Problem, Source};
 use super::workloads::{self, Builtin, Entry};
 use super::yaml::Node;
 use super::{Settings, template, values};
-use crate::model::{AXES, Cause, Coordinate, Expectation, Limits, Selector, Workload};
+use crate::model::{AXES, Cause, Coordinate, Expectation, Limits, Retention, Selector, Workload};
 use crate::text;
 
 /// The values of some axes and vars, every combination of which is a cell.
@@ -22,10 +22,11 @@ pub struct Document {
     pub excludes: Vec<(Selector, Node)>,
     pub workloads: Vec<Entry>,
     pub profiles: Vec<(String, Vec<Selector>, Node)>,
+    pub frameworks: Catalogue,
     pub root: Node,
 }
 
-pub const SECTIONS: [&str; 14] = [
+pub const SECTIONS: [&str; 15] = [
     "version",
     "name",
     "axes",
@@ -40,6 +41,7 @@ pub const SECTIONS: [&str; 14] = [
     "workloads",
     "profiles",
     "limits",
+    "history",
 ];
 pub const PROFILE: [&str; 1] = ["where"];
 pub const EXPECTATION: [&str; 3] = ["where", "cause", "why"];
@@ -96,6 +98,7 @@ pub fn document(source: &Source, root: Node, builtins: &[Builtin]) -> Result<Doc
         env: faults.each(env, |(key, value)| Ok((env_name(key)?, value.verbatim()?.to_owned()))),
         expectations: faults.each(items("expect"), |node| scope.expectation(source, node)),
         limits: fields.get("limits").and_then(|node| faults.keep(limits(node))).unwrap_or_default(),
+        retention: fields.get("history").and_then(|node| faults.keep(retention(node))),
         vars: var_names,
     };
     let includes = faults.each(items("include"), |row| Ok((scope.row(row)?, row.clone())));
@@ -115,7 +118,10 @@ pub fn document(source: &Source, root: Node, builtins: &[Builtin]) -> Result<Doc
         Ok((name.word()?.to_owned(), selectors, name.clone()))
     });
     match faults.0.is_empty() {
-        true => Ok(Document { settings, product, includes, excludes, workloads, profiles, root }),
+        true => {
+            let frameworks = scope.frameworks;
+            Ok(Document { settings, product, includes, excludes, workloads, profiles, frameworks, root })
+        }
         false => Err(faults.0),
     }
 }
@@ -265,6 +271,17 @@ fn limits(node: &Node) -> Checked<Limits> {
         memory_bytes: fields.get("memory").map(size).transpose()?,
         processes: fields.get("processes").map_or(Ok(defaults.processes), processes)?,
         warm_up: fields.get("warm_up").map_or(Ok(defaults.warm_up), duration)?,
+    })
+}
+
+/// `20` results, or `90d`.
+fn retention(node: &Node) -> Checked<Retention> {
+    let word = node.word()?.to_lowercase();
+    let days = ["days", "day", "d"].iter().find_map(|unit| word.strip_suffix(unit)?.trim().parse().ok());
+    word.parse().ok().map(Retention::Results).or(days.map(Retention::Days)).ok_or_else(|| {
+        node.problem(format!(
+            "`{word}` is no length of history; write a number of results such as 20, or of days such as 90d"
+        ))
     })
 }
 

@@ -91,6 +91,10 @@ fn section(key: &str) -> Described {
         ),
         "profiles" => (map(profile), "Named subsets of the cells; `default` applies when none is named."),
         "limits" => (object(&LIMITS, limit), "What one cell may use."),
+        "history" => (
+            json!({ "type": ["string", "integer"], "pattern": "^\\s*[0-9]+\\s*([dD]([aA][yY][sS]?)?)?\\s*$", "minimum": 0 }),
+            "How many earlier results each cell keeps, such as 20, or for how many days, such as 90d.",
+        ),
         _ => return None,
     })
 }

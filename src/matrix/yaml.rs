@@ -1,8 +1,7 @@
 //! YAML as a tree of text that remembers where each node came from.
 //!
-//! serde_yaml keeps `9.10` only when asked for a string, and tells a position only with an error. So a first
-//! pass learns the document's shape, a second reads its scalars as text, and a position is found on demand
-//! by a pass that fails at the node in question.
+//! serde_yaml keeps `9.10` only when asked for a string. So a first pass learns the document's shape, and a second
+//! reads its scalars as text.
 
 use std::fmt;
 
@@ -30,12 +29,6 @@ pub fn parse(source: &str) -> Result<Node, serde_yaml::Error> {
         return Ok(Node { route: Vec::new(), content: Content::Empty });
     }
     Reader { shape: &shape, route: Vec::new() }.deserialize(serde_yaml::Deserializer::from_str(source))
-}
-
-/// The line and column of the node at `route`, counted from 1.
-pub fn position(source: &str, route: &[usize]) -> Option<(usize, usize)> {
-    let error = Finder(route).deserialize(serde_yaml::Deserializer::from_str(source)).err()?;
-    error.location().map(|location| (location.line(), location.column()))
 }
 
 struct Reader<'a> {
@@ -119,44 +112,5 @@ impl Node {
             Content::Empty => &[],
             _ => std::slice::from_ref(self),
         }
-    }
-}
-
-/// Walks down a route and fails at its end.
-struct Finder<'a>(&'a [usize]);
-
-impl<'de> DeserializeSeed<'de> for Finder<'_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Finder<'_> {
-    type Value = ();
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("the end of the route")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        let (index, rest) = self.0.split_first().ok_or_else(|| de::Error::custom("here"))?;
-        for _ in 0..*index {
-            items.next_element::<IgnoredAny>()?;
-        }
-        items.next_element_seed(Finder(rest)).map(drop)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
-        let (index, rest) = self.0.split_first().ok_or_else(|| de::Error::custom("here"))?;
-        for _ in 0..index / 2 {
-            entries.next_entry::<IgnoredAny, IgnoredAny>()?;
-        }
-        if index % 2 == 0 {
-            return entries.next_key_seed(Finder(rest)).map(drop);
-        }
-        entries.next_key::<IgnoredAny>()?;
-        entries.next_value_seed(Finder(rest))
     }
 }

@@ -132,6 +132,12 @@ impl Cell {
         Self::new(axes.iter().map(coordinate).map(Arc::new).collect())
     }
 
+    /// Its values with one replaced or added, and no workloads.
+    pub fn with(&self, coordinate: Arc<Coordinate>) -> Self {
+        let others = self.coordinates.iter().filter(|own| own.key != coordinate.key).cloned();
+        Self::new(others.chain([Arc::clone(&coordinate)]).collect())
+    }
+
     pub fn axes(&self) -> Coordinates {
         self.coordinates.iter().map(|c| (c.key.clone(), c.text.clone())).collect()
     }

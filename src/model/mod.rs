@@ -2,6 +2,7 @@
 
 mod abort;
 mod binary;
+mod bookkeeping;
 mod cell;
 mod code;
 mod diagnosis;
@@ -24,6 +25,7 @@ mod workload;
 
 pub use abort::{Abort, Lack, NtStatus, UnmetImport};
 pub use binary::{Binary, Links};
+pub use bookkeeping::{Bookkeeping, Gone, Remark, RemarkKind, Retention, RunnerRecord, Shard};
 pub use cell::{
     AXES, Cell, Coordinate, CustomLayer, FrameworkPick, Origin, Pick, Setting, Stray, StrayAction,
     StraySource, axis_rank,

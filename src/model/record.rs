@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::verdict::spelt;
-use super::{Cause, Cell, CheckStatus, GpuCode, Timing, Verdict, Version};
+use super::{Bookkeeping, Cause, Cell, CheckStatus, GpuCode, Timing, Verdict, Version};
 
 /// Axes and vars with their values, in the order of a cell's id.
 pub type Coordinates = IndexMap<String, String>;
@@ -26,6 +26,8 @@ pub struct Results {
     /// When the newest run in it began. Cells from before then were carried along.
     pub started: Timestamp,
     pub cells: Vec<CellResult>,
+    #[serde(flatten)]
+    pub bookkeeping: Bookkeeping,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -37,6 +39,9 @@ pub struct CellResult {
     /// The model of the GPU that the cell was given.
     pub gpu: Option<String>,
     pub driver_mode: Option<DriverMode>,
+    /// For a cell that never started: its runner's GPU models. It says nothing of other models.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub runner_gpus: Vec<String>,
     pub runtime: String,
     pub verdict: Verdict,
     pub cause: Option<Cause>,
@@ -187,10 +192,21 @@ pub struct Past {
     pub resolved: Coordinates,
     pub gpu: Option<String>,
     pub driver_mode: Option<DriverMode>,
+    /// Whether an `expect` accepted its failure.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub accepted: bool,
+    /// `VERSION SHA256` (its start) by `LAYER/NAME`; kept only where a comparison needs it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub packages: BTreeMap<String, String>,
 }
 
 impl Results {
     pub const FORMAT: u32 = 1;
+
+    /// What the newest run made itself.
+    pub fn fresh(&self) -> impl Iterator<Item = &CellResult> + Clone {
+        self.cells.iter().filter(|result| result.time >= self.started)
+    }
 
     /// In draft 7, which editors know best, and without the `format`s of numbers, which strict validators refuse.
     pub fn schema() -> schemars::Schema {
@@ -220,6 +236,7 @@ impl CellResult {
             platform: crate::system::platform().to_owned(),
             gpu: None,
             driver_mode: None,
+            runner_gpus: Vec::new(),
             runtime: runtime.to_owned(),
             verdict,
             cause: None,
@@ -256,6 +273,20 @@ impl CellResult {
         name.strip_prefix("logs/").is_some_and(is_plain)
     }
 
+    /// Tells one result from every other, in whichever runs it is carried.
+    pub fn identity(&self) -> String {
+        serde_json::json!([self.key(), self.time, self.verdict]).to_string()
+    }
+
+    /// A cell that never started has no driver or GPU.
+    pub fn is_keyless(&self) -> bool {
+        self.driver_mode.is_none() && !self.verdict.ran()
+    }
+
+    pub fn ran_on_gpu(&self) -> bool {
+        self.gpu.is_some() && self.verdict.ran()
+    }
+
     /// Only results with the same key are compared with each other.
     pub fn key(&self) -> (&str, &str, Option<&str>, Option<&str>, Option<DriverMode>) {
         (&self.id, &self.platform, self.gpu.as_deref(), driver_branch(&self.resolved), self.driver_mode)
@@ -270,8 +301,28 @@ impl Attempt {
 
 impl Past {
     pub fn of(result: &CellResult) -> Self {
+        let package = |package: &LockedPackage| {
+            let digest = package.sha256.get(..8).unwrap_or_default();
+            (format!("{}/{}", package.layer, package.name), format!("{} {digest}", package.version))
+        };
+        Self { packages: result.packages.iter().map(package).collect(), ..Self::brief(result) }
+    }
+
+    /// Without its packages.
+    pub fn brief(result: &CellResult) -> Self {
         let CellResult { time, verdict, cause, driver_mode, .. } = *result;
-        Self { time, verdict, cause, resolved: result.resolved.clone(), gpu: result.gpu.clone(), driver_mode }
+        let (resolved, gpu) = (result.resolved.clone(), result.gpu.clone());
+        let accepted = verdict == Verdict::Fails && !result.unexpected;
+        Self { time, verdict, cause, resolved, gpu, driver_mode, accepted, packages: BTreeMap::new() }
+    }
+
+    pub fn ran_on_gpu(&self) -> bool {
+        self.gpu.is_some() && self.verdict.ran()
+    }
+
+    /// See [`CellResult::is_keyless`].
+    pub fn is_keyless(&self) -> bool {
+        self.driver_mode.is_none() && !self.verdict.ran()
     }
 
     /// The part of a key that depends on the runner.

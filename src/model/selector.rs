@@ -309,6 +309,10 @@ mod tests {
         assert!(!matches("cuda>=14") && !matches("driver!=575"));
     }
 
+    const RELEASE: &str = r"(9|10)(\.(0|1|10)){2}";
+    const SERIES: &str = r"(9|10)(\.(0|1|10)){0,2}";
+    const SIGN: &str = "=|!=|<|<=|>|>=";
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
@@ -316,6 +320,41 @@ mod tests {
         fn an_id_selects_its_cell(a in r"[a-z0-9,|\\.-][a-z0-9,|\\=<. -]{0,6}[a-z,\\]", b in r"[0-9]{1,2}\.[0-9]") {
             let cell = cell(&[("flags", &a), ("cuda", &b)]);
             prop_assert!(Selector::parse(&cell.id).unwrap().matches(&cell), "{}", cell.id);
+        }
+
+        #[test]
+        fn a_release_is_below_inside_or_above_a_bound(value in RELEASE, bound in SERIES) {
+            let [below, inside, above, at_most, at_least, outside] =
+                ["<", "=", ">", "<=", ">=", "!="].map(|sign| selects(&format!("cudnn{sign}{bound}"), "cudnn", &value));
+            prop_assert_eq!([below, inside, above].iter().filter(|holds| **holds).count(), 1);
+            prop_assert_eq!((at_most, at_least, outside), (!above, !below, !inside));
+            prop_assert_eq!(below, crate::model::v(&value) < crate::model::v(&bound));
+        }
+
+        #[test]
+        fn commas_are_and_and_bars_are_or(value in SERIES, a in SERIES, b in SERIES, sign in "=|<|<=|>|>=") {
+            let holds = |selector: String| selects(&selector, "cuda", &value);
+            let (first, second) = (holds(format!("cuda{sign}{a}")), holds(format!("cuda{sign}{b}")));
+            prop_assert_eq!(holds(format!("cuda{sign}{a},cuda{sign}{b}")), first && second);
+            prop_assert_eq!(holds(format!("cuda{sign}{a}|{b}")), first || second);
+            prop_assert_eq!(holds(format!("cuda!={a}|{b}")), !holds(format!("cuda={a}|{b}")));
+        }
+
+        #[test]
+        fn the_file_and_the_command_line_agree(value in SERIES, a in SERIES, b in SERIES, signs in [SIGN, SIGN]) {
+            let [one, other] = signs;
+            let mut in_file = Selector::default();
+            in_file.add("cuda", &[&format!("{one}{a}, {other}{b}")]).unwrap();
+            let typed = selects(&format!("cuda{one}{a},cuda{other}{b}"), "cuda", &value);
+            prop_assert_eq!(in_file.matches(&cell(&[("cuda", &value)])), typed);
+        }
+
+        #[test]
+        fn what_matches_once_resolved_was_foreseen(release in RELEASE, precision in 1..4_usize, bound in SERIES, sign in SIGN) {
+            let written = cell(&[("cuda", &crate::model::v(&release).truncated(precision).to_string())]);
+            let selector = Selector::parse(&format!("cuda{sign}{bound}")).unwrap();
+            let resolved = Coordinates::from([("cuda".into(), release)]);
+            prop_assert!(selector.may_match(&written) || !selector.matches_resolved(&written, &resolved));
         }
 
         #[test]

@@ -75,6 +75,10 @@ impl Verdict {
         matches!(self, Self::Works | Self::Loads | Self::Fails)
     }
 
+    pub fn passed(self) -> bool {
+        matches!(self, Self::Works | Self::Loads)
+    }
+
     /// Whether it says something about the stack, rather than about the runner.
     pub fn is_decided(self) -> bool {
         self.ran() || self == Self::Unavailable

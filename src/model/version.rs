@@ -63,13 +63,14 @@ impl Version {
 
     /// The first `precision` numbers.
     pub fn truncated(&self, precision: usize) -> Self {
-        let text: Vec<&str> = self.text.split('.').take(precision).collect();
-        Self { parts: self.parts.iter().copied().take(precision).collect(), text: text.join(".") }
+        let length: usize = self.text.split('.').take(precision).map(|part| part.len() + 1).sum();
+        let text = self.text[..length.saturating_sub(1)].to_owned();
+        Self { parts: self.parts.iter().copied().take(precision).collect(), text }
     }
 
     /// Whether this is a release of the series `prefix`: 9.1.1 is of 9.1, and 9.10 is not.
     pub fn starts_with(&self, prefix: &Self) -> bool {
-        self.truncated(prefix.precision()) == *prefix
+        (0..prefix.precision()).all(|index| self.part(index) == prefix.part(index))
     }
 
     /// Whether the two are equal as far as both are spelt out.
@@ -142,6 +143,9 @@ pub fn v(text: &str) -> Version {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     #[test]
@@ -173,6 +177,45 @@ mod tests {
     fn other_text_is_refused() {
         for text in ["", "12.", ".9", "12.x", "+12", "1e3", "99999999999", "１２"] {
             assert!(text.parse::<Version>().is_err(), "{text}");
+        }
+    }
+
+    /// Few and small, so that equal numbers and prefixes are common.
+    fn numbers() -> impl Strategy<Value = Vec<u32>> {
+        prop::collection::vec(prop::sample::select(vec![0, 1, 9, 10]), 1..=4)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn the_order_is_that_of_pep_440(a in numbers(), b in numbers()) {
+            let pythons = |numbers: &[u32]| pep440_rs::Version::new(numbers.iter().map(|number| u64::from(*number)));
+            prop_assert_eq!(Version::new(&a).cmp(&Version::new(&b)), pythons(&a).cmp(&pythons(&b)));
+        }
+
+        #[test]
+        fn a_spelling_survives_parsing_storing_and_cutting(text in r"[0-9]{1,4}(\.[0-9]{1,4}){0,4}", precision in 1..6_usize) {
+            let stored: Version = serde_json::from_value(serde_json::json!(v(&text))).unwrap();
+            prop_assert_eq!(&stored.to_string(), &text);
+            let start = text.split('.').take(precision).collect::<Vec<_>>().join(".");
+            let cut = stored.truncated(precision);
+            prop_assert_eq!((cut.to_string(), &cut), (start.clone(), &v(&start)));
+            prop_assert!(stored.starts_with(&cut) && stored.agrees_with(&cut) && cut <= stored);
+        }
+
+        #[test]
+        fn a_series_holds_the_releases_from_it_up_to_the_next(release in numbers(), series in numbers()) {
+            let mut next = series.clone();
+            next[series.len() - 1] += 1;
+            let [release, series, next] = [release, series, next].map(|numbers| Version::new(&numbers));
+            prop_assert_eq!(release.starts_with(&series), series <= release && release < next);
+        }
+
+        #[test]
+        fn the_leading_numbers_of_any_text_are_its_start(text in r"[0-9.]{0,12}[a-zé+.0-9]{0,4}") {
+            prop_assert!(Version::leading(&text).is_none_or(|version| text.starts_with(&version.to_string())));
+            prop_assert!(text.parse::<Version>().ok().is_none_or(|whole| Version::leading(&text) == Some(whole)));
         }
     }
 }

@@ -27,7 +27,8 @@ pub fn floors(cuda: &Version, cudnn: Option<&Version>, gpu: Option<&Version>) ->
     });
     // The table samples releases. A later one brings back no card, and drops none of the newest.
     let earlier = || cudnn.into_iter().flat_map(rows_up_to).filter(|row| row.source != UNCONFIRMED);
-    let rows = || earlier().filter(|row| row.lists(&cuda.truncated(1)));
+    let major = cuda.truncated(1);
+    let rows = || earlier().filter(|row| row.lists(&major));
     let knowing = || rows().filter(|row| row.newest_gpu.as_ref().is_some_and(is_within) && row.lists(cuda));
     // With only a major, the oldest release of it will do.
     let is_exact = cudnn.is_some_and(|cudnn| cudnn.precision() > 1);
@@ -36,8 +37,7 @@ pub fn floors(cuda: &Version, cudnn: Option<&Version>, gpu: Option<&Version>) ->
     let cudnn_gpu = dropping.filter(|_| is_exact).filter_map(|row| row.oldest_gpu.as_ref()).max();
     let card_driver = gpu.filter(|gpu| gpu.major() >= 10).map(|_| &*BLACKWELL_DRIVER);
     // CUDA's minor releases share a floor, so a release that the table lacks has its major's.
-    let cuda_driver =
-        oldest_driver(cuda).or_else(|| oldest_driver(&cuda.truncated(1)).filter(|_| cuda.major() >= 11));
+    let cuda_driver = oldest_driver(cuda).or_else(|| oldest_driver(&major).filter(|_| cuda.major() >= 11));
     Floors {
         driver: cuda_driver
             .max(knowing().filter_map(|row| row.oldest_driver.as_ref()).min())

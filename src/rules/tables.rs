@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 
 use crate::model::{FrameworkBuild, Version};
 
@@ -32,8 +32,8 @@ pub struct CudaArch {
 pub struct CudnnSupport {
     pub first: Version,
     pub last: Version,
-    /// Series, with `;` between them.
-    cuda: String,
+    #[serde(deserialize_with = "series")]
+    cuda: Vec<Version>,
     pub oldest_driver: Option<Version>,
     pub oldest_gpu: Option<Version>,
     pub newest_gpu: Option<Version>,
@@ -60,6 +60,11 @@ fn rows<Row: DeserializeOwned>(table: &str) -> Vec<Row> {
     rows.expect("tests read this built-in file")
 }
 
+/// Versions with `;` between them.
+fn series<'de, D: Deserializer<'de>>(field: D) -> Result<Vec<Version>, D::Error> {
+    Ok(String::deserialize(field)?.split(';').filter_map(|series| series.parse().ok()).collect())
+}
+
 impl CudnnSupport {
     pub fn covers(&self, cudnn: &Version) -> bool {
         cudnn.agrees_with(&self.first)
@@ -68,6 +73,6 @@ impl CudnnSupport {
     }
 
     pub fn lists(&self, cuda: &Version) -> bool {
-        self.cuda.split(';').filter_map(|series| series.parse().ok()).any(|series| cuda.agrees_with(&series))
+        self.cuda.iter().any(|series| cuda.agrees_with(series))
     }
 }

@@ -1,4 +1,4 @@
-//! Copies the logs of joined runs to a folder of their own, for a site.
+//! Copies the results and logs of joined runs to a folder of their own, for a site.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
@@ -7,13 +7,10 @@ use std::path::{Path, PathBuf};
 
 use futures::{StreamExt, stream};
 
-use super::join::identity;
-use super::{Joined, Place, StoredRun};
+use super::{Joined, LOGS_AT_ONCE, Place, StoredRun};
 use crate::model::{CellResult, Obstacle, Results};
 use crate::store::{self, JOURNAL, RESULTS};
 use crate::{files, text};
-
-const LOGS_AT_ONCE: usize = 8;
 
 pub struct Copied {
     /// Its cells name the logs that the folder has, and no others.
@@ -41,25 +38,24 @@ impl Copied {
         // Results that were piped in, or saved without their logs, must not cost the folder those that it has.
         let own = earlier.map(|results| StoredRun { results, place: Place::File(folder.join(RESULTS)) });
         let earlier = own.as_ref().map_or(&[][..], |own| &own.results.cells);
-        let known: HashMap<_, _> = earlier.iter().map(|result| (identity(result), result)).collect();
-        let log = async |result: &CellResult| match (
-            joined.log(result).await,
-            &own,
-            known.get(&identity(result)),
-        ) {
-            (Err(obstacle), Some(own), Some(same)) => {
-                own.log(same).await.ok().flatten().map(Some).ok_or(obstacle)
-            }
-            (log, ..) => log,
-        };
+        let known: HashMap<_, _> = earlier.iter().map(|result| (result.identity(), result)).collect();
+        let log =
+            async |result: &CellResult| match (joined.log(result).await, &own, known.get(&result.identity()))
+            {
+                (Err(obstacle), Some(own), Some(same)) => {
+                    own.log(same).await.ok().flatten().map(Some).ok_or(obstacle)
+                }
+                (log, ..) => log,
+            };
 
         let (mut results, mut missing, mut names) = (joined.results.clone(), Vec::new(), HashSet::new());
+        let writer = files::Writer::start();
         let mut logs = stream::iter(&joined.results.cells).map(&log).buffered(LOGS_AT_ONCE);
         for result in &mut results.cells {
             result.log = match logs.next().await.transpose().map(Option::flatten) {
                 Ok(Some(log)) => {
                     let name = free_name(result, &mut names);
-                    files::overwrite(&folder.join(&name), &log).map_err(unwritten)?;
+                    writer.overwrite(folder.join(&name), log).map_err(unwritten)?;
                     Some(name)
                 }
                 Ok(None) => None,
@@ -71,6 +67,8 @@ impl Copied {
                 }
             };
         }
+        writer.finish().map_err(unwritten)?;
+        store::write_results(folder, &results).map_err(unwritten)?;
         let earlier = if folder.join("logs").is_symlink() { &[] } else { earlier };
         let earlier_logs = earlier.iter().filter_map(CellResult::log_name);
         for name in earlier_logs.filter(|name| !names.contains(&name.to_lowercase())) {

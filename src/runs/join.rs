@@ -1,50 +1,61 @@
 //! Several runs as one.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
+use std::mem::take;
 use std::path::Path;
 
 use indexmap::IndexSet;
-use serde_json::json;
 
 use super::StoredRun;
 use crate::model::{CellResult, Obstacle, Results};
-use crate::store::Merged;
+use crate::store::{self, Forget, Merged};
 
 pub struct Joined {
     pub results: Results,
     /// Without their cells.
     runs: Vec<StoredRun>,
-    /// The run that each result came from, by `identity`.
+    /// The run that has each result's log, by `identity`.
     origins: HashMap<String, usize>,
 }
 
 impl Joined {
     /// For one key the newest decided result wins, in whatever order the runs are named.
     pub async fn read(names: &[OsString]) -> Result<Self, Obstacle> {
-        let (mut runs, mut cells, mut origins) = (Vec::new(), Vec::new(), HashMap::new());
-        for name in names.iter().collect::<IndexSet<_>>() {
-            runs.push(StoredRun::read(name).await?);
+        let (mut runs, name) = read_all(names).await?;
+        let origins = origins(&runs);
+        let is_alone = runs.len() == 1;
+        let mut cells: Vec<CellResult> =
+            runs.iter_mut().flat_map(|run| take(&mut run.results.cells)).collect();
+        let mut results = Results { name, ..runs[0].results.clone() };
+        if !is_alone {
+            let ids: IndexSet<String> = cells.iter().map(|result| result.id.clone()).collect();
+            let ids: Vec<&str> = ids.iter().map(String::as_str).collect();
+            cells = Merged::joined(cells).into_list(&ids, results.bookkeeping.retention);
+            results.bookkeeping.gone.retain(|gone| !ids.contains(&&*gone.id));
         }
-        let titles: Vec<&str> =
-            runs.iter().map(|run| run.results.name.as_str()).collect::<IndexSet<_>>().into_iter().collect();
-        let name = match titles.len() {
-            0..=3 => titles.join(" + "),
-            count => format!("{} + {} more", titles[0], count - 1),
-        };
-        // A result that several runs carry is taken from the newest, which knows of later attempts.
-        runs.sort_by_key(|run| std::cmp::Reverse(run.results.started));
-        for (index, run) in runs.iter_mut().enumerate() {
-            let own = std::mem::take(&mut run.results.cells).into_iter();
-            cells.extend(own.filter(|result| *origins.entry(identity(result)).or_insert(index) == index));
-        }
-        let newest = &runs.first().ok_or_else(|| Obstacle::Input("name at least one run".into()))?.results;
-        let cells = if runs.len() > 1 { merge(cells) } else { cells };
-        Ok(Self { results: Results { name, cells, ..newest.clone() }, runs, origins })
+        Ok(Self { results: Results { cells, ..results }, runs, origins })
+    }
+
+    /// Joins the runs of one night with what the baseline knows. Also gives the identities of what those runs made themselves.
+    pub async fn night(
+        names: &[OsString],
+        baseline: Option<&StoredRun>,
+        forget: &Forget,
+    ) -> Result<(Self, HashSet<String>), Obstacle> {
+        let (mut runs, name) = read_all(names).await?;
+        let own: Vec<&Results> = runs.iter().map(|run| &run.results).collect();
+        let made = own.iter().flat_map(|run| run.fresh()).map(CellResult::identity).collect();
+        let results =
+            store::merge_night(&own, baseline.map(|run| &run.results), forget).map_err(Obstacle::Input)?;
+        runs.extend(baseline.cloned());
+        let origins = origins(&runs);
+        runs.iter_mut().for_each(|run| run.results.cells = Vec::new());
+        Ok((Self { results: Results { name, ..results }, runs, origins }, made))
     }
 
     pub async fn log(&self, result: &CellResult) -> Result<Option<String>, Obstacle> {
-        match self.origins.get(&identity(result)) {
+        match self.origins.get(&result.identity()) {
             Some(index) => self.runs[*index].log(result).await,
             None => Ok(None),
         }
@@ -56,31 +67,28 @@ impl Joined {
     }
 }
 
-pub(super) fn identity(result: &CellResult) -> String {
-    json!([result.key(), result.time, result.verdict]).to_string()
+/// Newest first, since that knows most of a result which several carry; and a name for them all.
+async fn read_all(names: &[OsString]) -> Result<(Vec<StoredRun>, String), Obstacle> {
+    let mut runs = Vec::new();
+    for name in names.iter().collect::<IndexSet<_>>() {
+        runs.push(StoredRun::read(name).await?);
+    }
+    let titles: Vec<&str> =
+        runs.iter().map(|run| run.results.name.as_str()).collect::<IndexSet<_>>().into_iter().collect();
+    let name = match titles.len() {
+        0 => return Err(Obstacle::Input("name at least one run".into())),
+        1..=3 => titles.join(" + "),
+        count => format!("{} + {} more", titles[0], count - 1),
+    };
+    runs.sort_by_key(|run| std::cmp::Reverse(run.results.started));
+    Ok((runs, name))
 }
 
-fn merge(mut cells: Vec<CellResult>) -> Vec<CellResult> {
-    let ids: IndexSet<String> = cells.iter().map(|result| result.id.clone()).collect();
-    // Of two results of one instant, the worse comes last, and so wins.
-    cells.sort_by_key(|result| (result.time, result.verdict));
-    // A result's own timing history may know of runs that are not among these.
-    let has_history = |result: &&CellResult| {
-        result
-            .workloads
-            .iter()
-            .flat_map(|workload| &workload.timings)
-            .any(|timing| !timing.earlier.is_empty())
-    };
-    let mut timed: HashMap<_, _> =
-        cells.iter().filter(has_history).map(|result| (identity(result), result.workloads.clone())).collect();
-    let mut merged = Merged::default();
-    cells.into_iter().for_each(|result| merged.add(result));
-    let mut cells = merged.into_list(&ids.iter().map(String::as_str).collect::<Vec<_>>(), |_| false);
-    for result in &mut cells {
-        if let Some(workloads) = timed.remove(&identity(result)) {
-            result.workloads = workloads;
-        }
-    }
-    cells
+fn origins(runs: &[StoredRun]) -> HashMap<String, usize> {
+    let oldest_first = runs.iter().enumerate().rev();
+    let results = oldest_first.flat_map(|(index, run)| run.results.cells.iter().map(move |it| (it, index)));
+    results
+        .filter(|(result, _)| result.log.is_some())
+        .map(|(result, index)| (result.identity(), index))
+        .collect()
 }

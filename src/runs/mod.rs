@@ -1,5 +1,6 @@
 //! Reads stored runs wherever they lie, joins them and copies them. It must not render, or trust their paths.
 
+mod baseline;
 mod copy;
 mod join;
 mod place;
@@ -13,7 +14,10 @@ use place::Place;
 use crate::model::{CellResult, Obstacle, Results};
 use crate::store;
 
+const LOGS_AT_ONCE: usize = 8;
+
 /// What the command line calls a RUN.
+#[derive(Clone)]
 pub struct StoredRun {
     pub results: Results,
     place: Place,
@@ -23,8 +27,13 @@ impl StoredRun {
     /// Takes an output folder, its `results.json` or `index.html`, the address of any of those, or `-`.
     pub async fn read(name: &OsStr) -> Result<Self, Obstacle> {
         let place = Place::of(name)?;
-        let results = store::parse_results(&place.results().await?)
-            .map_err(|fault| Obstacle::Input(format!("{place}: {fault}")))?;
+        let bytes = place.results().await.map_err(|error| place.unread(&error))?;
+        Self::parse(&bytes, place)
+    }
+
+    fn parse(bytes: &[u8], place: Place) -> Result<Self, Obstacle> {
+        let results =
+            store::parse_results(bytes).map_err(|fault| Obstacle::Input(format!("{place}: {fault}")))?;
         Ok(Self { results, place })
     }
 

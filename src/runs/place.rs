@@ -2,22 +2,22 @@
 
 use std::ffi::OsStr;
 use std::fmt;
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, IsTerminal, Read};
+use std::fs;
+use std::io::{self, ErrorKind, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use url::Url;
 
 use crate::layers::Network;
+use crate::limits::{LOG_MIB, RESULTS_MIB, check_size, read_file, read_up_to};
 use crate::model::Obstacle;
 use crate::store::RESULTS;
 use crate::{files, text};
 
-const RESULTS_MIB: u64 = 1024;
-const LOG_MIB: u64 = 64;
 const WHAT_A_RUN_IS: &str = "give the --out folder of a run, its results.json, or the address of its site";
 
 /// Each names the results themselves; their logs lie beside them.
+#[derive(Clone)]
 pub enum Place {
     Input,
     File(PathBuf),
@@ -73,21 +73,23 @@ impl Place {
         }
     }
 
-    pub async fn results(&self) -> Result<Vec<u8>, Obstacle> {
-        let read = match self {
+    pub async fn results(&self) -> io::Result<Vec<u8>> {
+        match self {
             Self::Input if io::stdin().is_terminal() => Err(io::Error::other("nothing is piped into it")),
-            Self::Input => read_up_to(io::stdin().lock(), RESULTS_MIB),
+            Self::Input => read_up_to(io::stdin().lock(), RESULTS_MIB, 0),
             Self::File(path) => read_file(path, RESULTS_MIB),
             Self::Site(address, network) => download(network, address.clone(), RESULTS_MIB).await,
-        };
-        read.map_err(|error| {
-            let message = format!("cannot read {self}: {error}");
-            match error.kind() {
-                ErrorKind::NotFound => Obstacle::Input(format!("{message}; {WHAT_A_RUN_IS}")),
-                ErrorKind::HostUnreachable => Obstacle::Machine(message),
-                _ => Obstacle::Input(message),
-            }
-        })
+        }
+    }
+
+    /// For an error of `results`.
+    pub fn unread(&self, error: &io::Error) -> Obstacle {
+        let message = format!("cannot read {self}: {error}");
+        match error.kind() {
+            ErrorKind::NotFound => Obstacle::Input(format!("{message}; {WHAT_A_RUN_IS}")),
+            ErrorKind::HostUnreachable => Obstacle::Machine(message),
+            _ => Obstacle::Input(message),
+        }
     }
 
     /// `file` is a bare name.
@@ -129,28 +131,13 @@ fn is_page(name: &str) -> bool {
     [".html", ".htm"].iter().any(|ending| name.to_lowercase().ends_with(ending))
 }
 
-fn check_size(bytes: u64, mib: u64) -> io::Result<()> {
-    match bytes > mib << 20 {
-        true => Err(io::Error::other(format!("it is larger than {mib} MiB, the most that is read"))),
-        false => Ok(()),
-    }
-}
-
-fn read_up_to(source: impl Read, mib: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    source.take((mib << 20) + 1).read_to_end(&mut bytes)?;
-    check_size(bytes.len() as u64, mib).map(|()| bytes)
-}
-
-fn read_file(path: &Path, mib: u64) -> io::Result<Vec<u8>> {
-    let file = File::open(path)?;
-    check_size(file.metadata()?.len(), mib)?;
-    read_up_to(file, mib)
-}
-
 /// A folder from elsewhere may hold links to this machine's files, which a site would then publish.
 fn read_inside(folder: &Path, name: &Path) -> io::Result<Vec<u8>> {
-    let path = fs::canonicalize(folder.join(name))?;
+    let path = folder.join(name);
+    if fs::symlink_metadata(&path)?.is_file() && !folder.join("logs").is_symlink() {
+        return read_file(&path, LOG_MIB);
+    }
+    let path = fs::canonicalize(path)?;
     match path.starts_with(fs::canonicalize(folder)?.join("logs")) && path.is_file() {
         true => read_file(&path, LOG_MIB),
         false => Err(io::Error::other("it is a link out of logs/, or no plain file")),

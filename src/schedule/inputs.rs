@@ -9,6 +9,7 @@ use walkdir::WalkDir;
 use super::cell::{Ready, Runner};
 use crate::digest;
 use crate::probe::{Action, Adapter, Spec};
+use crate::store::JOURNAL;
 
 /// A named folder may be a data set. Files past this number are left out, and larger ones count by size.
 const MOST_FILES: usize = 10_000;
@@ -67,6 +68,10 @@ impl Runner<'_> {
 fn of_path(path: &Path) -> Option<String> {
     if !path.is_dir() {
         return path.is_file().then(|| digest::of_file(path).ok()).flatten();
+    }
+    // A word of a command may happen to name a run's own output.
+    if path.join(JOURNAL).exists() {
+        return None;
     }
     // Running tests leaves caches among them.
     let is_cache = |name: &str| name.starts_with('.') || name == "__pycache__";

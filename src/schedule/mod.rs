@@ -1,6 +1,7 @@
 //! The one owner of a run's state: which cell is next, which slot and GPU it gets, and whether it runs again.
 //! It must not print, or know which runtime it has.
 
+mod bisect;
 mod canary;
 mod cell;
 mod course;
@@ -17,6 +18,7 @@ mod queue;
 mod slots;
 mod steps;
 
+pub use bisect::Bisection;
 pub use cell::{Outcome, Runner, fetch};
 pub use earlier::Earlier;
 pub use here::{is_of_here, run_here};

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-use super::journal::{Entry, Journal};
+use super::journal::{Entry, JOURNAL, Journal};
 use super::merge::Merged;
-use crate::model::{Attempt, CellResult, Results, Verdict};
-use crate::{digest, files, system};
+use super::night::{Forget, note_displaced};
+use crate::model::{Attempt, Bookkeeping, CellResult, Results, Retention, RunnerRecord, Verdict};
+use crate::{digest, files, limits, system};
 
 pub const RESULTS: &str = "results.json";
 
@@ -20,6 +21,9 @@ pub struct Folder {
     started: Timestamp,
     journal: Journal,
     results: Merged,
+    /// When the run began that was stored last.
+    last_started: Option<Timestamp>,
+    bookkeeping: Bookkeeping,
     /// Every log that a run has written here. Only these are ever deleted.
     logs: HashSet<String>,
     _only_writer: File,
@@ -30,8 +34,11 @@ impl Folder {
     pub fn open(path: &Path, name: &str) -> Result<Self, String> {
         let in_folder = |error| in_folder(path, error);
         let only_writer = claim(path)?;
-        let earlier = read_results(&path.join(RESULTS))?.map(|results| results.cells).unwrap_or_default();
-        let (mut journal, unstored) = Journal::open(path).map_err(in_folder)?;
+        let earlier = read_results(&path.join(RESULTS))?;
+        let last_started = earlier.as_ref().map(|results| results.started);
+        let earlier = earlier.map(|results| results.cells).unwrap_or_default();
+        let (mut journal, unstored) =
+            Journal::open(path).map_err(|error| self::in_folder(&path.join(JOURNAL), error))?;
         let named = earlier.iter().chain(&unstored.results).filter_map(|result| result.log.clone());
         let logs = named.chain(unstored.logs).filter(|name| CellResult::is_log_name(name)).collect();
         let mut results = Merged::of(earlier);
@@ -53,12 +60,42 @@ impl Folder {
         }
         let started = Timestamp::now();
         journal.append(&Entry::Begun { format: Results::FORMAT, time: started }).map_err(in_folder)?;
-        let (path, name) = (path.to_owned(), name.to_owned());
-        Ok(Self { path, name, started, journal, results, logs, _only_writer: only_writer })
+        Ok(Self {
+            path: path.to_owned(),
+            name: name.to_owned(),
+            started,
+            journal,
+            results,
+            last_started,
+            bookkeeping: Bookkeeping::default(),
+            logs,
+            _only_writer: only_writer,
+        })
     }
 
     pub fn results(&self) -> Vec<CellResult> {
         self.results.iter().cloned().collect()
+    }
+
+    /// What the last stored run made, and killed runs after it.
+    pub fn results_of_last_run(&self) -> Vec<CellResult> {
+        self.results.iter().filter(|result| Some(result.time) >= self.last_started).cloned().collect()
+    }
+
+    /// The results that this run has not made.
+    pub fn carried_mut(&mut self) -> impl Iterator<Item = &mut CellResult> {
+        let started = self.started;
+        self.results.groups_mut().flatten().filter(move |result| result.time < started)
+    }
+
+    /// Takes in another run's results and history, without its logs.
+    pub fn adopt(&mut self, other: &Results) {
+        let adopted = other.cells.iter().map(|result| CellResult { log: None, ..result.clone() });
+        self.results = Merged::joined(std::mem::take(&mut self.results).into_results().chain(adopted));
+    }
+
+    pub fn describe(&mut self, retention: Option<Retention>, runner: RunnerRecord) {
+        (self.bookkeeping.retention, self.bookkeeping.runners) = (retention, vec![runner]);
     }
 
     /// Says which cells are to run, so that their older results are not resumed from if this run is killed.
@@ -67,16 +104,33 @@ impl Folder {
     }
 
     pub fn record(&mut self, result: &mut CellResult, log: Option<String>) -> io::Result<()> {
-        let logged = log.map_or(Ok(()), |log| {
-            let name = log_name(result);
-            self.journal.append(&Entry::Log { name: name.clone() })?;
-            self.logs.insert(name.clone());
-            fs::write(self.path.join(&name), log)?;
-            result.log = Some(name);
-            Ok(())
-        });
+        if let Some(runner) = self.bookkeeping.runners.first().filter(|_| result.is_keyless()) {
+            result.runner_gpus = runner.gpus.clone();
+        }
+        let logged = log.map(|log| self.write_log(result, &log)).transpose().map(|name| result.log = name);
         self.results.add(result.clone());
         logged.and(self.journal.append(&Entry::Cell { result: Box::new(result.clone()) }))
+    }
+
+    /// For a result that was adopted.
+    pub fn add_log(&mut self, result: &CellResult, log: &str) -> io::Result<()> {
+        let name = self.write_log(result, log)?;
+        let own = self.results.of_id(&result.id).iter_mut().find(|own| own.key() == result.key());
+        own.into_iter().for_each(|own| own.log = Some(name.clone()));
+        Ok(())
+    }
+
+    fn write_log(&mut self, result: &CellResult, log: &str) -> io::Result<String> {
+        let name = log_name(result);
+        self.journal.append(&Entry::Log { name: name.clone() })?;
+        self.logs.insert(name.clone());
+        fs::write(self.path.join(&name), log).map(|()| name)
+    }
+
+    /// Drops the carried results that are to be forgotten, and tells the rest of what has run in their place.
+    pub fn review_carried(&mut self, baseline: Option<&Results>, forget: &Forget) {
+        self.bookkeeping.gone = forget.apply(&mut self.results, self.started);
+        baseline.into_iter().for_each(|baseline| note_displaced(&mut self.results, baseline, self.started));
     }
 
     /// Counts one of the folder's results as this run's, as today's `expect`s see it.
@@ -89,14 +143,16 @@ impl Folder {
 
     /// Writes `results.json` in the order of `ids`. Results of other ids are dropped if they are `obsolete`.
     pub fn store(&mut self, ids: &[&str], obsolete: fn(&CellResult) -> bool) -> io::Result<Results> {
+        let mut bookkeeping = std::mem::take(&mut self.bookkeeping);
         let results = Results {
             format: Results::FORMAT,
             name: self.name.clone(),
             harness: env!("CARGO_PKG_VERSION").into(),
             started: self.started,
-            cells: std::mem::take(&mut self.results).into_list(ids, obsolete),
+            cells: std::mem::take(&mut self.results).close(ids, obsolete, &mut bookkeeping),
+            bookkeeping,
         };
-        files::replace(&self.path.join(RESULTS), serde_json::to_string_pretty(&results)? + "\n")?;
+        write_results(&self.path, &results)?;
         self.journal.append(&Entry::Stored)?;
         let kept: HashSet<&String> = results.cells.iter().filter_map(|result| result.log.as_ref()).collect();
         for name in self.logs.iter().filter(|name| !kept.contains(name)) {
@@ -139,9 +195,13 @@ pub fn log_name(result: &CellResult) -> String {
     format!("logs/{slug}-{}.log", &digest::of_bytes(format!("{} {}", result.id, result.time))[..8])
 }
 
+pub fn write_results(folder: &Path, results: &Results) -> io::Result<()> {
+    files::replace(&folder.join(RESULTS), super::json::to_bytes(results)?)
+}
+
 /// `None` if the file is not there.
 pub fn read_results(path: &Path) -> Result<Option<Results>, String> {
-    let read = match fs::read(path) {
+    let read = match limits::read_file(path, limits::RESULTS_MIB) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         Err(error) => Err(error.to_string()),
         Ok(bytes) => super::parse_results(&bytes),

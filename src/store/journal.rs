@@ -1,13 +1,14 @@
 //! What a run writes as it goes, so that a kill loses no finished cell.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::limits;
 use crate::model::CellResult;
 
 pub const JOURNAL: &str = "journal.jsonl";
@@ -55,7 +56,7 @@ impl Journal {
         let path = folder.join(JOURNAL);
         let file = File::options().create(true).write(true).truncate(false).open(&path)?;
         let (mut unstored, mut length) = (Unstored::default(), 0);
-        let bytes = fs::read(&path)?;
+        let bytes = limits::read_file(&path, limits::RESULTS_MIB)?;
         for line in bytes.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n")) {
             length += line.len() as u64;
             match serde_json::from_slice(line) {

@@ -1,13 +1,31 @@
 //! Adds a new result to the ones that a folder has.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+
+use indexmap::IndexMap;
+use indexmap::map::Entry;
 
 use super::{history, timings};
-use crate::model::{Attempt, CellResult};
+use crate::model::{Attempt, Bookkeeping, CellResult, Gone, Retention, Verdict};
 
 #[derive(Default)]
 pub struct Merged {
     by_id: HashMap<String, Vec<CellResult>>,
+}
+
+/// Whether one may replace the other. A cell that never started speaks for every key that its runner could have had.
+pub fn are_rivals(a: &CellResult, b: &CellResult) -> bool {
+    let is_another_runners = |own: &CellResult, other: &CellResult| {
+        let knows_its_runner = !own.runner_gpus.is_empty() && !own.verdict.is_decided();
+        knows_its_runner
+            && match &other.gpu {
+                Some(gpu) => !own.runner_gpus.contains(gpu),
+                None => !other.runner_gpus.is_empty() && other.runner_gpus != own.runner_gpus,
+            }
+    };
+    (a.key() == b.key() || (a.platform == b.platform && (a.is_keyless() || b.is_keyless())))
+        && !is_another_runners(a, b)
+        && !is_another_runners(b, a)
 }
 
 impl Merged {
@@ -19,30 +37,66 @@ impl Merged {
         merged
     }
 
+    /// Results of any age. Of several copies of one, the first is taken, with all that the others know besides.
+    pub fn joined(results: impl IntoIterator<Item = CellResult>) -> Self {
+        let mut unique: IndexMap<String, CellResult> = IndexMap::new();
+        for result in results {
+            match unique.entry(result.identity()) {
+                Entry::Vacant(entry) => _ = entry.insert(result),
+                Entry::Occupied(mut entry) => {
+                    let first = entry.get_mut();
+                    if !timings::has_history(first) && timings::has_history(&result) {
+                        first.workloads = result.workloads;
+                    }
+                    history::extend(first, result.history);
+                    let attempts = first.later_attempt.take().into_iter().chain(result.later_attempt);
+                    first.later_attempt = attempts.max_by_key(|later| later.time);
+                    first.log = first.log.take().or(result.log);
+                }
+            }
+        }
+        // Of two results of one instant, the worse comes last, and so wins.
+        unique.sort_by(|a, first, b, second| {
+            (first.time, first.verdict, a).cmp(&(second.time, second.verdict, b))
+        });
+        let mut merged = Self::default();
+        // A result's own timing history may know of runs that are not among these.
+        unique.into_values().for_each(|result| merged.insert(!timings::has_history(&result), result));
+        merged
+    }
+
     /// For one key, the newest decided result wins. `new` must be the newest.
-    pub fn add(&mut self, mut new: CellResult) {
+    pub fn add(&mut self, new: CellResult) {
+        self.insert(true, new);
+    }
+
+    fn insert(&mut self, compare_timings: bool, mut new: CellResult) {
         let own = self.by_id.entry(new.id.clone()).or_default();
-        if let Some(old) = own.iter().find(|old| old.key() == new.key()) {
+        if let Some(old) = own.iter().find(|old| compare_timings && old.key() == new.key()) {
             timings::carry_history(old, &mut new);
         }
-        // A cell that never started has no driver or GPU, and so speaks for every key of its id.
-        let is_keyless = |result: &CellResult| result.driver_mode.is_none() && !result.verdict.ran();
-        let is_rival = |old: &CellResult| {
-            old.key() == new.key() || (old.platform == new.platform && (is_keyless(old) || is_keyless(&new)))
-        };
         let attempt = Attempt::of(&new);
         let stays = |old: &CellResult| {
             // An old result must not stand for other inputs, or hide a fault that has been seen since.
             let is_outdated = !new.findings.is_empty() || (new.inputs.is_some() && new.inputs != old.inputs);
-            old.verdict.is_decided() && !new.verdict.is_decided() && !is_outdated
+            // One without a key could not keep the pasts of several runners apart.
+            let knows_more = old.verdict.is_decided() || (new.is_keyless() && !old.is_keyless());
+            knows_more && !new.verdict.is_decided() && !is_outdated
         };
-        let replaced: Vec<CellResult> = own.extract_if(.., |old| is_rival(old) && !stays(old)).collect();
+        let replaced: Vec<CellResult> =
+            own.extract_if(.., |old| are_rivals(old, &new) && !stays(old)).collect();
         let mut is_outranked = false;
-        for old in own.iter_mut().filter(|old| is_rival(old)) {
+        for old in own.iter_mut().filter(|old| are_rivals(old, &new)) {
             old.later_attempt = Some(attempt.clone());
             is_outranked = true;
         }
         if !is_outranked {
+            // What a runner got while its GPU was away is of no more use.
+            for later in replaced.iter().filter_map(|old| old.later_attempt.as_ref()) {
+                own.retain(|other| {
+                    (other.time, other.verdict, &other.gpu) != (later.time, Verdict::Loads, &None)
+                });
+            }
             history::carry(&replaced, &mut new);
             own.push(new);
         }
@@ -56,15 +110,70 @@ impl Merged {
         self.by_id.get_mut(id).map_or(&mut [], Vec::as_mut_slice)
     }
 
-    /// In the order of `ids`. Results of other ids follow, unless they are `obsolete`.
-    pub fn into_list(mut self, ids: &[&str], obsolete: fn(&CellResult) -> bool) -> Vec<CellResult> {
+    pub fn get(&self, id: &str) -> &[CellResult] {
+        self.by_id.get(id).map_or(&[], Vec::as_slice)
+    }
+
+    /// The results of each id.
+    pub fn groups_mut(&mut self) -> impl Iterator<Item = &mut [CellResult]> {
+        self.by_id.values_mut().map(Vec::as_mut_slice)
+    }
+
+    pub fn into_results(self) -> impl Iterator<Item = CellResult> {
+        self.by_id.into_values().flatten()
+    }
+
+    /// Takes results out, and returns what is remembered of them.
+    pub fn remove(&mut self, is_gone: impl Fn(&CellResult) -> bool) -> Vec<Gone> {
+        let removed = self.by_id.values_mut().flat_map(|own| own.extract_if(.., |result| is_gone(result)));
+        let mut gone: Vec<Gone> = removed.map(|result| Gone::of(&result)).collect();
+        gone.sort_by(|a, b| (&a.id, a.last.time).cmp(&(&b.id, b.last.time)));
+        gone
+    }
+
+    /// The list to store for a matrix of these `ids`. Results of other ids are dropped if they are `obsolete`.
+    pub fn close(
+        mut self,
+        ids: &[&str],
+        obsolete: impl Fn(&CellResult) -> bool,
+        bookkeeping: &mut Bookkeeping,
+    ) -> Vec<CellResult> {
+        let planned: HashSet<&str> = ids.iter().copied().collect();
+        bookkeeping.gone.extend(self.remove(|result| !planned.contains(&*result.id) && obsolete(result)));
+        if ids.iter().any(|id| self.get(id).is_empty()) {
+            bookkeeping.matrix = ids.iter().map(|id| (*id).to_owned()).collect();
+        }
+        self.into_list(ids, bookkeeping.retention)
+    }
+
+    /// In the order of `ids`, which results of other ids follow.
+    pub fn into_list(mut self, ids: &[&str], retention: Option<Retention>) -> Vec<CellResult> {
+        self.by_id.values_mut().for_each(drop_idle_runners);
         let mut list: Vec<CellResult> =
             ids.iter().filter_map(|id| self.by_id.remove(*id)).flatten().collect();
-        let mut others: Vec<CellResult> =
-            self.by_id.into_values().flatten().filter(|result| !obsolete(result)).collect();
+        let mut others: Vec<CellResult> = self.into_results().collect();
         others.sort_by(|a, b| a.id.cmp(&b.id));
         list.append(&mut others);
+        list.iter_mut().for_each(|result| history::trim(result, retention.unwrap_or_default()));
         list
+    }
+}
+
+/// That one runner cannot run a cell is no news beside another's result. What is left has one result for each key.
+fn drop_idle_runners(own: &mut Vec<CellResult>) {
+    let is_idle = |result: &CellResult| result.verdict == Verdict::Untested && !result.runner_gpus.is_empty();
+    let mut at = 0;
+    while at < own.len() {
+        let result = &own[at];
+        let outranks = |(index, other): (usize, &CellResult)| match (is_idle(result), is_idle(other)) {
+            (true, false) => other.platform == result.platform,
+            (false, true) => false,
+            _ => index > at && other.key() == result.key(),
+        };
+        match own.iter().enumerate().any(outranks) {
+            true => drop(own.remove(at)),
+            false => at += 1,
+        }
     }
 }
 
@@ -88,7 +197,7 @@ mod tests {
         let mut merged = Merged::default();
         results.into_iter().for_each(|result| merged.add(result));
         merged
-            .into_list(&[], |_| false)
+            .into_list(&[], None)
             .iter()
             .map(|result| (result.verdict, result.later_attempt.as_ref().map(|later| later.verdict)))
             .collect()
@@ -128,7 +237,7 @@ mod tests {
             merged.add(CellResult { time: jiff::Timestamp::from_second(second).unwrap(), ..result });
         }
         let verdicts = |result: &CellResult| result.history.iter().map(|past| past.verdict).collect();
-        merged.into_list(&[], |_| false).iter().map(verdicts).collect()
+        merged.into_list(&[], None).iter().map(verdicts).collect()
     }
 
     #[test]

@@ -1,15 +1,21 @@
 //! Keeps and compares runs. It must not render.
 
+pub mod changes;
 mod folder;
 mod history;
 mod journal;
+mod json;
 mod log;
 mod merge;
-mod parse;
+mod night;
+mod remarks;
+#[cfg(test)]
+mod tests;
 mod timings;
 
-pub use folder::{Folder, RESULTS, claim, log_name, read_results};
+pub use folder::{Folder, RESULTS, claim, log_name, read_results, write_results};
 pub use journal::JOURNAL;
+pub use json::parse_results;
 pub use log::transcript;
 pub use merge::Merged;
-pub use parse::parse_results;
+pub use night::{Forget, merge_night};

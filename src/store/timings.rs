@@ -19,6 +19,21 @@ const MATTERS: f64 = 1.15;
 /// Half of a 95% interval, in standard errors.
 const INTERVAL: f64 = 1.96;
 
+pub fn has_history(result: &CellResult) -> bool {
+    result.workloads.iter().flat_map(|workload| &workload.timings).any(|timing| !timing.earlier.is_empty())
+}
+
+/// `new`, compared with `old` and not with the runs that it knew of itself.
+pub fn against(old: &CellResult, new: &CellResult) -> CellResult {
+    let mut new = new.clone();
+    new.workloads
+        .iter_mut()
+        .flat_map(|workload| &mut workload.timings)
+        .for_each(|timing| timing.comparison = None);
+    carry_history(old, &mut new);
+    new
+}
+
 /// Sets each timing of `new` against the runs that `old`, the result which it replaces, knew of.
 pub fn carry_history(old: &CellResult, new: &mut CellResult) {
     let known: Vec<&Timing> = old.workloads.iter().flat_map(|workload| &workload.timings).collect();

@@ -82,8 +82,12 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal) {
     return known(ordinal);
 }
 
+#ifndef MODEL
+#define MODEL "GPU"
+#endif
+
 CUresult cuDeviceGetName(char *name, int length, CUdevice device) {
-    snprintf(name, length, "Stand-in GPU (not a real device)");
+    snprintf(name, length, "Stand-in " MODEL " (not a real device)");
     return known(device);
 }
 

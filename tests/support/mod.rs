@@ -2,6 +2,7 @@
 #![allow(dead_code)] // Each test binary uses some of this.
 
 pub mod fatbin;
+pub mod mirror;
 pub mod results;
 pub mod server;
 pub mod standin;

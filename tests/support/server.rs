@@ -10,6 +10,7 @@ struct State {
     files: HashMap<String, Vec<u8>>,
     requests: Vec<String>,
     cuts: usize,
+    refusals: Vec<&'static str>,
 }
 
 pub struct Server {
@@ -43,6 +44,16 @@ impl Server {
         self.state.lock().unwrap().cuts = answers;
     }
 
+    /// The next answers have this status, such as `503 Service Unavailable`, and no body.
+    pub fn refuse_next(&self, answers: usize, status: &'static str) {
+        self.state.lock().unwrap().refusals = vec![status; answers];
+    }
+
+    /// Stops serving every path that starts so.
+    pub fn withdraw(&self, start: &str) {
+        self.state.lock().unwrap().files.retain(|path, _| !path.starts_with(start));
+    }
+
     /// The heads of the requests since the last call.
     pub fn take_requests(&self) -> Vec<String> {
         std::mem::take(&mut self.state.lock().unwrap().requests)
@@ -62,6 +73,7 @@ fn answer(mut stream: TcpStream, state: &Mutex<State>) {
         _ => "html",
     };
     let (status, body) = file.map_or(("404 Not Found", Vec::new()), |body| ("200 OK", body));
+    let (status, body) = state.refusals.pop().map_or((status, body), |status| (status, Vec::new()));
     let sent = match state.cuts {
         _ if head.starts_with("HEAD") => 0,
         0 => body.len(),

@@ -46,8 +46,14 @@ pub fn driver(release: &str, cuda: &str) -> PathBuf {
 
 /// For tests in which not every process gets `STANDIN_GPUS`.
 pub fn driver_with_gpus(release: &str, cuda: &str, gpus: usize) -> PathBuf {
-    built(&format!("driver-{release}-{cuda}-{gpus}"), |folder| {
-        library(folder, "cuda", "1", release, &["driver.c"], &[cuda_number(cuda), format!("-DGPUS={gpus}")]);
+    driver_with(release, cuda, gpus, "GPU")
+}
+
+/// Its GPUs are named `Stand-in MODEL (not a real device)`.
+pub fn driver_with(release: &str, cuda: &str, gpus: usize, model: &str) -> PathBuf {
+    built(&format!("driver-{release}-{cuda}-{gpus}-{model}"), |folder| {
+        let defines = [cuda_number(cuda), format!("-DGPUS={gpus}"), format!("-DMODEL=\"{model}\"")];
+        library(folder, "cuda", "1", release, &["driver.c"], &defines);
         library(folder, "nvidia-ml", "1", release, &["nvml.c"], &[]);
     })
 }

@@ -1,6 +1,7 @@
 //! Results as Markdown, CSV, JUnit and badges. Whatever a matrix or a log says stays text in each.
 
 mod badges;
+pub mod changes;
 mod csv;
 mod escape;
 mod junit;

@@ -1,6 +1,7 @@
 //! Reads what people paste: nvidia-smi, nvcc, PyTorch's and Paddle's reports, and lists of packages.
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use regex::Regex;
 
@@ -52,6 +53,15 @@ fn written_out(pattern: &str) -> String {
     pattern.replace(' ', r"[^\S\n]+").replace('#', NUMBERS)
 }
 
+/// Compiling a pattern costs far more than matching it, so each is compiled once, when it is first needed.
+fn compiled(pattern: &str) -> Arc<Regex> {
+    static KNOWN: Mutex<BTreeMap<String, Arc<Regex>>> = Mutex::new(BTreeMap::new());
+    let compile =
+        || Regex::new(&format!("(?im){}", written_out(pattern))).expect("a built-in pattern").into();
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    Arc::clone(known.entry(pattern.to_owned()).or_insert_with(compile))
+}
+
 struct Paste<'a>(&'a str);
 
 impl Paste<'_> {
@@ -63,7 +73,7 @@ impl Paste<'_> {
     /// That group wherever that pattern occurs.
     fn texts(&self, patterns: &[&str]) -> Vec<&str> {
         let groups = |pattern: &&str| {
-            let regex = Regex::new(&format!("(?im){}", written_out(pattern))).ok()?;
+            let regex = compiled(pattern);
             let all: Vec<&str> =
                 regex.captures_iter(self.0).filter_map(|found| Some(found.get(1)?.as_str().trim())).collect();
             (!all.is_empty()).then_some(all)

@@ -1,146 +1,142 @@
-//! What the newest run changed, from each result's own history.
+//! What the newest run changed, what it only carried along, and what `merge` found amiss.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::ptr;
 
-use jiff::Timestamp;
 use serde::Serialize;
 
-use super::sheet::{Entry, Sheet, phrase};
-use crate::model::{CellResult, Change, Past, Verdict};
+use super::sheet::{Entry, Sheet, age, phrase};
+use crate::model::{CellResult, Past, RemarkKind, Verdict};
+use crate::publish::formats::changes as words;
 use crate::publish::formats::words::day;
+use crate::publish::grid::platform_title;
+use crate::store::changes::{self, Change, Kind, Subject};
 
-/// Of one kind.
-const MOST_CELLS: usize = 25;
-
-/// The worst news first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-enum Kind {
-    Regressed,
-    #[serde(rename = "Evidence lost")]
-    EvidenceLost,
-    Slower,
-    #[serde(rename = "Another outcome")]
-    Otherwise,
-    Fixed,
-    #[serde(rename = "Evidence gained")]
-    EvidenceGained,
-    Faster,
-    #[serde(rename = "Other versions, same outcome")]
-    Moved,
-    New,
+#[derive(Serialize)]
+pub struct Section<'a> {
+    is_first_run: bool,
+    regressions: usize,
+    groups: Vec<Group<'a>>,
+    carried: Vec<Carried>,
+    /// Each with its title.
+    remarks: Vec<(&'static str, &'a str)>,
 }
 
 #[derive(Serialize)]
-pub struct Group<'a> {
+struct Group<'a> {
     kind: Kind,
+    title: &'static str,
     count: usize,
     cells: Vec<Changed<'a>>,
 }
 
 #[derive(Serialize)]
 struct Changed<'a> {
-    cell: &'a Entry<'a>,
+    /// `None` for one that has left.
+    cell: Option<&'a Entry<'a>>,
     words: String,
-    /// The earlier verdict, its symbol and its day.
-    before: Option<(Verdict, &'static str, String)>,
+    /// The verdicts from the earlier to the later, each with its symbol.
+    step: Vec<(Verdict, &'static str)>,
+    since: Option<String>,
     details: Vec<String>,
+    lock: Option<String>,
+    reason: Option<&'a str>,
 }
 
-/// `None` if there was no earlier run.
-pub fn groups<'a>(sheet: &'a Sheet<'a>) -> Option<Vec<Group<'a>>> {
-    let started = sheet.results.started;
-    sheet.results.cells.iter().find(|result| !result.history.is_empty() || result.time < started)?;
-    let mut kinds: BTreeMap<Kind, Vec<&Entry>> = BTreeMap::new();
-    for cell in &sheet.cells {
-        kinds_of(cell.result, started).into_iter().for_each(|kind| kinds.entry(kind).or_default().push(cell));
+/// The results of one kind of runner that are from before the newest run.
+#[derive(Serialize)]
+struct Carried {
+    place: String,
+    count: usize,
+    /// Of the oldest.
+    age: String,
+    day: String,
+}
+
+pub fn section<'a>(sheet: &'a Sheet<'a>) -> Section<'a> {
+    let found = changes::recorded(sheet.results);
+    let entries: HashMap<_, _> = sheet.cells.iter().map(|cell| (ptr::from_ref(cell.result), cell)).collect();
+    let group = |group: words::Group<'a, '_>| {
+        let entry = |change: &Change| entries.get(&ptr::from_ref(change.result()?)).copied();
+        let cells = group.named.iter().map(|change| changed(sheet, change, entry(change))).collect();
+        Group { kind: group.kind, title: group.title, count: group.count, cells }
+    };
+    let groups: Vec<Group> = words::groups(found.as_deref().unwrap_or_default()).map(group).collect();
+    let remarks = sheet.results.bookkeeping.remarks.iter();
+    Section {
+        is_first_run: found.is_none(),
+        regressions: groups.iter().find(|group| group.kind == Kind::Regressed).map_or(0, |group| group.count),
+        groups,
+        carried: carried(sheet),
+        remarks: remarks.filter_map(|remark| Some((remark_title(remark.kind)?, &*remark.summary))).collect(),
     }
-    let changed = |kind, cell: &'a Entry<'a>| {
-        let result = cell.result;
-        let before = last_known(result).filter(|_| result.time >= started);
-        let timings = timings_of(result).filter(|(own, ..)| *own == kind);
-        let timings = timings.map(|(_, name, ratio)| format!("{name} ×{ratio:.2}"));
-        let platform = (result.platform != "linux").then(|| result.platform.clone());
-        let words = platform.into_iter().chain([sheet.describe(cell, |_| true)]);
-        Changed {
-            cell,
-            words: words.collect::<Vec<_>>().join(" · "),
-            before: before.map(|past| (past.verdict, past.verdict.symbol(), day(past.time))),
-            details: before.into_iter().flat_map(|past| moves(past, result)).chain(timings).collect(),
+}
+
+/// An absent runner is shown with its carried results.
+fn remark_title(kind: RemarkKind) -> Option<&'static str> {
+    match kind {
+        RemarkKind::MissingShard => Some("Incomplete"),
+        RemarkKind::Conflict => Some("Conflict"),
+        RemarkKind::LocksDiffer => Some("Locks differ"),
+        RemarkKind::AbsentRunner => None,
+    }
+}
+
+fn changed<'a>(sheet: &Sheet, change: &Change<'a>, cell: Option<&'a Entry<'a>>) -> Changed<'a> {
+    let (platform, gpu, _) = change.place();
+    let (own, caveats) = match (&change.subject, cell) {
+        (Subject::Missing(gone), _) => {
+            let value = |(axis, written): (&String, &String)| {
+                phrase(axis, gone.last.resolved.get(axis).unwrap_or(written))
+            };
+            (gone.axes.iter().map(value).collect(), gpu.map(Into::into).into_iter().collect())
         }
+        (_, Some(cell)) => (vec![sheet.describe(cell, |_| true)], cell.caveats.clone()),
+        (_, None) => Default::default(),
     };
-    let group = |(kind, cells): (Kind, Vec<&'a Entry<'a>>)| Group {
-        kind,
-        count: cells.len(),
-        cells: cells.into_iter().take(MOST_CELLS).map(|cell| changed(kind, cell)).collect(),
-    };
-    Some(kinds.into_iter().map(group).collect())
-}
-
-/// A night on which the machine was at fault must not hide a regression on the next.
-fn last_known(result: &CellResult) -> Option<&Past> {
-    let decided = result.history.iter().rfind(|past| past.verdict.is_decided());
-    decided.filter(|_| result.verdict.is_decided()).or(result.history.last())
-}
-
-fn kinds_of(result: &CellResult, started: Timestamp) -> Vec<Kind> {
-    use Verdict::*;
-    if result.time < started {
-        let was_tried = result.later_attempt.as_ref().is_some_and(|later| later.time >= started);
-        return Vec::from_iter(was_tried.then_some(Kind::EvidenceLost));
+    let words = (platform != "linux").then(|| platform.to_owned()).into_iter().chain(own);
+    let words = Some(words.collect::<Vec<_>>().join(" · ")).filter(|words| !words.is_empty());
+    Changed {
+        cell,
+        words: words.unwrap_or_else(|| change.id().to_owned()),
+        step: change.step().into_iter().map(|verdict| (verdict, verdict.symbol())).collect(),
+        since: change.since.map(day),
+        details: words::measures(change).chain(caveats).collect(),
+        lock: words::lock(change),
+        reason: words::reason(change),
     }
-    let Some(past) = last_known(result) else { return vec![Kind::New] };
-    let outcome = match (past.verdict, result.verdict) {
-        (Works | Loads, Fails) => Some(Kind::Regressed),
-        (Fails, Works | Loads) => Some(Kind::Fixed),
-        (Works, Loads) | (Works | Loads | Fails, Error | Untested | Unavailable) => Some(Kind::EvidenceLost),
-        (Loads, Works) | (Error | Untested | Unavailable, Works | Loads) => Some(Kind::EvidenceGained),
-        (before, now) if before != now || past.cause != result.cause => Some(Kind::Otherwise),
-        _ => moves(past, result).next().map(|_| Kind::Moved),
-    };
-    let timed = [Kind::Slower, Kind::Faster].into_iter();
-    outcome.into_iter().chain(timed.filter(|kind| timings_of(result).any(|(own, ..)| own == *kind))).collect()
 }
 
-fn timings_of(result: &CellResult) -> impl Iterator<Item = (Kind, &str, f64)> {
-    result.workloads.iter().flat_map(|workload| &workload.timings).filter_map(|timing| {
-        let comparison = timing.comparison?;
-        let kind = match comparison.change {
-            Change::Slower => Kind::Slower,
-            Change::Faster => Kind::Faster,
-            Change::Same | Change::CannotTell => return None,
-        };
-        Some((kind, &*timing.name, comparison.ratio))
-    })
+fn carried(sheet: &Sheet) -> Vec<Carried> {
+    let started = sheet.results.started;
+    let mut places: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for result in sheet.results.cells.iter().filter(|result| result.time < started && result.verdict.ran()) {
+        let (_, platform, gpu, branch, _) = result.key();
+        places.entry((platform, gpu, branch)).or_default().push(result.time);
+    }
+    let line = |((platform, gpu, branch), times): ((&str, Option<&str>, Option<&str>), Vec<_>)| {
+        let own = [platform_title(platform), gpu.unwrap_or("no GPU")].map(str::to_owned).into_iter();
+        let place = own.chain(branch.map(|branch| phrase("driver", branch))).collect::<Vec<_>>().join(" · ");
+        let oldest = *times.iter().min()?;
+        Some(Carried { place, count: times.len(), age: age(oldest, started)?, day: day(oldest) })
+    };
+    places.into_iter().filter_map(line).collect()
 }
 
 /// `cuDNN 9.11.0 → 9.12.0`, for each version that differs.
-pub fn moves(past: &Past, result: &CellResult) -> impl Iterator<Item = String> {
-    result.resolved.iter().filter_map(|(axis, now)| {
-        let before = past.resolved.get(axis).filter(|before| *before != now)?;
-        let now = now.split_once(' ').filter(|_| axis == "framework").map_or(&**now, |(_, release)| release);
-        Some(format!("{} → {now}", phrase(axis, before)))
-    })
+pub fn moves<'a>(past: &'a Past, result: &'a CellResult) -> impl Iterator<Item = String> {
+    changes::moves(past, &result.resolved).map(words::moved)
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::sheet::made_up::result;
+    use super::super::language::CHINESE;
     use super::*;
-    use crate::model::Verdict::*;
-
-    fn after(earlier: &[Verdict], now: Verdict) -> Vec<Kind> {
-        let history = earlier.iter().map(|verdict| Past::of(&result("cuda=12.9", *verdict))).collect();
-        kinds_of(&CellResult { history, ..result("cuda=12.9", now) }, Timestamp::UNIX_EPOCH)
-    }
 
     #[test]
-    fn a_machines_fault_is_no_regression_and_hides_none() {
-        assert_eq!(after(&[Works], Error), [Kind::EvidenceLost]);
-        assert_eq!(after(&[Works, Error], Fails), [Kind::Regressed]);
-        assert_eq!(after(&[Works, Error], Works), []);
-        assert_eq!(after(&[Error], Fails), [Kind::Otherwise]);
-        assert_eq!(after(&[Works], Loads), [Kind::EvidenceLost]);
-        assert_eq!(after(&[Fails], Works), [Kind::Fixed]);
-        assert_eq!(after(&[], Works), [Kind::New]);
+    fn every_title_has_its_chinese() {
+        let kinds = Kind::ALL.iter().map(|kind| words::title(*kind));
+        let mut titles = kinds.chain(RemarkKind::ALL.iter().filter_map(|kind| remark_title(*kind)));
+        assert_eq!(titles.find(|title| !CHINESE.contains_key(*title)), None);
     }
 }

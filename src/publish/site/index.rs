@@ -45,9 +45,7 @@ pub fn render(sheet: &Sheet) -> tera::Result<Vec<(&'static str, String)>> {
     context.insert("cells", &sheet.cells);
     context.insert("footnotes", &sheet.footnotes);
     context.insert("failures", &failures::groups(sheet));
-    let changes = changes::groups(sheet);
-    context.insert("is_first_run", &changes.is_none());
-    context.insert("changes", &changes);
+    context.insert("changes", &changes::section(sheet));
     context.insert("cards", &charts::cards(sheet));
     context.insert("data", &for_script(&grid_data(sheet)));
     context.insert("style", STYLE);

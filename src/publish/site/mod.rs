@@ -16,6 +16,7 @@ use std::path::Path;
 use std::{fs, io, panic, thread};
 
 use self::language::Language;
+pub(super) use self::sheet::phrase;
 use self::sheet::{Entry, Sheet};
 use crate::files;
 use crate::model::{CellResult, Results};
@@ -23,7 +24,7 @@ use crate::model::{CellResult, Results};
 const STYLE: &str = include_str!("assets/style.css");
 const COMMON_SCRIPT: &str = include_str!("assets/common.js");
 
-/// Writes the whole site into `folder`: its pages and `results.json`. The logs are there already.
+/// Writes the site's pages into `folder`, which has `results.json` and the logs.
 pub fn write_site(
     results: &Results,
     folder: &Path,
@@ -50,9 +51,6 @@ pub fn write_site(
             let shares = sheet.cells.chunks(share.max(1));
             let mut workers: Vec<_> =
                 shares.map(|cells| scope.spawn(move || cells.iter().try_for_each(write_page))).collect();
-            workers.push(scope.spawn(|| {
-                files::replace(&folder.join("results.json"), serde_json::to_string_pretty(results)? + "\n")
-            }));
             workers.push(scope.spawn(|| {
                 files::overwrite(&folder.join("cells/knowngood-answers.js"), &answers::script(sheet))
             }));

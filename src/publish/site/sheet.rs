@@ -115,12 +115,16 @@ pub fn circumstances(result: &CellResult) -> impl Iterator<Item = String> {
     result.gpu.clone().into_iter().chain(mode.map(|mode| mode.to_string()))
 }
 
-fn caveats(result: &CellResult, started: Timestamp) -> Vec<String> {
-    let unused = result.unused.iter().map(|axis| format!("{} not used", axis_title(axis)));
-    let age = (result.time < started).then(|| match started.duration_since(result.time).as_hours() / 24 {
+/// `None` for what the newest run made. Nights are not exactly a day apart, so days are rounded.
+pub fn age(time: Timestamp, started: Timestamp) -> Option<String> {
+    (time < started).then(|| match (started.duration_since(time).as_hours() + 6) / 24 {
         0 => "from an earlier run".to_owned(),
         days => format!("{} old", text::count(days as usize, "day")),
-    });
+    })
+}
+
+fn caveats(result: &CellResult, started: Timestamp) -> Vec<String> {
+    let unused = result.unused.iter().map(|axis| format!("{} not used", axis_title(axis)));
     let later = result.later_attempt.as_ref().map(|later| format!("last try: {}", later.verdict));
     let surprise =
         (result.unexpected && result.verdict != Verdict::Fails).then(|| "was expected to fail".into());
@@ -130,7 +134,7 @@ fn caveats(result: &CellResult, started: Timestamp) -> Vec<String> {
         .chain(circumstances(result))
         .chain(unused)
         .chain(surprise)
-        .chain(age)
+        .chain(age(result.time, started))
         .chain(later)
         .collect()
 }
@@ -168,7 +172,7 @@ pub mod made_up {
     }
 
     pub fn results(cells: Vec<CellResult>) -> Results {
-        let (name, harness) = Default::default();
-        Results { format: Results::FORMAT, name, harness, started: Timestamp::UNIX_EPOCH, cells }
+        let (name, harness, bookkeeping) = Default::default();
+        Results { format: Results::FORMAT, name, harness, started: Timestamp::UNIX_EPOCH, cells, bookkeeping }
     }
 }

@@ -153,6 +153,19 @@ Evidence gained: 依据增强
 Faster: 变快
 Other versions, same outcome: 版本有变，结果不变
 New: 新增
+Flaky: 结果不稳定
+Not decided this time: 本次未得出结论
+Accepted as a known failure: 已列为已知失败
+Left the matrix: 已移出矩阵
+Carried along from earlier runs: 沿用较早运行的结果
+"{{ changes.regressions }} regressed": "{{ changes.regressions }} 个组合由通过变为失败"
+failing since {{ change.since }}: 自 {{ change.since }} 起失败
+"In the lock:": 锁文件中的变化：
+Incomplete: 结果不完整
+Conflict: 结果冲突
+Locks differ: 锁文件不一致
+"last try: loads": 最近一次：仅能加载
+"last try: fails": 最近一次：失败
 The median time of one call, with its 95% interval. Shorter is better. The line beside a bar shows its last runs, oldest first.: 单次调用耗时的中位数及其 95% 置信区间，越短越好。条形旁的折线是最近几次运行，从旧到新。
 throttled: 已降频
 slower: 变慢

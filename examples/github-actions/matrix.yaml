@@ -1,0 +1,9 @@
+# A matrix for nightly.yml: a pinned stack, and whatever is newest.
+version: 1
+name: Nightly
+
+include:
+  - { cuda: 12.9, cudnn: 9.12 }
+  - { cuda: [12, 13], cudnn: latest }
+
+history: 90d

@@ -1,0 +1,47 @@
+//! The flags that `run` and `merge` have for the nights before.
+
+use std::ffi::OsString;
+
+use clap::Args;
+
+use super::exit::{Exit, Failure};
+use super::live;
+use crate::model::{Obstacle, Selector};
+use crate::runs::StoredRun;
+use crate::store::Forget;
+
+#[derive(Args)]
+#[command(next_help_heading = "Between nights")]
+pub struct Baseline {
+    /// Take history from this run or published site, say what changed, and exit with 1 only for a regression
+    #[arg(long, value_name = "RUN")]
+    pub baseline: Option<OsString>,
+    /// Exit with 3 if the baseline does not exist, which is otherwise taken for the first night
+    #[arg(long, requires = "baseline")]
+    require_baseline: bool,
+    /// Drop the earlier results that match and were not run again, such as 'model=NVIDIA T4' or 'driver=535'
+    #[arg(long, value_name = "SELECTOR", value_parser = Selector::parse)]
+    forget: Vec<Selector>,
+}
+
+impl Baseline {
+    /// `None` without the flag, and on the first night.
+    pub async fn read(&self) -> Result<Option<StoredRun>, Failure> {
+        let Some(name) = &self.baseline else { return Ok(None) };
+        let failure: Failure = match StoredRun::read_baseline(name).await {
+            Ok(run) => return Ok(Some(run)),
+            Err(Obstacle::Unavailable(absence)) if !self.require_baseline => {
+                live::warn([format!("{absence}, so this is taken for the first night")]);
+                return Ok(None);
+            }
+            Err(obstacle) => obstacle.into(),
+        };
+        let stop = (failure.exit == Exit::Inconclusive)
+            .then(|| "nothing was written, since results without the baseline would lose its history and its regressions".into());
+        Err(Failure { messages: failure.messages.into_iter().chain(stop).collect(), ..failure })
+    }
+
+    pub fn forget(&self) -> Forget {
+        Forget(self.forget.clone())
+    }
+}

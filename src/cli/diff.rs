@@ -1,0 +1,87 @@
+//! `knowngood diff`, and changes on a terminal.
+
+use std::ffi::OsString;
+
+use clap::{Args, ValueEnum};
+use console::Style;
+
+use super::exit::{Exit, Failure, Signs};
+use super::{live, print, print_json, table};
+use crate::publish::formats::changes as words;
+use crate::runs::StoredRun;
+use crate::store::changes::{self, Change, Kind};
+use crate::text;
+
+#[derive(Args)]
+pub struct Diff {
+    /// The earlier run: a folder, its results.json, or a site's address. Alone, it is compared with its own history
+    #[arg(value_name = "RUN")]
+    first: OsString,
+    /// The later run
+    #[arg(value_name = "RUN")]
+    second: Option<OsString>,
+    /// What to print
+    #[arg(long, value_enum, default_value = "table")]
+    format: DiffFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum DiffFormat {
+    Table,
+    Json,
+    /// For a job's summary or a comment
+    #[value(alias = "md")]
+    Markdown,
+}
+
+pub async fn diff(arguments: Diff) -> Result<Exit, Failure> {
+    if arguments.first == "-" && arguments.second.as_ref() == Some(&arguments.first) {
+        return Err(Failure::input("only one of the runs can come from standard input".into()));
+    }
+    let first = StoredRun::read(&arguments.first).await?.results;
+    let second = match &arguments.second {
+        Some(name) => Some(StoredRun::read(name).await?.results),
+        None => None,
+    };
+    let new = second.as_ref().unwrap_or(&first);
+    let changes = changes::since(second.as_ref().map(|_| &first), new);
+    let remarks = &new.bookkeeping.remarks;
+    match arguments.format {
+        DiffFormat::Json => print_json(&words::as_json(&changes, remarks))?,
+        DiffFormat::Markdown => print(words::as_markdown(&changes, remarks))?,
+        DiffFormat::Table => {
+            live::warn(remarks.iter().map(|remark| &remark.summary));
+            print(listing(&changes))?;
+        }
+    }
+    let (exit, why) = Signs::of(new.fresh(), false).and_stored(new).against(&changes).exit();
+    why.into_iter().for_each(live::say);
+    Ok(exit)
+}
+
+pub fn listing(changes: &[Change]) -> String {
+    let mut lines = Vec::new();
+    for group in words::groups(changes) {
+        let style = match group.kind {
+            Kind::Regressed => Style::new().red(),
+            Kind::EvidenceLost | Kind::Slower | Kind::Flaky | Kind::Undecided => Style::new().yellow(),
+            Kind::Fixed | Kind::EvidenceGained | Kind::Faster => Style::new().green(),
+            _ => Style::new(),
+        };
+        lines.push(format!("{} ({})", style.bold().apply_to(group.title), group.count));
+        for change in group.named {
+            let (id, place) = (text::printable(change.id()), text::printable(&words::place(change)));
+            let step: Vec<String> = change.step().into_iter().map(table::verdict).collect();
+            lines.push(format!(
+                "  {}  {id}  {}",
+                step.join(" → "),
+                Style::new().dim().apply_to(format!("({place})"))
+            ));
+            lines
+                .extend(words::details(change).iter().map(|line| format!("      {}", text::printable(line))));
+        }
+        let rest = group.count - group.named.len();
+        lines.extend((rest > 0).then(|| format!("  and {rest} more, which `diff --format json` lists")));
+    }
+    if lines.is_empty() { "Nothing changed.".into() } else { lines.join("\n") }
+}

@@ -1,0 +1,139 @@
+//! What a stored run says of itself, so that runs can be merged and compared without their matrix.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::verdict::spelt;
+use super::{CellResult, Coordinates, Past};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Bookkeeping {
+    /// The matrix's `history`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retention: Option<Retention>,
+    /// Who made the newest run: one, or after `merge` several.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub runners: Vec<RunnerRecord>,
+    /// The id of every cell of the matrix, in order. Absent if each has a result here.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub matrix: Vec<String>,
+    /// The results that the newest run dropped, since their cells had left the matrix.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gone: Vec<Gone>,
+    /// What `merge` found amiss.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remarks: Vec<Remark>,
+}
+
+/// How much of each result's history is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Retention {
+    Results(usize),
+    Days(u32),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RunnerRecord {
+    pub platform: String,
+    /// Its models, sorted.
+    pub gpus: Vec<String>,
+    pub started: Timestamp,
+    pub shard: Option<Shard>,
+    /// A digest of the ids that were selected, before they were cut into shards.
+    pub selection: String,
+    /// The version and a digest of each entry of its lock.
+    pub lock: BTreeMap<String, String>,
+}
+
+/// Counted from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String", into = "String")]
+#[schemars(extend("pattern" = "^[0-9]+/[0-9]+$"))]
+pub struct Shard {
+    pub index: usize,
+    pub count: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Gone {
+    pub id: String,
+    pub axes: Coordinates,
+    pub platform: String,
+    pub last: Past,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Remark {
+    pub kind: RemarkKind,
+    pub summary: String,
+}
+
+spelt!(RemarkKind {
+    MissingShard = "missing-shard",
+    AbsentRunner = "absent-runner",
+    Conflict = "conflict",
+    LocksDiffer = "locks-differ",
+});
+
+#[cfg(test)]
+impl RemarkKind {
+    pub const ALL: [Self; 4] = [Self::MissingShard, Self::AbsentRunner, Self::Conflict, Self::LocksDiffer];
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self::Results(20)
+    }
+}
+
+impl Gone {
+    pub fn of(result: &CellResult) -> Self {
+        let last = Past::brief(result);
+        Self { id: result.id.clone(), axes: result.axes.clone(), platform: result.platform.clone(), last }
+    }
+}
+
+impl Shard {
+    pub const MOST: usize = 10_000;
+}
+
+impl FromStr for Shard {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let number = |text: &str| text.trim().parse::<usize>().ok();
+        match text.split_once('/').and_then(|(index, count)| number(index).zip(number(count))) {
+            None => Err("write a shard as I/N, such as 2/3 for the second of three".into()),
+            Some((_, 0)) => Err("there must be at least one shard".into()),
+            Some((_, count)) if count > Self::MOST => Err(format!("there are at most {} shards", Self::MOST)),
+            Some((index, count)) if (1..=count).contains(&index) => Ok(Self { index, count }),
+            Some((_, count)) => Err(format!("shards are counted from 1/{count} to {count}/{count}")),
+        }
+    }
+}
+
+impl TryFrom<String> for Shard {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Shard> for String {
+    fn from(shard: Shard) -> Self {
+        shard.to_string()
+    }
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}/{}", self.index, self.count)
+    }
+}
