@@ -3,37 +3,44 @@ version: 1
 name: CUDA support matrix
 
 axes:
-  cuda: [11.8, 12.9, 13.0]
-  cudnn: [8.9.7, 9.12]
-  driver: [auto, 575]
-  framework: [none, paddle 2.6.2]
-
-exclude:
-  # A sound pair, left out for its 470 MB.
-  - { cuda: 12.9, cudnn: 8.9.7 }
-  # Paddle's CUDA 12 build is only on its own index.
-  - { cuda: 12.9, framework: paddle }
+  cuda: [12.0, 12.1, 12.2, 12.3, 12.4, 12.5, 12.6, 12.8, 12.9]
+  cudnn: [8.9.7, 9.1, 9.3, 9.5, 9.8, 9.10, 9.12, 9.16, 9.20]
+  driver: &drivers [auto, 575, 590]
+  framework: [none]
 
 include:
+  # The other CUDA majors, each with cuDNNs that were built for it, and one that was not.
+  - { cuda: 10.2, cudnn: 7.6.5, driver: *drivers, framework: none }
+  - { cuda: 11.8, cudnn: [8.5, 8.9.7, 9.10], driver: *drivers, framework: none }
+  - { cuda: [13.0, 13.1, 13.2], cudnn: [9.12, 9.16, 9.20], driver: *drivers, framework: none }
+  - { cuda: 13.0, cudnn: 8.9.7, driver: 575, framework: none }
   # A machine on which one part of cuDNN has gone missing.
   - cuda: 13.0
     cudnn: 9.12
     stray: { name: no-engines, remove: [libcudnn_engines_precompiled.so*] }
-  # Every other framework, for the nightly profile.
+  # Every framework.
+  - { framework: paddle 2.6.2, cuda: 11.8, cudnn: [8.5, 8.9.7], driver: [auto, 575] }
   - { framework: paddle 2.1.0, os: glibc-2.28, python: 3.8 }
   - { framework: [paddleslim 2.6.0, paddle-inference 2.6.2, paddle-tensorrt 2.6.2], cudnn: 8.9.7 }
   - { framework: megengine 1.13.0 }
-  - { framework: torch 2.13, cuda: bundled, cudnn: bundled }
-  - { framework: tensorflow 2.21, cuda: 12.9, cudnn: 9.12 }
-  - { framework: [jax 0.11.0, onnxruntime 1.30], cuda: 13.0, cudnn: 9.12 }
-  - { framework: cupy 14.2, cuda: 13.0 }
+  - { framework: torch 2.13, cuda: bundled, cudnn: bundled, driver: *drivers }
+  - { framework: torch 2.13, cuda: 13.0, cudnn: [9.12, 9.20] }
+  - { framework: tensorflow 2.21, cuda: 12.9, cudnn: [9.1, 9.3, 9.12, 9.20] }
+  - { framework: jax 0.11.0, cuda: 13.0, cudnn: [9.12, 9.16, 9.20] }
+  - { framework: jax 0.11.0, cuda: 12.9, cudnn: [9.12, 9.20], driver: 575 }
+  - { framework: onnxruntime 1.30, cuda: 13.0, cudnn: 9.12 }
+  - { framework: cupy 14.2, cuda: [12.9, 13.0] }
 
 profiles:
-  default: { where: { framework: [none, paddle 2.6.2] } }
+  default:
+    where:
+      - { cuda: 11.8, cudnn: 8.9.7, driver: [auto, 575], framework: [none, paddle 2.6.2] }
+      - { cuda: [12.9, 13.0], cudnn: 9.12, driver: [auto, 575], framework: none }
+      - { cuda: 13.0, cudnn: 8.9.7 }
   nightly: {}
 
 expect:
-  - where: { cuda: 13.0, driver: "<580" }
+  - where: { cuda: ">=13", driver: "<580" }
     cause: driver-too-old
     why: CUDA 13 needs driver 580 or newer.
   - where: { stray: no-engines }

@@ -11,7 +11,7 @@ fn in_docker(matrix: &str) -> Project {
 fn shipped_matrix_runs_on(runtime: &'static str) {
     let project = Project::online(include_str!("../matrix.yaml"), runtime);
     let ran = project.run(&["--locked"]).exits(0);
-    assert!(ran.cells().len() >= 12 && ran.cells().iter().all(|cell| cell.text("runtime") == runtime));
+    assert!(ran.cells().len() == 10 && ran.cells().iter().all(|cell| cell.text("runtime") == runtime));
 
     let too_old = ran
         .cell("cuda=13.0,cudnn=9.12,driver=575,framework=none")

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::limits;
-use crate::model::CellResult;
+use crate::model::{CellResult, Results};
 
 pub const JOURNAL: &str = "journal.jsonl";
 
@@ -69,6 +69,9 @@ impl Journal {
                     unstored.results.push(*result);
                 }
                 Ok(Entry::Stored) => unstored = Unstored::default(),
+                Ok(Entry::Begun { format, .. }) if format > Results::FORMAT => {
+                    return Err(io::Error::other(super::json::other_format(format.into())));
+                }
                 Ok(Entry::Begun { .. }) | Err(_) => {}
             }
         }

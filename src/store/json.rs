@@ -29,12 +29,13 @@ pub fn parse_results(bytes: &[u8]) -> Result<Results, String> {
     let damaged = |error: serde_json::Error| format!("it is damaged: {error}");
     match serde_json::from_str::<Header>(&json).map_err(damaged)?.format {
         Some(format) if format == u64::from(Results::FORMAT) => results.map_err(damaged),
-        Some(format) => Err(format!(
-            "it has format {format}, and this knowngood reads format {}; upgrade knowngood",
-            Results::FORMAT
-        )),
+        Some(format) => Err(other_format(format)),
         None => other("JSON with no `format`"),
     }
+}
+
+pub fn other_format(format: u64) -> String {
+    format!("it has format {format}, and this knowngood reads format {}; upgrade knowngood", Results::FORMAT)
 }
 
 /// With a line for each cell: half the size of indented JSON, and still fit for `grep` and `git diff`.

@@ -1,0 +1,261 @@
+#!/usr/bin/env python3
+"""Times knowngood and its peers in turns, and prints each ratio beside its target.
+
+It needs Docker and micromamba, and installs the other peers into a folder that it removes. `disk` needs the
+nightly profile's layers in the cache. The exit code is 1 if a target is missed.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import re
+import shutil
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, Callable
+
+ROOT = Path(__file__).resolve().parent.parent
+PEERS = ["nox", "tox", "reframe-hpc", "uv"]
+RUN_TRUE = "workloads: [{ name: it, run: ['true'] }]\n"
+AXES = "abcd"
+
+NOX_CELLS = """import nox
+@nox.session(venv_backend="none")
+@nox.parametrize("n", range(200))
+def cell(session, n):
+    session.run("true", external=True)
+"""
+NOX_LIST = (
+    "import nox\n@nox.session(venv_backend='none')\n"
+    + "".join(f"@nox.parametrize('{axis}', range(10))\n" for axis in AXES)
+    + "def cell(session, a, b, c, d): pass\n"
+)
+TOX_CELLS = """[tox]
+env_list = a{0,1}-b{0,1,2,3,4,5,6,7,8,9}-c{0,1,2,3,4,5,6,7,8,9}
+[testenv]
+skip_install = true
+allowlist_externals = true
+commands = true
+"""
+REFRAME_CELLS = """import reframe
+import reframe.utility.sanity as sanity
+@reframe.simple_test
+class Cell(reframe.RunOnlyRegressionTest):
+    n = parameter(range(200))
+    valid_systems = valid_prog_environs = ["*"]
+    executable = "true"
+    sanity_patterns = sanity.assert_true(True)
+"""
+# Each peer at its quickest: no pip in tox's environments, and no pauses between ReFrame's polls.
+TUNING = {"VIRTUALENV_NO_SEED": "1", "RFM_POLL_RATE_MIN": "1000", "RFM_POLL_RATE_MAX": "1000"}
+
+Work = Callable[[], object]
+
+
+def run(*words: str, **env: str) -> str:
+    ran = subprocess.run(words, env={**os.environ, **TUNING, **env}, capture_output=True, text=True)
+    if ran.returncode:
+        sys.exit(f"{' '.join(words)} failed:\n{ran.stdout[-2000:]}{ran.stderr[-2000:]}")
+    return ran.stdout + ran.stderr
+
+
+def saying(pattern: str, count: int, *words: str) -> Work:
+    """A peer that did less than it was asked must not be timed."""
+
+    def work() -> None:
+        if len(re.findall(pattern, run(*words))) != count:
+            sys.exit(f"{words[0]} did not print `{pattern}` {count} times")
+
+    return work
+
+
+def medians(rounds: int, *works: Work, before: Work = lambda: None) -> list[float]:
+    def timed(work: Work) -> float:
+        before()
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
+
+    times = [[timed(work) for work in works] for _ in range(rounds)]
+    return [statistics.median(own) for own in zip(*times)]
+
+
+def meets(what: str, ours: float, peer: str, theirs: float, most: float, unit: str = "s") -> bool:
+    ratio = ours / theirs
+    outcome = "met" if ratio <= most else "MISSED"
+    figures = f"{ours:.3f} {unit}; {peer}: {theirs:.3f} {unit}"
+    print(f"{what}: {figures}; ratio {ratio:.3f}, at most {most:.3g}: {outcome}", flush=True)
+    return ratio <= most
+
+
+def write_matrix(name: str, sizes: list[int], rest: str = "") -> None:
+    axes = {axis: list(range(size)) for axis, size in zip(AXES, sizes)}
+    Path(name).write_text(f"vars: {json.dumps(axes)}\n{rest}")
+
+
+def clear(*folders: str) -> None:
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def cells(knowngood: str) -> list[bool]:
+    write_matrix("matrix.yaml", [200], RUN_TRUE)
+    for name, text in {"noxfile.py": NOX_CELLS, "tox.ini": TOX_CELLS, "cells.py": REFRAME_CELLS}.items():
+        Path(name).write_text(text)
+    Path("numbers").write_text("n\n" * 200)
+    tox = ("tox", "run-parallel", "--parallel", "2", "--parallel-no-spinner")
+    run(*tox, "--notest")
+    ours, xargs, nox = medians(
+        7,
+        saying("200 loads", 1, knowngood, "run", "--runtime", "local", "--jobs", "2"),
+        saying("true n", 200, "xargs", "-a", "numbers", "-t", "-n", "1", "-P", "2", "true"),
+        saying("was successful", 200, "nox"),
+        before=lambda: clear("reports"),
+    )
+    reframe = saying(r"\[ +OK \]", 200, "reframe", "--nocolor", "--checkpath", "cells.py", "--run")
+    others = dict(zip(("nox", "tox", "ReFrame"), [nox, *medians(1, saying(r": OK \(", 200, *tox), reframe)]))
+    what = "200 local cells"
+    return [meets(what, ours, "xargs", xargs, 3)] + [meets(what, ours, *it, 1) for it in others.items()]
+
+
+def plan(knowngood: str) -> list[bool]:
+    write_matrix("small.yaml", [10, 10, 10, 10], RUN_TRUE)
+    write_matrix("large.yaml", [100, 10, 10, 10], RUN_TRUE)
+    Path("noxfile.py").write_text(NOX_LIST)
+    small, large, nox = medians(
+        5,
+        saying("10000 cells", 1, knowngood, "plan", "-f", "small.yaml"),
+        saying("100000 cells", 1, knowngood, "plan", "-f", "large.yaml"),
+        saying(r"\* cell\(", 10_000, "nox", "-l"),
+    )
+    child = subprocess.Popen([knowngood, "plan", "-f", "large.yaml"], stdout=subprocess.DEVNULL)
+    megabytes = os.wait4(child.pid, 0)[2].ru_maxrss * 1024 / 1e6
+    return [
+        meets("Plan 10,000 cells", small, "nox -l", nox, 1 / 30),
+        meets("Plan 100,000 cells", large, "10,000", small, 12),
+        meets("Its memory", megabytes, "the limit", 300, 1, "MB"),
+    ]
+
+
+def container(knowngood: str) -> list[bool]:
+    count = 20
+    write_matrix("matrix.yaml", [count], RUN_TRUE)
+    shutil.copy(ROOT / "matrix.lock", ".")
+    # An open cell keeps its mounts in being, for the peer to use.
+    words = [knowngood, "shell", "a=0", "--runtime", "docker", "--", "sh", "-c", "hostname; cat"]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as shell:
+        assert shell.stdout
+        (cell,) = json.loads(run("docker", "inspect", shell.stdout.readline().strip()))
+        flags = ["--rm", "--read-only", "--network=none"]
+        flags += [f"--volume={it['Source']}:{it['Target']}:ro" for it in cell["HostConfig"]["Mounts"]]
+        flags += [f"--tmpfs={path}" for path in cell["HostConfig"]["Tmpfs"]]
+        ours, theirs = medians(
+            3,
+            saying(f"{count} loads", 1, knowngood, "run", "--runtime", "docker", "--jobs", "1"),
+            lambda: [run("docker", "run", *flags, cell["Image"], "true") for _ in range(count)],
+            before=lambda: clear("reports"),
+        )
+    return [meets("A cell in a container", ours / count, "docker run --rm", theirs / count, 1)]
+
+
+def layer(knowngood: str) -> list[bool]:
+    def fetch(cuda: str, cudnn: str) -> None:
+        only = f"cuda={cuda},cudnn={cudnn}"
+        run(knowngood, "fetch", "--runtime", "local", "--only", only, KNOWNGOOD_CACHE="cache")
+
+    def against(cuda: str, peer: str, *words: str) -> bool:
+        def without_cudnn() -> None:
+            clear("cache", "peer")
+            run("cp", "-al", "warm", "cache")
+            os.sync()
+
+        clear("cache", "warm")
+        fetch(cuda, "none")
+        os.rename("cache", "warm")
+        ours, theirs = medians(
+            3,
+            lambda: fetch(cuda, "9.12"),
+            lambda: run(peer, *words, UV_CACHE_DIR="peer/cache", CONDA_PKGS_DIRS="peer/cache"),
+            before=without_cudnn,
+        )
+        return meets(f"A cold cuDNN 9.12 for CUDA {cuda}", ours, peer, theirs, 1)
+
+    Path("matrix.yaml").write_text("axes: { cuda: [12.9, 13.0], cudnn: [none, 9.12] }")
+    shutil.copy(ROOT / "matrix.lock", ".")
+    wheel = ["pip", "install", "--system-certs", "--no-deps", "--target", "peer/env"]
+    conda = ["create", "--yes", "--no-deps", "--root-prefix", "conda", "--prefix", "./peer/env"]
+    conda += ["--override-channels", "--channel", "conda-forge", "libcudnn=9.12.0.46=ha4b6413_0"]
+    # Like the lock, the list of packages is there beforehand.
+    run("micromamba", *conda, "--dry-run")
+    return [
+        against("12.9", "uv", *wheel, "nvidia-cudnn-cu12==9.12.0.46"),
+        against("13.0", "micromamba", *conda),
+    ]
+
+
+def disk(knowngood: str) -> list[bool]:
+    results = json.loads((ROOT / "reports/published/nightly/results.json").read_text())
+    used = [{it["sha256"] for it in cell.get("packages", [])} for cell in results["cells"]]
+    locked = re.findall(r"sha256: (\w+)\s+size: (\d+)", (ROOT / "matrix.lock").read_text())
+    cache: dict[str, Any] = json.loads(run(knowngood, "cache", "list", "--format", "json"))
+    unpacked = {it["sha256"]: it["bytes"] for it in cache["layers"]}
+    distinct = set().union(*used)
+    if not distinct <= unpacked.keys():
+        sys.exit("The cache lacks some layers; run `knowngood fetch --profile nightly --runtime docker`.")
+
+    def shared(what: str, sizes: dict[str, int]) -> bool:
+        once = sum(sizes.get(package, 0) for package in distinct)
+        each = sum(sizes.get(package, 0) for own in used for package in own)
+        return meets(f"The nightly's {what}", once / 1e9, "an environment a cell", each / 1e9, 0.1, "GB")
+
+    return [shared("downloads", {key: int(size) for key, size in locked}), shared("disk", unpacked)]
+
+
+def rerun(knowngood: str) -> list[bool]:
+    words = (knowngood, "run", "-f", str(ROOT / "matrix.yaml"), "--retries", "0")
+    run(*words)
+    with socket.socket() as proxy:
+        proxy.bind(("127.0.0.1", 0))
+        proxy.listen()
+        proxy.setblocking(False)
+        address = f"http://127.0.0.1:{proxy.getsockname()[1]}"
+        settings = {"http_proxy": address, "https_proxy": address, "no_proxy": ""}
+        run(*words, **settings, **{name.upper(): value for name, value in settings.items()})
+        try:
+            proxy.accept()
+        except BlockingIOError:
+            print("A warm rerun: no request reached its proxy: met")
+            return [True]
+    print("A warm rerun: a request reached its proxy: MISSED")
+    return [False]
+
+
+def main() -> bool:
+    parts = {part.__name__: part for part in (cells, plan, container, layer, disk, rerun)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("knowngood", type=lambda path: str(Path(path).resolve()), help="a release build")
+    parser.add_argument("--only", action="append", choices=parts)
+    arguments = parser.parse_args()
+    outcomes = []
+    with tempfile.TemporaryDirectory() as scratch:
+        run(sys.executable, "-m", "venv", f"{scratch}/peers")
+        os.environ["PATH"] = f"{scratch}/peers/bin{os.pathsep}{os.environ['PATH']}"
+        run("pip", "install", "--quiet", *PEERS)
+        versions = run("pip", "freeze").split()
+        print(*(it for it in versions if it.split("==")[0].lower().replace("_", "-") in PEERS))
+        for name in arguments.only or parts:
+            with tempfile.TemporaryDirectory(dir=scratch) as folder:
+                os.chdir(folder)
+                outcomes += parts[name](arguments.knowngood)
+                os.chdir(scratch)
+    return all(outcomes)
+
+
+sys.exit(0 if main() else 1)
