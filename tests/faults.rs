@@ -36,14 +36,15 @@ impl Drop for SmallDisk {
 
 #[test]
 #[ignore = "needs the right to mount"]
-fn a_cell_that_fails_on_a_full_disk_is_an_error_whatever_it_says() {
+fn a_cell_that_ends_on_a_full_disk_is_an_error_whatever_it_says() {
     let project = Project::new(
-        "vars: { n: [1, 2] }\nworkloads: [{ name: it, run: 'test ! -e fill || { cat /dev/zero > cache/filler 2> /dev/null; }' }]",
+        "vars: { n: [0, 1] }\nworkloads: [{ name: it, run: 'test ! -e fill || { cat /dev/zero > cache/filler 2> /dev/null; exit $STATUS; }' }]\nenv: { STATUS: '{n}' }",
     );
     let _disk = SmallDisk::at(project.path("cache"));
     project.write("fill", "");
-    for cell in project.run(&["--jobs", "1"]).exits(3).cells() {
-        cell.is("error").says("No space left");
+    for cell in ["n=0", "n=1"] {
+        let _ = fs::remove_file(project.path("cache/filler"));
+        project.run(&["--cell", cell]).exits(3).cell(cell).is("error").says("No space left");
     }
     assert_readable(&project);
     ["fill", "cache/filler"].iter().for_each(|file| fs::remove_file(project.path(file)).unwrap());
@@ -67,10 +68,12 @@ fn results_on_a_disk_that_fills_stay_readable_and_are_resumed() {
     assert_readable(&project);
     ["fill-2", "reports/filler"].iter().for_each(|file| fs::remove_file(project.path(file)).unwrap());
     let ran = project.run(&["--resume"]).exits(0).says("n=1  (kept)");
-    for cell in ran.cells() {
-        assert!(!stored.contains(cell.text("time")) && cell.log().ends_with("3000\n"), "{}", cell.json);
-    }
-    assert_eq!(fs::read_dir(project.path("reports/logs")).unwrap().count(), 3);
+    assert!(ran.cells().iter().all(|cell| !stored.contains(cell.text("time"))));
+    // A result may have found room in the journal where its log found none.
+    let logs: Vec<String> =
+        ran.cells().iter().map(support::Cell::log).filter(|log| !log.is_empty()).collect();
+    assert!(!logs.is_empty() && logs.iter().all(|log| log.ends_with("3000\n")));
+    assert_eq!(fs::read_dir(project.path("reports/logs")).unwrap().count(), logs.len());
 }
 
 /// A Docker daemon with its own socket and files, and no part in the machine's network.

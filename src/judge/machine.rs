@@ -57,7 +57,8 @@ pub fn refused_supplied_driver(reports: &[CheckReport]) -> Option<&Status> {
 
 pub fn fault(observed: &Observed, report: &CheckReport, check: &CheckResult) -> Option<String> {
     let name = &report.name;
-    if !check.status.is_failure() {
+    let unjudged = report.faults().find(|fault| matches!(fault, Fault::Harness { .. }));
+    if !check.status.is_failure() && unjudged.is_none() {
         // Without the loader's trace, nothing shows that the right file was tested.
         let key = name.replacen("cudnn-", "cudnn_", 1);
         let is_untraced = report.kind == CheckKind::Load
@@ -83,7 +84,7 @@ pub fn fault(observed: &Observed, report: &CheckReport, check: &CheckResult) -> 
         ))
     } else if let Some(line) = ending.lines().last().filter(|line| shell_could_not_start(report, line)) {
         Some(format!("`{name}` could not start: {}", text::printable(line)))
-    } else if let Some(fault) = report.faults().find(|fault| matches!(fault, Fault::Harness { .. })) {
+    } else if let Some(fault) = unjudged {
         Some(format!("`{name}` could not be judged: {}.", checks::describe(fault)))
     } else if report.abort.as_ref().is_some_and(|abort| abort.status == NtStatus::WINE_STUB) {
         Some(format!("`{name}` could not be judged: {reason}."))

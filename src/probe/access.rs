@@ -21,6 +21,12 @@ pub fn try_files(readable: &[PathBuf], writable: &[PathBuf]) -> io::Result<()> {
     Ok(())
 }
 
+/// A full disk cuts the loader's trace short without a word, and fails programs that do not say why.
+pub fn lack_of_room(folder: &Path) -> Option<String> {
+    let error = fs::write(folder.join("room"), [0; 4096]).err()?;
+    Some(format!("its evidence may be cut short ({error})"))
+}
+
 /// A file of the working folder that a failed command's output names, and that only the runner's own user may read.
 pub fn unreadable_input(output: &str) -> Option<String> {
     const MOST_ENTRIES: usize = 20_000;

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use super::access::{try_files, unreadable_input};
+use super::access::{lack_of_room, try_files, unreadable_input};
 use super::check::{EVIDENCE_LOST, Request};
 use super::identity::Identities;
 use super::process::{self, Watch};
@@ -139,6 +139,9 @@ impl Supervisor<'_> {
             report.facts = read_facts(&facts, &report.ending);
         }
         report.facts.extend(self.read_imports(&imports));
+        report
+            .facts
+            .extend(lack_of_room(folder).map(|message| Fact::Fault { fault: Fault::Harness { message } }));
         match &step.action {
             Action::Script { operation: Some(operation), .. } => {
                 let claims_gpu = report.facts.iter().any(|fact| matches!(fact, Fact::RanOnGpu { .. }));
