@@ -241,11 +241,17 @@ fn with_scripts_off_every_cell_can_be_read() {
 #[ignore = "needs Chromium and chromedriver"]
 fn no_result_passes_for_more_than_it_is() {
     let project = Project::new("");
-    let past = |verdict| json!([{ "time": "2026-01-01T00:00:00Z", "verdict": verdict, "resolved": { "cuda": "12.8.0" } }]);
+    let past = |verdict| {
+        json!([{ "time": "2026-01-01T00:00:00Z", "verdict": verdict, "resolved": { "cuda": "12.8.0" },
+        "gpu": "Made-up GPU", "driver_mode": "host" }])
+    };
     let cells = vec![
         with(cell("cuda=12.8", "works"), json!({ "driver_mode": "forward-compat", "unused": ["cuda"] })),
         with(cell("cuda=12.8", "works"), json!({ "platform": "wine" })),
-        with(cell("cuda=12.8.1", "fails"), json!({ "platform": "windows", "history": past("works") })),
+        with(
+            cell("cuda=12.8.1", "fails"),
+            json!({ "platform": "windows", "unexpected": true, "history": past("works") }),
+        ),
     ];
     let browser = Browser::start();
     let page = publish(&project, "Three", cells);
