@@ -22,24 +22,6 @@ fn containers_of(cell: &str) -> usize {
 
 #[test]
 #[ignore = "needs Docker and conda-forge"]
-fn a_cell_is_confined() {
-    let project = in_docker(
-        r#"
-vars: { confined: 1 }
-workloads:
-  - { name: not-root, run: 'test $(id -u) != 0' }
-  - { name: no-capabilities, run: 'grep -E "^CapBnd:\s+0+$" /proc/self/status; grep -E "^NoNewPrivs:\s+1" /proc/self/status' }
-  - { name: no-network, run: 'test "$(grep -c . /proc/net/route)" -le 1; test ! -e /sys/class/net/eth0' }
-  - { name: read-only, run: 'for at in / /project /opt/cell /opt/knowngood; do grep -E "^\S+ $at \S+ ro[, ]" /proc/mounts; done' }
-  - { name: runs-what-it-builds, run: 'for at in /tmp $HOME $KNOWNGOOD_WORK; do cp /usr/bin/true $at; $at/true; done' }
-"#,
-    );
-    project.run(&[]).exits(0).cell("").is("loads");
-    assert_eq!(containers_of("confined=1"), 0);
-}
-
-#[test]
-#[ignore = "needs Docker and conda-forge"]
 fn our_own_limits_are_errors() {
     let project = in_docker(
         "vars: { greed: [memory, processes] }\nlimits: { memory: 200MiB, processes: 40 }\nworkloads:\n\

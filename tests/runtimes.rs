@@ -1,19 +1,32 @@
-//! What every runtime must do alike. The Docker half needs an engine and the base image's packages.
+//! What every runtime must do alike. All but `local` need their service and the base image's packages.
 
 mod support;
 
 use std::process::{Child, Command};
 
-use support::{Project, eventually, is_running, layer, standin};
+use support::{Project, cluster, eventually, is_running, layer, podman, standin};
 
+macro_rules! suite {
+    ($runtime:ident, $project:expr, [$(#[$attribute:meta] $test:ident),+]) => {
+        mod $runtime {
+            $(#[test] #[$attribute] fn $test() { super::$test(&$project) })+
+        }
+    };
+}
+
+/// The tests after the semicolon are for containers alone.
 macro_rules! on_every_runtime {
-    ($($test:ident),+ $(,)?) => {
+    ($($test:ident),+; $($confined:ident),+) => {
         mod local {
-            $(#[test] fn $test() { super::$test(&|matrix| super::Project::new(matrix)) })+
+            $(#[test] fn $test() { super::$test(&crate::Project::new) })+
         }
-        mod docker {
-            $(#[test] #[ignore = "needs Docker and conda-forge"] fn $test() { super::$test(&|matrix| super::Project::online(matrix, "docker")) })+
-        }
+        on_every_runtime!(in containers: $($test),+, $($confined),+);
+    };
+    (in containers: $($test:ident),+) => {
+        suite!(docker, crate::in_docker, [$(#[ignore = "needs Docker and conda-forge"] $test),+]);
+        suite!(slow_podman, crate::podman::as_root, [$(#[ignore = "needs .ci/services"] $test),+]);
+        suite!(slow_rootless_podman, crate::podman::rootless, [$(#[ignore = "needs .ci/services"] $test),+]);
+        suite!(slow_kubernetes, crate::cluster::project, [$(#[ignore = "needs .ci/services"] $test),+]);
     };
 }
 
@@ -24,10 +37,16 @@ on_every_runtime!(
     a_flood_is_cut_and_nothing_outlives_its_workload,
     an_interrupted_run_keeps_what_it_has,
     a_killed_run_leaves_no_process_and_loses_no_result,
-    a_cell_is_judged_by_the_files_that_it_loads,
+    a_cell_is_judged_by_the_files_that_it_loads;
+    a_cell_is_confined,
+    a_cell_that_forks_without_end_is_an_error
 );
 
 type NewProject<'a> = &'a dyn Fn(&str) -> Project;
+
+fn in_docker(matrix: &str) -> Project {
+    Project::online(matrix, "docker")
+}
 
 fn every_way_to_end_is_a_result_with_its_log(project: NewProject) {
     let ran = project(
@@ -151,9 +170,11 @@ fn a_killed_run_leaves_no_process_and_loses_no_result(project: NewProject) {
     let (mut run, seconds) = start_stuck_run(&project);
     run.kill().unwrap();
     run.wait().unwrap();
-    eventually("the cell ended with its run", || !is_running(&seconds));
+    // A Job waits for `--resume`, and any other run in its folder removes it.
+    eventually("the cell ended with its run", || project.is_on_cluster() || !is_running(&seconds));
     project.write("matrix.yaml", "vars: { time: [0, 1] }\nworkloads: [{ name: it, run: ['true'] }]");
     project.run(&["--only", "time=1"]).exits(0).cell("time=0").is("loads");
+    assert!(!is_running(&seconds));
 }
 
 fn a_cell_is_judged_by_the_files_that_it_loads(project: NewProject) {
@@ -211,4 +232,71 @@ workloads: [{{ name: app, run: [./app], where: {{ stray: rpath }} }}]
         ran.cell("stray=rpath").is("library-shadowed").says("own/libcudnn.so.9").status("app"),
         "passed"
     );
+}
+
+fn a_cell_is_confined(project: NewProject) {
+    let project = project(
+        r#"
+vars: { confined: 1 }
+workloads:
+  - { name: not-root, run: 'test $(id -u) != 0' }
+  - { name: no-capabilities, run: 'grep -E "^CapBnd:\s+0+$" /proc/self/status && grep -E "^NoNewPrivs:\s+1" /proc/self/status' }
+  - { name: no-network, run: 'test "$(grep -c . /proc/net/route)" -le 1 && ! grep -v " lo$" /proc/net/if_inet6' }
+  - { name: no-account, run: 'test ! -e /var/run/secrets/kubernetes.io && test ! -e /etc/knowngood' }
+  - { name: read-only, run: 'for at in / /project /opt/cell /opt/knowngood; do grep -E "^\S+ $at \S+ ro[, ]" /proc/mounts || exit; done' }
+  - { name: runs-what-it-builds, run: 'for at in /tmp $HOME $KNOWNGOOD_WORK; do cp /usr/bin/true $at && $at/true || exit; done' }
+"#,
+    );
+    project.run(&[]).exits(0).cell("").is("loads");
+}
+
+fn a_cell_that_forks_without_end_is_an_error(project: NewProject) {
+    let project =
+        project("vars: { a: 1 }\nlimits: { processes: 40 }\nworkloads: [{ name: it, run: [./forks] }]");
+    let source = "#include <unistd.h>\nint main(void) { for (int n = 0; n < 100; n++) { int p = fork(); if (p < 0) return 1; if (!p) pause(); } pause(); }";
+    project.compile("forks", source, &[]);
+    project.run(&[]).exits(3).cell("").is("error").says("limits.processes");
+}
+
+#[test]
+#[ignore = "needs .ci/services and Docker"]
+fn slow_a_cell_over_its_memory_is_an_error() {
+    // Rootless Podman has that limit only under cgroups v2.
+    for project in [in_docker, podman::as_root, cluster::project] {
+        let matrix = "vars: { a: 1 }\nlimits: { memory: 200MiB }\nworkloads: [{ name: it, run: 'head -c 900000000 /dev/zero | tail' }]";
+        project(matrix).run(&[]).exits(3).cell("").is("error").says("limits.memory");
+    }
+}
+
+#[test]
+#[ignore = "needs .ci/services, Docker and the real libraries"]
+fn slow_a_real_cudnn_gets_the_same_verdict_on_each_whole_and_mixed() {
+    let matrix = "axes: { cuda: 13.0, cudnn: 9.13.1, stray: [none, { name: mixed, cudnn: 9.12, over: [libcudnn_ops.so*] }] }";
+    // With an empty cache, the runner leaves all downloading to its one node.
+    let on_cluster = cluster::project(matrix).env("KNOWNGOOD_KUBERNETES", "cluster.yaml");
+    on_cluster.write("cluster.yaml", "pod: { nodeSelector: { kubernetes.io/hostname: a } }");
+    let own_cache = tempfile::tempdir().unwrap();
+    let projects = [
+        Project::online(matrix, "local"),
+        in_docker(matrix),
+        podman::as_root(matrix),
+        podman::rootless(matrix),
+        on_cluster.env("KNOWNGOOD_CACHE", own_cache.path()),
+    ];
+    let mut lock = projects[0].read("matrix.lock");
+    let seen = projects.map(|project| {
+        project.write("matrix.lock", &lock);
+        let ran = project.run(&["--no-confirm"]).exits(1);
+        lock = project.read("matrix.lock");
+        let whole = ran.cell("stray=none").is("loads");
+        let mixed = ran.cell("stray=mixed").is("cudnn-sublibrary-mismatch").says("libcudnn_ops.so.9.12.0");
+        assert!(mixed.log().contains("SUBLIBRARY_VERSION_MISMATCH (1002)"));
+        [whole, mixed].map(|cell| {
+            ["cudnn", "cudnn_ops", "cudart", "driver"]
+                .map(|key| cell.text(&format!("loaded/{key}/sha256")).to_owned())
+        })
+    });
+    assert!(seen[0].as_flattened().iter().all(|sha256| sha256.len() == 64), "{seen:?}");
+    assert!(seen.iter().all(|files| *files == seen[0]), "{seen:?}");
+    assert_eq!(std::fs::read_dir(own_cache.path().join("layers")).unwrap().count(), 0);
 }

@@ -83,6 +83,13 @@ pub enum Command {
         #[command(subcommand)]
         action: Option<CacheAction>,
     },
+    /// Write the images that a Kubernetes cluster needs to one archive, and print their names
+    #[cfg(unix)]
+    Image(super::image::Image),
+    /// What runs beside a cell in its pod. Its protocol changes without notice
+    #[cfg(unix)]
+    #[command(subcommand, hide = true)]
+    Node(NodeCommand),
     /// Print the script that completes these commands in a shell
     Completions {
         #[arg(value_enum)]
@@ -126,6 +133,9 @@ pub struct Sources {
     /// How often to try again after a fault of the machine or the network, with pauses of 2 s, 8 s, 32 s and so on
     #[arg(long, value_name = "N", default_value = "2", env = "KNOWNGOOD_RETRIES")]
     pub retries: u32,
+    /// With --runtime kubernetes: a file of settings for the cluster
+    #[arg(long, value_name = "FILE", env = "KNOWNGOOD_KUBERNETES")]
+    pub kubernetes: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -354,8 +364,15 @@ pub enum CacheAction {
 }
 
 #[derive(Subcommand)]
+pub enum NodeCommand {
+    Provide,
+    Receive { waybill: String },
+}
+
+#[derive(Subcommand)]
 pub enum ProbeCommand {
     Supervise,
+    Unattended { specs: PathBuf },
     Enter { spec: String },
     Check { request: String },
 }

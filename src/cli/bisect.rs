@@ -10,6 +10,7 @@ use super::exit::{Exit, Failure};
 use super::workspace::Chosen;
 use super::{live, print, print_json, run, table};
 use crate::model::{CellResult, Progress, Verdict};
+use crate::runtime::Beginning;
 use crate::schedule::{self, Bisection, Earlier, Policy, Runner};
 use crate::store::{self, Folder};
 use crate::{publish, text};
@@ -64,6 +65,7 @@ pub async fn bisect(arguments: Bisect) -> Result<Exit, Failure> {
         Failure::machine(format!("cannot write to {}: {}", arguments.out.display(), text::chain(&error)))
     };
     let mut tried: Vec<Option<CellResult>> = vec![None; workspace.plans.len()];
+    workspace.begin(Beginning { folder: Some(&arguments.out), jobs: 1, resumes: false }, &observer).await?;
     let end = loop {
         let verdicts: Vec<_> = tried.iter().map(|result| Some(result.as_ref()?.verdict)).collect();
         let at = match Bisection::next(&verdicts) {
@@ -81,6 +83,7 @@ pub async fn bisect(arguments: Bisect) -> Result<Exit, Failure> {
         observer(Progress::Message(&format!("{:<11} {}", outcome.result.verdict, outcome.result.id)));
         tried[at] = Some(outcome.result);
     };
+    workspace.end(&observer).await;
     let ids: Vec<&str> = tried.iter().flatten().map(|result| result.id.as_str()).collect();
     let stored = folder.store(&ids, |_| false).map_err(unwritten)?;
     publish::write_site(&stored, &arguments.out, |result| folder.read_log(result)).map_err(unwritten)?;

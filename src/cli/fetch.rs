@@ -8,6 +8,7 @@ use super::exit::{Exit, Failure};
 use super::workspace::Chosen;
 use super::{live, run};
 use crate::model::Verdict;
+use crate::runtime::Beginning;
 use crate::{schedule, text};
 
 /// Enough to keep every download slot busy.
@@ -16,8 +17,12 @@ const CELLS_AT_ONCE: usize = 8;
 pub async fn fetch(arguments: Fetch) -> Result<Exit, Failure> {
     let (observer, cancel) = (live::observer(), run::cancel_on_signals());
     let chosen = Chosen::read(&arguments.selection, &observer)?;
+    let resolve = chosen.resolve(&arguments.sources, arguments.update, &observer);
+    let Some(workspace) = cancel.run_until_cancelled(resolve).await.transpose()? else {
+        return Ok(Exit::Interrupted);
+    };
+    workspace.begin(Beginning { folder: None, jobs: CELLS_AT_ONCE, resumes: false }, &observer).await?;
     let work = async {
-        let workspace = chosen.resolve(&arguments.sources, arguments.update, &observer).await?;
         let images = Default::default();
         let fetched = workspace
             .plans
@@ -43,5 +48,7 @@ pub async fn fetch(arguments: Fetch) -> Result<Exit, Failure> {
         ))?;
         Ok(Exit::Success)
     };
-    cancel.run_until_cancelled(work).await.unwrap_or(Ok(Exit::Interrupted))
+    let exit = cancel.run_until_cancelled(work).await.unwrap_or(Ok(Exit::Interrupted));
+    workspace.end(&observer).await;
+    exit
 }

@@ -32,6 +32,8 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("export 'framework=jax'", "A pip recipe from the shipped results"),
     ("shell cuda=12.9 -- env", "One command in a cell"),
     ("cache prune --unused-for 7d", "Free the disk"),
+    #[cfg(unix)]
+    ("image --out images.tar", "For the nodes of `run --runtime kubernetes`"),
     ("completions bash", "Load it with: source <(knowngood completions bash)"),
 ];
 

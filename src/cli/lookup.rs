@@ -177,7 +177,7 @@ async fn this_machine(arguments: &Lookup) -> Result<Machine, Failure> {
         live::say(&text::printable(&format!("{why} Describe one with --gpu and --driver, or with --paste.")));
     }
     Ok(Machine {
-        driver: hardware.driver.clone().filter(|_| gpu.is_some()),
+        driver: hardware.driver().cloned().filter(|_| gpu.is_some()),
         gpu: gpu.map(|gpu| gpu.name.clone()),
         gpu_arch: gpu.map(|gpu| gpu.capability.clone()),
         os: gpu.map(|_| std::env::consts::OS.into()),

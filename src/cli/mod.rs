@@ -11,6 +11,8 @@ mod explain;
 mod export;
 mod fetch;
 mod help;
+#[cfg(unix)]
+mod image;
 mod init;
 mod inspect;
 mod jobs;
@@ -57,6 +59,10 @@ pub fn main() -> ExitCode {
         Command::Lookup(arguments) => on_runtime(lookup::lookup(arguments)),
         Command::Export(arguments) => on_runtime(export::export(arguments)),
         Command::Cache { action } => cache::cache(action),
+        #[cfg(unix)]
+        Command::Image(arguments) => on_runtime(image::image(arguments)),
+        #[cfg(unix)]
+        Command::Node(command) => on_runtime(run_on_node(command)),
         Command::Probe(command) => run_probe(command)
             .map(|()| Exit::Success)
             .map_err(|error| Failure::machine(format!("probe: {error}"))),
@@ -83,9 +89,22 @@ fn on_runtime<T>(command: impl Future<Output = Result<T, Failure>>) -> Result<T,
     outcome
 }
 
+#[cfg(unix)]
+async fn run_on_node(command: arguments::NodeCommand) -> Result<Exit, Failure> {
+    use crate::runtime::node;
+    match command {
+        arguments::NodeCommand::Provide => node::provide().await,
+        arguments::NodeCommand::Receive { waybill } => {
+            node::receive(&waybill).map_err(|error| Failure::machine(error.to_string()))?
+        }
+    }
+    Ok(Exit::Success)
+}
+
 fn run_probe(command: ProbeCommand) -> std::io::Result<()> {
     match command {
         ProbeCommand::Supervise => probe::supervise(),
+        ProbeCommand::Unattended { specs } => probe::supervise_unattended(&specs),
         ProbeCommand::Enter { spec } => std::process::exit(probe::enter(&serde_json::from_str(&spec)?)),
         ProbeCommand::Check { request } => probe::check::run(serde_json::from_str(&request)?),
     }

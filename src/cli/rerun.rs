@@ -24,6 +24,9 @@ pub fn command(arguments: &Run, result: &CellResult, for_results: bool) -> Strin
             add("--runtime", &result.runtime);
         }
     }
+    if let Some(settings) = arguments.sources.kubernetes.as_ref().filter(|_| !for_results) {
+        add("--kubernetes", &settings.to_string_lossy());
+    }
     if let Some(out) = arguments.out.as_ref().filter(|_| !for_results) {
         add("--out", &out.to_string_lossy());
     }

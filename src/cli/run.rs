@@ -12,7 +12,7 @@ use super::live;
 use super::recorder::{Ending, Recorder};
 use super::workspace::{Chosen, open_cache};
 use crate::model::{CellResult, Observer, Progress};
-use crate::runtime::{Choice, Local, Runtime};
+use crate::runtime::{Beginning, Choice, Local, Runtime};
 use crate::schedule::{self, Policy, Runner};
 use crate::{judge, system};
 
@@ -25,7 +25,7 @@ pub async fn run(arguments: Run) -> Result<Exit, Failure> {
 }
 
 async fn run_here(arguments: &Run, observer: &Observer, cancel: &CancellationToken) -> Result<Exit, Failure> {
-    if arguments.sources.runtime == Choice::Docker {
+    if matches!(arguments.sources.runtime, Choice::Docker | Choice::Kubernetes) {
         return Err(Failure::input("--here uses no container; leave out --runtime".into()));
     }
     let (mut recorder, _) =
@@ -49,12 +49,7 @@ async fn run_matrix(
     observer: &Observer,
     cancel: &CancellationToken,
 ) -> Result<Exit, Failure> {
-    let policy = Policy {
-        jobs: arguments.jobs.or(std::thread::available_parallelism().ok()).map_or(1, Into::into),
-        retries: arguments.sources.retries,
-        confirms: !arguments.no_confirm,
-        deadline: arguments.budget.and_then(|budget| tokio::time::Instant::now().checked_add(budget)),
-    };
+    let deadline = arguments.budget.and_then(|budget| tokio::time::Instant::now().checked_add(budget));
     let mut chosen = Chosen::read(&arguments.selection, observer)?;
     let is_empty_shard = arguments.selection.shard.is_some() && chosen.cells.is_empty();
     let settings = &chosen.matrix.settings;
@@ -81,11 +76,17 @@ async fn run_matrix(
         return Ok(Exit::Interrupted);
     };
     recorder.folder.describe(settings.retention, chosen.runner_record(&workspace));
+    let jobs = arguments.jobs.map_or_else(|| workspace.runtime.usual_jobs(), Into::into);
+    let policy =
+        Policy { jobs, retries: arguments.sources.retries, confirms: !arguments.no_confirm, deadline };
+    let beginning = Beginning { folder: Some(&recorder.path), jobs, resumes: arguments.resume };
+    workspace.begin(beginning, observer).await?;
     let runner =
         Runner { policy, ..chosen.runner(&workspace, !arguments.no_benches, observer, cancel.clone()) };
     observer(Progress::Planned { cells: workspace.plans.len() });
     schedule::run(&runner, &workspace.plans, &earlier, |index, outcome| recorder.record(index, outcome))
         .await;
+    workspace.end(observer).await;
 
     let ran: Vec<_> =
         recorder.results.iter().map(|(index, result)| (&workspace.plans[*index].cell, result)).collect();

@@ -4,9 +4,13 @@ use super::arguments::{Selection, Shell};
 use super::exit::Failure;
 use super::live;
 use super::workspace::Chosen;
+use crate::runtime::{Choice, NO_SHELL_ON_CLUSTER};
 
 /// Returns the exit code of the shell or the command.
 pub async fn shell(arguments: Shell) -> Result<i32, Failure> {
+    if arguments.sources.runtime == Choice::Kubernetes {
+        return Err(Failure::input(NO_SHELL_ON_CLUSTER.into()));
+    }
     let observer = live::observer();
     let selection = Selection {
         file: arguments.file,

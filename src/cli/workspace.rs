@@ -12,14 +12,14 @@ use super::exit::Failure;
 use crate::layers::{Cache, Fetcher, Lock, LockMode, Resolver};
 use crate::matrix::{self, Matrix};
 use crate::model::{Cell, Observer, Progress, RunnerRecord, Shard, Verdict};
-use crate::runtime::{self, Runtime};
+use crate::runtime::{self, Beginning, Runtime};
 use crate::schedule::{self, Planned, Runner, Supplies};
 use crate::{digest, files, limits, system, text};
 
 pub struct Chosen {
     pub matrix: Matrix,
     /// `None` for standard input.
-    file: Option<PathBuf>,
+    pub file: Option<PathBuf>,
     pub cells: Vec<Cell>,
     /// With a digest of the ids that it was cut from.
     shard: (Option<Shard>, String),
@@ -30,6 +30,25 @@ pub struct Workspace {
     pub runtime: Box<dyn Runtime>,
     pub fetcher: Fetcher,
     pub plans: Vec<Planned>,
+}
+
+impl Workspace {
+    pub async fn begin(&self, beginning: Beginning<'_>, observer: &Observer) -> Result<(), Failure> {
+        let left = self.runtime.begin(beginning).await?;
+        if left > 0 {
+            observer(Progress::Message(&format!(
+                "Picking up {} of the earlier run.",
+                text::count(left, "Job")
+            )));
+        }
+        Ok(())
+    }
+
+    pub async fn end(&self, observer: &Observer) {
+        if let Err(fault) = self.runtime.end().await {
+            observer(Progress::Warning(&format!("some of this run's Jobs may be left. {fault}")));
+        }
+    }
 }
 
 pub fn open_cache() -> Result<Arc<Cache>, Failure> {
@@ -125,7 +144,13 @@ impl Chosen {
         };
         let lock = Lock::beside(self.file.as_deref(), mode).map_err(Failure::input)?;
         let cache = open_cache()?;
-        let (runtime, why) = runtime::choose(sources.runtime, &cache, self.folder(), sources.offline).await?;
+        let wishes = runtime::Wishes {
+            choice: sources.runtime,
+            working_folder: self.folder(),
+            offline: sources.offline,
+            kubernetes: sources.kubernetes.as_deref(),
+        };
+        let (runtime, why) = runtime::choose(&wishes, &cache).await?;
         observer(Progress::Message(&why));
         let hardware = runtime.hardware();
         observer(Progress::Message(&hardware.summary()));

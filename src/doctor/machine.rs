@@ -30,7 +30,7 @@ pub fn facts(prober: Option<&Prober>, python: Option<&Python>, inventory: &Inven
             .map(|gpu| Card { name: Some(gpu.name.clone()), capability: gpu.capability.clone() })
             .collect(),
         driver: hardware
-            .and_then(|hardware| hardware.driver.clone())
+            .and_then(|hardware| hardware.driver().cloned())
             .or_else(|| has_driver.then(usual_driver)?),
         kernel_driver: installed::kernel_driver(),
         driver_cuda: None,

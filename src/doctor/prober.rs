@@ -14,7 +14,7 @@ use crate::host::inventory::{self, Inventory};
 use crate::host::python::Python;
 use crate::layers::Cache;
 use crate::model::{
-    CheckKind, CheckReport, Demand, Fact, Framework, Hardware, Library, LibraryName, Limits, Obstacle, Via,
+    CheckKind, CheckReport, Demand, Fact, Framework, Hardware, Library, LibraryName, Obstacle, Via,
 };
 use crate::probe::{PROGRAM_FOLDER, Spec, Step};
 use crate::runtime::{Job, Local, Runtime};
@@ -45,17 +45,7 @@ impl Prober {
     }
 
     async fn run(&self, spec: Spec) -> Result<Vec<CheckReport>, Obstacle> {
-        let job = Job {
-            name: String::new(),
-            spec: Spec { skips_digests: true, ..spec },
-            root: "/".into(),
-            system_stray: None,
-            image: None,
-            gpu: None,
-            more_gpus: Vec::new(),
-            needed_memory_bytes: None,
-            limits: Limits::default(),
-        };
+        let job = Job { spec: Spec { skips_digests: true, ..spec }, root: "/".into(), ..Job::default() };
         let mut evidence = self.runtime.execute(&job, &|_| {}, &CancellationToken::new()).await;
         for file in evidence.reports.iter_mut().flat_map(|report| &mut report.mapped) {
             file.release = inventory::own_release(Path::new(&file.path)).or(file.release.take());

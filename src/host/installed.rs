@@ -127,7 +127,7 @@ pub fn recorded_cudnn(python: &Python, front: &Path) -> Stock {
                     path,
                     sha256,
                     release: Version::leading(version),
-                    axis: "cudnn",
+                    axis: "cudnn".into(),
                 })
             }));
         }

@@ -187,7 +187,7 @@ mod tests {
                 path: String::new(),
                 sha256: content(key, release),
                 release: Some(v(release)),
-                axis,
+                axis: axis.into(),
             })
         };
         let stock =

@@ -132,6 +132,20 @@ impl Cache {
         Ok(Layer { digest: digest.to_owned(), root: self.folder(digest).join("files"), manifest })
     }
 
+    /// The layer, which `fill` writes unless it is there or another process is writing it.
+    pub fn get_or_add(
+        &self,
+        digest: &str,
+        label: &str,
+        fill: impl FnOnce(&Path) -> io::Result<()>,
+    ) -> io::Result<Layer> {
+        let _claim = self.claim(digest)?;
+        match self.get(digest) {
+            Some(layer) => Ok(layer),
+            None => self.add(digest, Manifest { label: label.into(), ..Manifest::default() }, fill),
+        }
+    }
+
     fn digests(&self) -> impl Iterator<Item = String> {
         let entries = fs::read_dir(self.root.join("layers")).into_iter().flatten().flatten();
         entries

@@ -6,12 +6,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
+use serde::{Deserialize, Serialize};
 
 use super::blocking;
 use super::cache::{Cache, Layer};
 use super::fetcher::Fetcher;
 use super::libraries::{LibraryFolder, stem};
 use super::nvidia_wheels::Role;
+use super::order::Order;
 use super::pypi::Target;
 use super::recipe::{Recipe, Supply};
 use super::rootfs::RootFs;
@@ -23,13 +25,17 @@ use crate::model::{Library, LibraryName, LockedPackage, Obstacle, Stock, StockFi
 pub const SYSTEM_STRAY_FOLDER: &str = "system";
 
 /// A cell's files before they are written. Paths are relative to the cell's root.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Blueprint {
+    #[serde(skip)]
     pub(super) tree: Tree,
-    pub library_path: Vec<&'static str>,
-    pub program_path: Vec<&'static str>,
+    /// In place of the tree, where another machine puts the files together.
+    #[serde(skip)]
+    pub order: Option<Arc<Order>>,
+    pub library_path: Vec<String>,
+    pub program_path: Vec<String>,
     /// Variables that each name one file or folder.
-    pub places: Vec<(&'static str, String)>,
+    pub places: Vec<(String, String)>,
     pub packages: Vec<LockedPackage>,
     pub has_system_stray: bool,
     /// The name by which to open each library.
@@ -43,6 +49,7 @@ pub struct Blueprint {
     pub layer_digests: BTreeSet<String>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct DriverLayer {
     pub version: Version,
     /// The kernel driver branches that it says it runs on.
@@ -70,8 +77,9 @@ impl Fetcher {
             Ok::<_, Obstacle>((purpose, self.supply(supply, python).await?))
         };
         let mut fetched: Fetched = try_join_all(recipe.supplies().map(fetch)).await?.into_iter().collect();
-        let packages =
-            recipe.supplies().flat_map(|(purpose, supply)| supply.listing(purpose, &fetched[purpose]));
+        let packages = recipe.supplies().flat_map(|(purpose, supply)| {
+            supply.listing(purpose, fetched[purpose].iter().map(|layer| &layer.digest))
+        });
         let mut blueprint = Blueprint {
             layer_digests: fetched.values().flatten().map(|layer| layer.digest.clone()).collect(),
             packages: packages.collect(),
@@ -148,7 +156,7 @@ impl Blueprint {
                         .find_map(|it| source.soname_of(it.key()));
                     let front =
                         front.ok_or("A stray that is preloaded must hold cuDNN or the CUDA runtime.")?;
-                    self.places.push(("LD_PRELOAD", format!("stray/{front}")));
+                    self.places.push(("LD_PRELOAD".into(), format!("stray/{front}")));
                     self.place("stray", &source);
                 }
                 StrayAction::InSystem(_) => {
@@ -172,7 +180,7 @@ impl Blueprint {
     /// Gathers what an axis asks for, and records it as asked.
     fn ask(
         &mut self,
-        axis: &'static str,
+        axis: &str,
         place: &str,
         layers: &Layers,
         cache: &Cache,
@@ -199,9 +207,9 @@ impl Blueprint {
         Ok(folder)
     }
 
-    fn place(&mut self, place: &'static str, folder: &LibraryFolder) {
+    fn place(&mut self, place: &str, folder: &LibraryFolder) {
         if !folder.0.is_empty() {
-            self.library_path.push(place);
+            self.library_path.push(place.into());
             self.put(place, folder);
         }
     }
@@ -226,10 +234,10 @@ pub(super) fn is_of_toolkit(name: &str) -> bool {
     is_nvidias && !LibraryName::is_of_driver(name) && !is_of_cudnn(name)
 }
 
-fn stock_files(axis: &'static str, place: &str, folder: &LibraryFolder) -> Vec<StockFile> {
+fn stock_files(axis: &str, place: &str, folder: &LibraryFolder) -> Vec<StockFile> {
     let files = folder.real_files().filter_map(|(name, file)| {
         let (path, sha256, release) = (format!("{place}/{name}"), file.sha256.clone(), file.release.clone());
-        Some(StockFile { key: LibraryName::of(name)?.key, path, sha256, release, axis })
+        Some(StockFile { key: LibraryName::of(name)?.key, path, sha256, release, axis: axis.into() })
     });
     files.collect()
 }

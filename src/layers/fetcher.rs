@@ -12,7 +12,8 @@ use super::catalogue::{self, Request};
 use super::lock::{Lock, LockMode, Pin};
 use super::network::Network;
 use super::package::{Package, Source};
-use super::pypi::{Index, Uv};
+use super::pypi::{Index, Target, Uv};
+use super::rootfs::RootFs;
 use super::tree::Tree;
 use super::{blocking, conda, mirrors, own_files, unpack};
 use crate::model::{CodeByFile, Observer, Obstacle, Progress, Version};
@@ -71,6 +72,19 @@ impl Fetcher {
         };
         let pin = self.pins.get(key.clone(), find).await?;
         pin.unavailable.clone().map_or(Ok(pin), |why| Err(Obstacle::Unavailable(why)))
+    }
+
+    /// Takes another machine's answer to a request.
+    pub(super) async fn assume(&self, request: &Request, pin: Pin) -> Result<Pin, Obstacle> {
+        self.pins.get(lock_key(request), async { Ok(pin) }).await
+    }
+
+    /// The files of a base image.
+    pub async fn base_image(&self, glibc: &Version) -> Result<RootFs, Obstacle> {
+        let supply = self.pin(&Request::BaseImage(glibc.clone())).await?.into();
+        RootFs::of(self.supply(&supply, &Target::any().python).await?).ok_or_else(|| {
+            Obstacle::Input(format!("The lock has no packages for glibc-{glibc}; delete that entry."))
+        })
     }
 
     /// Whether the lock is from before [`Request::Toolkit`] and most frameworks, and cannot gain them now.
@@ -147,7 +161,7 @@ impl Fetcher {
         self.once(&path.to_string_lossy(), add).await
     }
 
-    async fn once(
+    pub(super) async fn once(
         &self,
         key: &str,
         make: impl Future<Output = Result<Layer, Obstacle>>,

@@ -11,6 +11,7 @@ mod lock;
 mod mirrors;
 mod network;
 mod nvidia_wheels;
+mod order;
 mod own_files;
 mod package;
 mod pypi;
@@ -29,11 +30,14 @@ pub use compose::{Blueprint, DriverLayer, SYSTEM_STRAY_FOLDER};
 pub use fetcher::Fetcher;
 pub use lock::{Lock, LockMode};
 pub use network::Network;
+pub use order::Order;
 pub use pypi::project_of;
 pub use recipe::{Image, Recipe};
 pub use resolver::{Circumstances, Resolver};
 pub use rootfs::RootFs;
 pub use staging::Staging;
+#[cfg(unix)]
+pub use {cache::Layer, order::Synopsis, unpack::archive as unpack};
 
 use crate::model::Obstacle;
 

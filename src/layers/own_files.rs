@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::cache::{Cache, Layer, Manifest};
+use super::cache::{Cache, Layer};
 use super::libraries::is_shared_library;
 use super::unpack;
 use crate::digest;
@@ -21,12 +21,8 @@ pub fn add(cache: &Cache, path: &Path) -> io::Result<Layer> {
         ),
         None => digest::of_file(path)?,
     };
-    let _claim = cache.claim(&digest)?;
-    if let Some(layer) = cache.get(&digest) {
-        return Ok(layer);
-    }
-    let label = path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned();
-    cache.add(&digest, Manifest { label, ..Manifest::default() }, |folder| match &listing {
+    let label = path.file_name().unwrap_or(path.as_os_str()).to_string_lossy();
+    cache.get_or_add(&digest, &label, |folder| match &listing {
         Some(listing) => copy(listing, folder),
         None => unpack::archive(path, folder),
     })

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 use url::Url;
 
@@ -29,7 +29,7 @@ pub struct Uv {
 }
 
 /// Where packages are looked for before the user's usual indexes.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub enum Index {
     #[default]
     Public,

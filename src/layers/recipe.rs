@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use super::cache::Layer;
+use serde::{Deserialize, Serialize};
+
 use super::fetcher::Fetcher;
 use super::lock::Pin;
 use super::package::Package;
@@ -15,10 +15,14 @@ use crate::model::{Coordinates, Framework, FrameworkBuild, LockedPackage, StrayA
 /// For a cell with packages that names no Python, and the newest that a framework is given unasked.
 pub const DEFAULT_PYTHON: [u32; 2] = [3, 12];
 
-#[derive(Clone, Default)]
+/// Only what makes the cell's own files is serialised.
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Recipe {
+    #[serde(skip)]
     pub resolved: Coordinates,
+    #[serde(skip)]
     pub image: Option<Image>,
+    #[serde(skip)]
     pub build: Option<&'static FrameworkBuild>,
     pub(super) cuda: Supply,
     pub(super) cudnn: Supply,
@@ -34,16 +38,18 @@ pub struct Recipe {
 }
 
 /// The framework among a recipe's wheels.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Installed {
-    pub description: &'static Framework,
+    pub module: Option<String>,
+    /// The folder of site-packages in which it looks for cuDNN.
+    pub searched_folder: Option<String>,
     /// The wheel that was built for a CUDA, and its release.
     pub project: String,
     pub release: Version,
 }
 
 /// The layers that one axis brings.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Supply {
     pub(super) version: Option<Version>,
     pub(super) packages: Vec<Package>,
@@ -59,6 +65,13 @@ pub enum Image {
     Dockerfile(PathBuf),
 }
 
+impl Installed {
+    pub(super) fn new(framework: &Framework, project: String, release: Version) -> Self {
+        let searched_folder = framework.search_of(&release).and_then(|it| it.own_folder()).map(Into::into);
+        Self { module: framework.module.clone(), searched_folder, project, release }
+    }
+}
+
 impl From<Pin> for Supply {
     fn from(pin: Pin) -> Self {
         Self { version: pin.version, packages: pin.packages, ..Self::default() }
@@ -66,9 +79,13 @@ impl From<Pin> for Supply {
 }
 
 impl Supply {
-    /// For a result. `layers` are its own.
-    pub(super) fn listing(&self, purpose: &str, layers: &[Arc<Layer>]) -> Vec<LockedPackage> {
-        let describe = |(index, layer): (usize, &Arc<Layer>)| {
+    /// For a result. `digests` are those of its layers.
+    pub(super) fn listing<'a>(
+        &self,
+        purpose: &str,
+        digests: impl Iterator<Item = &'a String>,
+    ) -> Vec<LockedPackage> {
+        let describe = |(index, digest): (usize, &String)| {
             let (source, name, version, file) = match self.packages.get(index) {
                 Some(package) => {
                     (package.source.name(), &*package.name, &*package.version, package.file_name())
@@ -83,10 +100,10 @@ impl Supply {
                 }
             };
             let [layer, source, name, version, file, sha256] =
-                [purpose, source, name, version, file, &layer.digest].map(str::to_owned);
+                [purpose, source, name, version, file, digest].map(str::to_owned);
             LockedPackage { layer, source, name, version, file, sha256 }
         };
-        layers.iter().enumerate().map(describe).collect()
+        digests.enumerate().map(describe).collect()
     }
 }
 

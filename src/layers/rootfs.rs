@@ -7,6 +7,7 @@ use tar::{Builder, EntryType, Header};
 
 use super::cache::Layer;
 use super::libraries::is_shared_library;
+use super::package::Package;
 use super::tree::{Entry, Tree};
 use crate::digest;
 
@@ -29,18 +30,30 @@ const SETTINGS: [(&str, &str); 4] = [
 
 #[derive(Clone)]
 pub struct RootFs {
+    /// Their digests, one after the other.
+    packages: String,
     layers: Vec<Arc<Layer>>,
 }
 
 impl RootFs {
+    pub const REPOSITORY: &str = "knowngood-base";
+
     pub(super) fn of(layers: Vec<Arc<Layer>>) -> Option<Self> {
-        (!layers.is_empty()).then_some(Self { layers })
+        let packages = layers.iter().map(|layer| layer.digest.as_str()).collect();
+        (!layers.is_empty()).then_some(Self { packages, layers })
+    }
+
+    /// For an image that is elsewhere: it has a tag, and no files.
+    pub(super) fn unfetched(packages: &[Package]) -> Self {
+        Self {
+            packages: packages.iter().map(|package| package.sha256.as_str()).collect(),
+            layers: Vec::new(),
+        }
     }
 
     /// Changes with the packages, and with the way in which they are put together.
-    pub fn digest(&self) -> String {
-        let packages: String = self.layers.iter().map(|layer| layer.digest.as_str()).collect();
-        digest::of_bytes(packages + include_str!("rootfs.rs"))
+    pub fn tag(&self, os: &str) -> String {
+        format!("{os}-{}", &digest::of_bytes(self.packages.clone() + include_str!("rootfs.rs"))[..12])
     }
 
     pub fn to_tar(&self) -> io::Result<Vec<u8>> {

@@ -33,13 +33,13 @@ impl Blueprint {
         let (python, wheels) = (recipe.python_series(), &fetched["packages"]);
         let site = wheel::site_packages(PREFIX, &python);
         fetched["python"].iter().for_each(|layer| self.tree.add_conda_package("python/", layer));
-        self.program_path.extend(PROGRAMS);
+        self.program_path.extend(PROGRAMS.iter().map(|folder| (*folder).into()));
         wheels.iter().try_for_each(|layer| wheel::install(&mut self.tree, PREFIX, &python, layer))?;
 
         let own_wheels = &wheels[recipe.wheels.packages.len()..];
         let mut watched: BTreeSet<String> = own_wheels.iter().flat_map(|layer| top_modules(layer)).collect();
         if let Some(framework) = &recipe.framework {
-            watched.extend(framework.description.module.clone());
+            watched.extend(framework.module.clone());
             // These bring headers and compilers too, and frameworks have their folders on their RPATH.
             let is_of_stack = |name: &str| is_of_toolkit(name) || is_of_cudnn(name);
             let stack = recipe.cuda.packages.iter().zip(&fetched["cuda"]);
@@ -65,9 +65,7 @@ impl Blueprint {
                 let carried: Vec<String> = carriers
                     .flat_map(|layer| self.replace_libraries(&site, layer, is_of_cudnn, &cudnn))
                     .collect();
-                let searched =
-                    framework.description.search_of(&framework.release).and_then(|it| it.own_folder());
-                for folder in carried.iter().map(String::as_str).chain(searched) {
+                for folder in carried.iter().chain(&framework.searched_folder) {
                     self.put(&format!("{site}/{folder}"), &cudnn);
                 }
             }

@@ -13,7 +13,7 @@ impl Blueprint {
             return;
         }
         fetched["tools"].iter().for_each(|layer| self.tree.add_conda_package("tools/", layer));
-        self.program_path.push("tools/bin");
+        self.program_path.push("tools/bin".into());
         // The headers of the very cuBLAS and cuDNN that the cell loads.
         for (name, entry) in fetched["cuda"].iter().chain(&fetched["cudnn"]).flat_map(|layer| layer.entries())
         {
@@ -27,12 +27,12 @@ impl Blueprint {
             Some((format!("tools/include/{}", path.strip_prefix(HEADERS)?), entry.clone()))
         });
         self.tree.entries.extend(headers.collect::<Vec<_>>());
-        if self.library_path.contains(&"lib") {
+        if self.library_path.iter().any(|folder| folder == "lib") {
             self.tree.insert("tools/lib64".into(), Entry::Link("../lib".into()));
-            self.places.push(("LIBRARY_PATH", "lib".into()));
+            self.places.push(("LIBRARY_PATH".into(), "lib".into()));
         }
         if recipe.has_nvcc {
-            self.places.extend(["CUDA_HOME", "CUDA_PATH"].map(|name| (name, "tools".into())));
+            self.places.extend(["CUDA_HOME", "CUDA_PATH"].map(|name| (name.into(), "tools".into())));
         }
     }
 }

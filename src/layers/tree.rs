@@ -30,6 +30,12 @@ impl Layer {
             self.manifest.links.iter().map(|(name, target)| (name.as_str(), Entry::Link(target.clone()))),
         )
     }
+
+    /// Shows the whole layer as the folder `root`.
+    pub fn link_to(&self, root: &Path) -> io::Result<()> {
+        files::create_folder(root, 0o755)?;
+        Tree { entries: self.entries().map(|(name, entry)| (name.to_owned(), entry)).collect() }.write(root)
+    }
 }
 
 impl Tree {

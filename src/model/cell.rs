@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Command, Coordinates, Framework, Version, Workload};
 
 /// The axes, in the order that ids use. Vars follow them, sorted by name.
@@ -56,7 +58,7 @@ pub struct CustomLayer {
     pub origin: Origin,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Origin {
     /// A folder or an archive, relative to the matrix file.
     Path(PathBuf),
@@ -81,7 +83,7 @@ pub struct Stray {
     pub action: StrayAction,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum StrayAction {
     /// A copy in `/usr/local/cuda/lib64`.
     InSystem(StraySource),
@@ -95,7 +97,7 @@ pub enum StrayAction {
     Remove(Vec<String>),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum StraySource {
     Cuda(Version),
     Cudnn(Version),

@@ -1,5 +1,7 @@
 //! A graphics card, as the driver describes it.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use super::Version;
@@ -28,6 +30,16 @@ impl Gpu {
             || (!wanted_words.is_empty() && own.windows(wanted_words.len()).any(|run| run == wanted_words))
     }
 
+    pub fn is_model(&self, name: &str) -> bool {
+        Self::are_one_model(&self.name, name)
+    }
+
+    /// Even if one name comes from a node's label, which loses the punctuation.
+    pub fn are_one_model(name: &str, other: &str) -> bool {
+        let letters = |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+        letters(name) == letters(other)
+    }
+
     /// A model's name without case, punctuation and the maker, which older drivers leave out.
     pub fn model_words(name: &str) -> Vec<String> {
         let words = name.split([' ', '-']).map(str::to_lowercase);
@@ -44,21 +56,63 @@ impl Gpu {
 /// What a runner has to offer to cells.
 #[derive(Clone, Debug, Default)]
 pub struct Hardware {
-    /// The installed driver: `580.65.06`.
-    pub driver: Option<Version>,
     pub gpus: Vec<Gpu>,
+    /// One for a machine with GPUs. A cluster has one for each driver and model, the preferred first.
+    pub pools: Vec<Pool>,
     /// Why a machine with an NVIDIA device offers no GPU. Its cells must not quietly settle for `loads`.
     pub fault: Option<String>,
 }
 
+/// GPUs that have one driver.
+#[derive(Clone, Debug)]
+pub struct Pool {
+    /// The installed driver: `580.65.06`.
+    pub driver: Option<Version>,
+    /// Their places among the runner's.
+    pub gpus: Range<usize>,
+    /// The most that one machine has.
+    pub most_together: usize,
+}
+
 impl Hardware {
+    pub fn of_machine(driver: Option<Version>, gpus: Vec<Gpu>) -> Self {
+        Self {
+            pools: vec![Pool { driver, gpus: 0..gpus.len(), most_together: gpus.len() }],
+            gpus,
+            fault: None,
+        }
+    }
+
+    /// The place of the pool that has this GPU.
+    pub fn pool_of(&self, gpu: &Gpu) -> Option<usize> {
+        let index = self.gpus.iter().position(|own| own.uuid == gpu.uuid)?;
+        self.pools.iter().position(|pool| pool.gpus.contains(&index))
+    }
+
+    /// Of a runner that is one machine.
+    pub fn driver(&self) -> Option<&Version> {
+        self.pools.first()?.driver.as_ref()
+    }
+
+    pub fn driver_of(&self, gpu: &Gpu) -> Option<&Version> {
+        self.pools[self.pool_of(gpu)?].driver.as_ref()
+    }
+
     pub fn summary(&self) -> String {
-        let names: Vec<&str> = self.gpus.iter().map(|gpu| gpu.name.as_str()).collect();
-        match (&self.fault, &self.driver) {
-            (Some(fault), _) => fault.clone(),
-            _ if names.is_empty() => "GPU: none, so the best verdict is `loads`.".into(),
-            (_, Some(driver)) => format!("GPU: {}, on driver {driver}.", names.join(", ")),
-            (_, None) => format!("GPU: {}.", names.join(", ")),
+        let describe = |pool: &Pool| {
+            let models = self.gpus[pool.gpus.clone()].chunk_by(|a, b| a.name == b.name).map(|alike| {
+                match alike.len() {
+                    1 => alike[0].name.clone(),
+                    count => format!("{count} × {}", alike[0].name),
+                }
+            });
+            let driver = pool.driver.as_ref().map(|driver| format!(", on driver {driver}"));
+            models.collect::<Vec<_>>().join(", ") + &driver.unwrap_or_default()
+        };
+        match &self.fault {
+            Some(fault) => fault.clone(),
+            None if self.gpus.is_empty() => "GPU: none, so the best verdict is `loads`.".into(),
+            None => format!("GPU: {}.", self.pools.iter().map(describe).collect::<Vec<_>>().join("; ")),
         }
     }
 }

@@ -35,7 +35,7 @@ pub use diagnosis::{Card, Choice, Diagnosis, MachineFacts, Problem, Remedy, Riva
 pub use evidence::{CheckKind, CheckReport, Ending, Event, MappedFile};
 pub use fact::{Fact, Fault, IMPORTS_VARIABLE, Mismatch, Status};
 pub use framework::{BuildSource, Framework, FrameworkBuild, Need, Operation, Search, VersionRule};
-pub use gpu::{Gpu, Hardware};
+pub use gpu::{Gpu, Hardware, Pool};
 pub use host_os::HostOs;
 pub use library::{HOST_DRIVER, Library, LibraryName, cudnn_parts};
 pub use lookup::{Candidate, Demand, LibraryCopy, Lookup, Via};

@@ -1,8 +1,10 @@
 //! Why a cell did not get as far as its checks.
 
+use serde::{Deserialize, Serialize};
+
 use super::Verdict;
 
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
 pub enum Obstacle {
     /// No such build exists.
     #[error("{0}")]

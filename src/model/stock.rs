@@ -1,13 +1,15 @@
 //! The CUDA libraries that a cell was given, by content.
 
+use serde::{Deserialize, Serialize};
+
 use super::{MappedFile, Version};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Stock {
     pub files: Vec<StockFile>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StockFile {
     /// See [`super::LibraryName::key`].
     pub key: String,
@@ -17,7 +19,7 @@ pub struct StockFile {
     /// The release of the package that it came in; a user's folder names none.
     pub release: Option<Version>,
     /// The axis that asked for it, or `stray`.
-    pub axis: &'static str,
+    pub axis: String,
 }
 
 impl Stock {

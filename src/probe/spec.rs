@@ -84,6 +84,12 @@ pub enum Action {
 }
 
 impl Spec {
+    /// The probe keeps the checks' own limits. Past this one, the probe itself is stuck.
+    pub fn deadline(&self) -> Duration {
+        const SLACK: Duration = Duration::from_secs(120);
+        self.steps.iter().map(|step| step.timeout + SLACK).sum::<Duration>() + SLACK
+    }
+
     /// Gives a step's process the cell's variables.
     pub(super) fn prepare(&self, command: &mut Command, action: &Action) {
         command.envs(self.places.iter().cloned()).envs(self.env.iter().cloned());

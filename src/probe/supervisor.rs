@@ -24,21 +24,39 @@ pub fn supervise() -> io::Result<()> {
     let mut line = String::new();
     io::stdin().lock().read_line(&mut line)?;
     let spec: Spec = serde_json::from_str(&line)?;
+    end_when(|| _ = io::copy(&mut io::stdin(), &mut io::sink()))?;
+    run_steps(&spec)
+}
+
+/// Runs the specs of a file one after the other, whether or not anyone reads the events, until it is told to stop.
+pub fn supervise_unattended(specs: &Path) -> io::Result<()> {
+    let specs: Vec<Spec> = serde_json::from_slice(&fs::read(specs)?)?;
+    let signals = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let mut stop = signals.block_on(async { futures::stream::select_all(crate::system::interrupts()) });
+    end_when(move || _ = signals.block_on(futures::StreamExt::next(&mut stop)))?;
+    specs.iter().try_for_each(run_steps)
+}
+
+/// Ends the cell once `wait` returns.
+fn end_when(wait: impl FnOnce() + Send + 'static) -> io::Result<()> {
     process::take_charge()?;
-    std::thread::Builder::new().spawn(|| {
-        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+    let end = || {
+        wait();
         // Held until the exit, so that the main thread can announce, and so start, no further step.
         let _silence = io::stdout().lock();
         process::kill_descendants();
         std::process::exit(130);
-    })?;
+    };
+    std::thread::Builder::new().spawn::<_, ()>(end).map(drop)
+}
 
+fn run_steps(spec: &Spec) -> io::Result<()> {
     let has_native_steps = spec.steps.iter().any(|step| matches!(step.action, Action::Native { .. }));
     let runner_libc = spec
         .runner_libc
         .as_deref()
         .filter(|_| has_native_steps && !runner_libc::starts_by_itself(&spec.probe));
-    let mut supervisor = Supervisor { spec: &spec, runner_libc, identities: Identities::new(&spec) };
+    let mut supervisor = Supervisor { spec, runner_libc, identities: Identities::new(spec) };
     let (mut warmed_up_for, mut unmet_setup) = (Duration::ZERO, None);
     for (index, step) in spec.steps.iter().enumerate() {
         emit(&Event::Started { check: step.name.clone() })?;

@@ -26,7 +26,7 @@ pub use tables::UNCONFIRMED;
 /// `images/base.yaml`.
 #[derive(Deserialize)]
 pub struct BaseImage {
-    glibc: Vec<Version>,
+    pub glibc: Vec<Version>,
     pub default: Version,
     pub sysroot: String,
     pub packages: Vec<String>,

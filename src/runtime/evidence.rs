@@ -4,8 +4,8 @@ use futures::{Stream, StreamExt};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio_util::sync::CancellationToken;
 
-use super::{Job, OnCheck};
-use crate::model::{CheckReport, Event, Obstacle};
+use super::OnCheck;
+use crate::model::{CheckReport, Event, Gpu, Obstacle};
 use crate::probe::Spec;
 use crate::text;
 
@@ -14,6 +14,8 @@ use crate::text;
 pub struct Evidence {
     pub reports: Vec<CheckReport>,
     pub cut_short: Option<Obstacle>,
+    /// The card that the cell got, where the runtime picked it.
+    pub gpu: Option<Gpu>,
 }
 
 pub enum Chunk {
@@ -24,13 +26,12 @@ pub enum Chunk {
 
 impl From<Obstacle> for Evidence {
     fn from(obstacle: Obstacle) -> Self {
-        Self { reports: Vec::new(), cut_short: Some(obstacle) }
+        Self { cut_short: Some(obstacle), ..Self::default() }
     }
 }
 
 /// Sends the spec and reads events. `input` closes on return, which ends a probe that is still running.
 pub async fn collect(
-    job: &Job,
     spec: &Spec,
     mut input: impl AsyncWrite + Unpin,
     output: impl Stream<Item = Result<Chunk, String>>,
@@ -47,14 +48,14 @@ pub async fn collect(
     };
     let cut_short = tokio::select! {
         outcome = talk => outcome.err().map(|why| Obstacle::Machine(format!("The probe did not finish: {why}"))),
-        () = tokio::time::sleep(job.deadline()) => Some(Obstacle::Machine("The probe stopped answering.".into())),
+        () = tokio::time::sleep(spec.deadline()) => Some(Obstacle::Machine("The probe stopped answering.".into())),
         () = cancel.cancelled() => Some(Obstacle::interrupted()),
     };
     let _ = input.shutdown().await;
-    Evidence { reports, cut_short }
+    Evidence { reports, cut_short, gpu: None }
 }
 
-async fn read(
+pub async fn read(
     output: impl Stream<Item = Result<Chunk, String>>,
     reports: &mut Vec<CheckReport>,
     on_check: OnCheck<'_>,

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::host::{dll_search, installed};
-use crate::model::{CheckReport, Fact, Hardware, Library, LibraryName};
+use crate::model::{CheckReport, Fact, Gpu, Hardware, Library, LibraryName, Version};
 
 /// The driver's statuses for a GPU that is there and cannot be used: not ready, mismatched, not compatible.
 const UNUSABLE: [i32; 3] = [802, 803, 804];
@@ -22,18 +22,23 @@ pub fn driver_files(driver: Option<&Path>) -> Vec<PathBuf> {
     own.filter_map(|file| std::path::absolute(file.path()).ok()).collect()
 }
 
+/// The release of the driver that these checks loaded, and the GPUs that it listed.
+pub fn shown_by(reports: &[CheckReport]) -> (Option<Version>, Vec<Gpu>) {
+    let reports = || reports.iter().filter(|report| report.name == Library::Driver.key());
+    let facts = reports().flat_map(|report| &report.facts);
+    let gpus =
+        facts.filter_map(|fact| if let Fact::Visible { gpu } = fact { Some(gpu.clone()) } else { None });
+    let library = reports().flat_map(|report| &report.mapped).find(|file| file.key == Library::Driver.key());
+    (library.and_then(|file| file.release.clone()), gpus.collect())
+}
+
 /// `report` is that of the `driver` check, if there is a driver to check.
 pub fn from_report(report: Option<&CheckReport>) -> Hardware {
-    let facts = || report.iter().flat_map(|report| &report.facts);
-    let gpus: Vec<_> = facts()
-        .filter_map(|fact| if let Fact::Visible { gpu } = fact { Some(gpu.clone()) } else { None })
-        .collect();
+    let (driver, gpus) = shown_by(report.map(std::slice::from_ref).unwrap_or_default());
     if !gpus.is_empty() {
-        let library =
-            report.iter().flat_map(|report| &report.mapped).find(|file| file.key == Library::Driver.key());
-        let driver = library.and_then(|file| file.release.clone()).or_else(installed::kernel_driver);
-        return Hardware { driver, gpus, fault: None };
+        return Hardware::of_machine(driver.or_else(installed::kernel_driver), gpus);
     }
+    let facts = || report.iter().flat_map(|report| &report.facts);
     let status =
         facts().find_map(|fact| if let Fact::NoDevice { status } = fact { Some(status) } else { None });
     let is_hidden = std::env::var("CUDA_VISIBLE_DEVICES").is_ok_and(|list| ["", "-1"].contains(&list.trim()));

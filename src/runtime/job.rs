@@ -1,9 +1,10 @@
 //! One cell as a runtime gets it, and the environment that every runtime gives it.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::Arc;
 
-use crate::model::{Gpu, Limits};
+use crate::layers::Order;
+use crate::model::{CheckReport, Gpu, Limits};
 use crate::probe::{Action, Spec};
 
 /// The only variables of the runner that reach a cell.
@@ -30,6 +31,18 @@ pub struct Job {
     pub limits: Limits,
     /// The most that one of its commands asked for, which outranks a lower limit.
     pub needed_memory_bytes: Option<u64>,
+    /// The digest of what it is made from.
+    pub inputs: Option<String>,
+    /// In place of the tree, from a runtime that puts the files together elsewhere.
+    pub order: Option<Arc<Order>>,
+    /// For a runtime that picks the machine, to run there before and after the cell.
+    pub canary: Option<Canary>,
+}
+
+/// Checks with no stack to blame, and what tells the machine's fault from their reports.
+pub struct Canary {
+    pub spec: Spec,
+    pub fault: fn(&[CheckReport], Option<&Gpu>) -> Option<String>,
 }
 
 /// Where a cell finds things, as it sees them.
@@ -102,11 +115,5 @@ impl Job {
         }
         spec.most_processes = Some(self.limits.processes);
         Spec { probe: view.probe.clone(), scratch: view.scratch.clone(), gpu: self.gpu.is_some(), ..spec }
-    }
-
-    /// The probe keeps the checks' own limits. Past this one, the probe itself is stuck.
-    pub fn deadline(&self) -> Duration {
-        const SLACK: Duration = Duration::from_secs(120);
-        self.spec.steps.iter().map(|step| step.timeout + SLACK).sum::<Duration>() + SLACK
     }
 }

@@ -123,7 +123,7 @@ impl Local {
             ReaderStream::new(complaints).map(|read| read.map(|bytes| Chunk::Complaint(bytes.into()))),
         );
         let output = output.map(|read| read.map_err(|error| error.to_string()));
-        let mut evidence = evidence::collect(job, &spec, input, output, on_check, cancel).await;
+        let mut evidence = evidence::collect(&spec, input, output, on_check, cancel).await;
         if tokio::time::timeout(EXIT_GRACE, child.wait()).await.is_err() {
             child.start_kill()?;
         }

@@ -1,22 +1,29 @@
-//! Where cells run: in containers or as local processes. A runtime moves evidence and must not judge it.
+//! Where cells run: in containers, in a cluster's Jobs or as local processes. A runtime moves evidence and must not judge it.
 
 #[cfg(unix)]
 mod docker;
 mod evidence;
 mod hardware;
 mod job;
+#[cfg(unix)]
+mod kubernetes;
+#[cfg(unix)]
+mod layout;
 mod local;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, LocalBoxFuture};
 use tokio_util::sync::CancellationToken;
 
-use crate::layers::{Cache, RootFs};
-use crate::model::{Hardware, HostOs, Obstacle};
+use crate::layers::{Blueprint, Cache, Fetcher, Recipe, RootFs};
+use crate::model::{CodeByFile, Gpu, Hardware, HostOs, Obstacle};
 pub use evidence::Evidence;
-pub use job::Job;
+pub use job::{Canary, Job};
+#[cfg(unix)]
+pub use kubernetes::{node, write_images};
 pub use local::Local;
 
 pub trait Runtime: Send + Sync {
@@ -29,6 +36,46 @@ pub trait Runtime: Send + Sync {
 
     /// The memory of the machine that cells run on, if it is known.
     fn memory_bytes(&self) -> Option<u64>;
+
+    /// Whether it picks each cell's machine and cards itself. Its GPUs are then only places in their pools,
+    /// so they need no lease, and a canary proves something only as part of a [`Job`].
+    fn picks_machines(&self) -> bool {
+        false
+    }
+
+    /// How many cells run at once, unless the user says.
+    fn usual_jobs(&self) -> usize {
+        std::thread::available_parallelism().map_or(1, Into::into)
+    }
+
+    /// Comes before any cell is provided or run. Returns how many of a killed run's cells may be picked up.
+    fn begin<'a>(&'a self, _: Beginning<'a>) -> BoxFuture<'a, Result<usize, Obstacle>> {
+        Box::pin(async { Ok(0) })
+    }
+
+    /// Removes whatever was started since [`Runtime::begin`].
+    fn end(&self) -> BoxFuture<'_, Result<(), Obstacle>> {
+        Box::pin(async { Ok(()) })
+    }
+
+    /// Works out a cell's files where its layers are kept. The cell will likely get a GPU like `gpu`.
+    fn provide<'a>(
+        &'a self,
+        fetcher: &'a Fetcher,
+        recipe: &'a Recipe,
+        _gpu: Option<&'a Gpu>,
+    ) -> LocalBoxFuture<'a, Result<Provided, Obstacle>> {
+        Box::pin(fetcher.provide(recipe))
+    }
+
+    /// [`Fetcher::gpu_code`], where the layers are kept.
+    fn gpu_code<'a>(
+        &'a self,
+        fetcher: &'a Fetcher,
+        recipe: &'a Recipe,
+    ) -> LocalBoxFuture<'a, Result<BTreeMap<String, CodeByFile>, Obstacle>> {
+        Box::pin(fetcher.gpu_code(recipe))
+    }
 
     /// Makes an image ready, and returns an id that changes with its content.
     fn prepare<'a>(&'a self, image: &'a ImageSource) -> BoxFuture<'a, Result<String, Obstacle>>;
@@ -50,6 +97,26 @@ pub trait Runtime: Send + Sync {
     fn enter<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<i32, Obstacle>>;
 }
 
+/// A cell's files, and those of its base image.
+pub type Provided = (Blueprint, Option<RootFs>);
+
+pub struct Beginning<'a> {
+    /// The run's output folder, where a runtime may note what a later run needs to find its cells.
+    pub folder: Option<&'a Path>,
+    pub jobs: usize,
+    pub resumes: bool,
+}
+
+pub struct Wishes<'a> {
+    pub choice: Choice,
+    pub working_folder: &'a Path,
+    pub offline: bool,
+    /// The file of the cluster's settings.
+    pub kubernetes: Option<&'a Path>,
+}
+
+pub const NO_SHELL_ON_CLUSTER: &str = "A shell opens only on this machine; use --runtime docker or local.";
+
 /// Called with the name of each check as it starts.
 pub type OnCheck<'a> = &'a (dyn Fn(&str) + Sync);
 
@@ -63,43 +130,46 @@ pub enum ImageSource {
 pub enum Choice {
     /// Docker if an engine answers, else local
     Auto,
-    /// One container for each cell
+    /// One container for each cell, on Docker or Podman
     Docker,
     /// Plain processes on this machine, without confinement
     Local,
+    /// One Job for each cell, on the cluster of your kubeconfig
+    Kubernetes,
 }
 
 /// The runtime, and a sentence that says which it is and why.
-pub async fn choose(
-    choice: Choice,
-    cache: &Arc<Cache>,
-    working_folder: &Path,
-    #[cfg_attr(windows, expect(unused_variables))] offline: bool,
-) -> Result<(Box<dyn Runtime>, String), Obstacle> {
+pub async fn choose(wishes: &Wishes<'_>, cache: &Arc<Cache>) -> Result<(Box<dyn Runtime>, String), Obstacle> {
+    let Wishes { choice, working_folder, .. } = *wishes;
     let reason = match choice {
         Choice::Local => "as asked".to_owned(),
         #[cfg(windows)]
         Choice::Auto => "the only one on Windows".to_owned(),
         #[cfg(windows)]
-        Choice::Docker => {
+        Choice::Docker | Choice::Kubernetes => {
             return Err(Obstacle::Input(
                 "Cells run in containers only on Linux. Use --runtime local, or the Linux build under WSL."
                     .into(),
             ));
         }
         #[cfg(unix)]
+        Choice::Kubernetes => {
+            let (runtime, about) = kubernetes::Kubernetes::connect(cache, wishes).await?;
+            return Ok((Box::new(runtime), format!("Runtime: kubernetes, with {about}")));
+        }
+        #[cfg(unix)]
         Choice::Auto | Choice::Docker => match docker::connect().await {
             Ok(engine) => {
-                let reason = format!("Runtime: docker, because engine {} answers.", engine.version);
+                let reason = format!("Runtime: docker, {}", engine.traits.describe());
                 return Ok((
-                    Box::new(docker::Docker::new(engine, cache, working_folder, offline).await?),
+                    Box::new(docker::Docker::new(engine, cache, working_folder, wishes.offline).await?),
                     reason,
                 ));
             }
             Err(fault) if choice == Choice::Auto => format!("because no container engine answers ({fault})"),
             Err(fault) => {
                 return Err(Obstacle::Machine(format!(
-                    "No container engine answers ({fault}). Start Docker, check DOCKER_HOST, or use --runtime local."
+                    "No container engine answers ({fault}). Start Docker or Podman's socket, check DOCKER_HOST, or use --runtime local."
                 )));
             }
         },

@@ -1,5 +1,6 @@
 //! Cells with no stack, which show whether the runner and its GPUs are sound.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::cell::{Ready, Runner};
@@ -24,6 +25,14 @@ pub enum Proof {
     Fresh,
 }
 
+/// `readable` are files of the cell.
+pub fn canary_spec(readable: Vec<PathBuf>, has_gpu: bool) -> Spec {
+    let files = Step::load("files", CheckKind::Load, Action::Canary { readable, writable: Vec::new() });
+    let on_gpu = [Library::Driver.key(), GPU_HEALTH].into_iter().filter(|_| has_gpu).map(Step::load_check);
+    let steps = [files].into_iter().chain(on_gpu).collect();
+    Spec { steps, libraries: [(Library::Driver, HOST_DRIVER.to_owned())].into(), ..Spec::default() }
+}
+
 impl Runner<'_> {
     pub(super) async fn check_health(
         &self,
@@ -32,6 +41,9 @@ impl Runner<'_> {
         leased: &[usize],
         proof: Proof,
     ) -> Result<(), Trouble> {
+        if self.runtime.picks_machines() {
+            return Ok(());
+        }
         if leased.is_empty() {
             return self.canary(plan, ready, None, proof).await.map_err(Trouble::Runner);
         }
@@ -70,15 +82,7 @@ impl Runner<'_> {
 
     async fn run_canary(&self, plan: &Planned, ready: &Ready, gpu: Option<&Gpu>) -> Result<(), Obstacle> {
         let (blueprint, marker) = Blueprint::with_marker();
-        let files = Step::load(
-            "files",
-            CheckKind::Load,
-            Action::Canary { readable: vec![marker], writable: Vec::new() },
-        );
-        let on_gpu = gpu.into_iter().flat_map(|_| [Library::Driver.key(), GPU_HEALTH]).map(Step::load_check);
-        let steps = [files].into_iter().chain(on_gpu).collect();
-        let spec =
-            Spec { steps, libraries: [(Library::Driver, HOST_DRIVER.to_owned())].into(), ..Spec::default() };
+        let spec = canary_spec(vec![marker], gpu.is_some());
         let gpus = gpu.map(std::slice::from_ref).unwrap_or_default();
         let (job, tree) = self.job(plan, Arc::new(blueprint), spec, ready, gpus).await?;
         let evidence = self.run_job(&Job { name: "canary".into(), ..job }, tree).await;

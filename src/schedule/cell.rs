@@ -78,10 +78,11 @@ pub async fn fetch(
     images: &OncePerKey<String>,
 ) -> Result<(Blueprint, Option<String>), Obstacle> {
     if let Some(recipe) = &plan.inspected {
-        fetcher.gpu_code(recipe).await?;
+        runtime.gpu_code(fetcher, recipe).await?;
     }
     plan.obstacle.clone().map_or(Ok(()), Err)?;
-    let (blueprint, base) = fetcher.provide(&plan.recipe).await?;
+    let gpu = placement::likely_gpu(&plan.cell, runtime.hardware());
+    let (blueprint, base) = runtime.provide(fetcher, &plan.recipe, gpu).await?;
     let os = plan.recipe.resolved.get("os").cloned().unwrap_or_default();
     let source = match (&plan.recipe.image, base) {
         (Some(Image::Named(name)), _) => ImageSource::Named(name.clone()),
@@ -128,7 +129,7 @@ impl Runner<'_> {
         if let Some((recipe, capability)) =
             plan.inspected.as_ref().zip(plan.cell.written("gpu").and_then(rules::capability))
         {
-            match stop.run_until_cancelled(self.fetcher.gpu_code(recipe)).await {
+            match stop.run_until_cancelled(self.runtime.gpu_code(self.fetcher, recipe)).await {
                 Some(Ok(code)) => {
                     let build =
                         code.get("build").and_then(|files| Coverage::of_framework(files, &capability));
@@ -149,7 +150,7 @@ impl Runner<'_> {
 
     /// The cell's values, with the driver and the GPU that it gets.
     pub(super) fn resolved(&self, plan: &Planned, ready: &Ready, gpu: Option<&Gpu>) -> Coordinates {
-        let host_driver = self.runtime.hardware().driver.as_ref().filter(|_| gpu.is_some());
+        let host_driver = gpu.and_then(|gpu| self.runtime.hardware().driver_of(gpu));
         let driver = ready.blueprint.driver.as_ref().map(|layer| &layer.version).or(host_driver);
         let mut resolved = plan.recipe.resolved.clone();
         resolved.extend(driver.map(|version| ("driver".to_owned(), version.to_string())));
@@ -176,8 +177,11 @@ impl Runner<'_> {
     /// Whether a run here would have the key and the inputs of `old`.
     pub(super) fn would_repeat(&self, plan: &Planned, ready: &Ready, old: &CellResult) -> bool {
         let (placement, all) = (&ready.placement, &self.runtime.hardware().gpus);
-        let alike =
-            placement.gpus.iter().map(|index| &all[*index]).filter(|gpu| old.gpu.as_ref() == Some(&gpu.name));
+        let alike = placement
+            .gpus
+            .iter()
+            .map(|index| &all[*index])
+            .filter(|gpu| old.gpu.as_ref().is_some_and(|name| gpu.is_model(name)));
         let gpus: Vec<Gpu> = alike.take(placement.count).cloned().collect();
         let resolved = self.resolved(plan, ready, gpus.first());
         let inputs = || {
@@ -234,9 +238,8 @@ impl Runner<'_> {
         );
         result.resolved = self.resolved(plan, ready, gpu);
         // Only `lookup` reads it, and takes its absence as unknown.
-        result.gpu_code = self.fetcher.gpu_code(&plan.recipe).await.unwrap_or_default();
+        result.gpu_code = self.runtime.gpu_code(self.fetcher, &plan.recipe).await.unwrap_or_default();
         result.packages = ready.blueprint.packages.clone();
-        (result.gpu, result.driver_mode) = (gpu.map(|gpu| gpu.name.clone()), mode);
         result.prediction = rules::predict(cell, &result.resolved);
         result.notes.extend(ready.placement.note.clone());
         if cell.written("driver").is_some() && !cell.has_stack() {
@@ -247,6 +250,11 @@ impl Runner<'_> {
         }
 
         let evidence = self.launch(plan, ready, &gpus, &mut result).await.unwrap_or_else(Evidence::from);
+        let host_driver = gpu.and_then(|gpu| hardware.driver_of(gpu));
+        // A place in a pool names no card, and must not give a result its key.
+        let gpu = if self.runtime.picks_machines() { evidence.gpu.as_ref() } else { gpu };
+        result.gpu = gpu.map(|gpu| gpu.name.clone());
+        result.driver_mode = mode.filter(|_| gpu.is_some() || gpus.is_empty());
         if let Some(status) = judge::refused_supplied_driver(&evidence.reports)
             .filter(|_| mode == Some(DriverMode::ForwardCompat))
         {
@@ -268,10 +276,7 @@ impl Runner<'_> {
             stock: &ready.blueprint.stock,
             gpu,
             driver_mode: mode,
-            host_driver: hardware
-                .driver
-                .as_ref()
-                .filter(|_| gpu.is_some() && ready.blueprint.driver.is_none()),
+            host_driver: host_driver.filter(|_| ready.blueprint.driver.is_none()),
             framework: cell.description(),
             build: plan.recipe.build,
         };

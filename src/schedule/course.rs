@@ -12,7 +12,8 @@ pub struct Course {
 }
 
 impl Course {
-    pub fn close(self, mut last: Outcome) -> Outcome {
+    /// `how` is the way in which a failure is run again.
+    pub fn close(self, mut last: Outcome, how: &str) -> Outcome {
         let result = &mut last.result;
         if self.retries > 0 && result.verdict == Verdict::Error {
             result.notes.push(format!("It was tried {}.", text::count(self.retries as usize + 1, "time")));
@@ -20,18 +21,18 @@ impl Course {
         let Some((mut first, _)) = self.suspicion else { return last };
         match result.verdict {
             Verdict::Fails if result.cause == first.result.cause => {
-                result.notes.push("It failed again when run alone, after a healthy canary.".into());
+                result.notes.push(format!("It failed again when run {how}, after a healthy canary."));
             }
             Verdict::Fails => {
                 result
                     .notes
-                    .push(format!("Before it was run alone, it failed otherwise: {}", first.result.summary));
+                    .push(format!("Before it was run {how}, it failed otherwise: {}", first.result.summary));
                 last.first_try = Some(first);
             }
             Verdict::Works | Verdict::Loads => {
                 let failure = &first.result;
                 result.summary =
-                    format!("Flaky: it failed once, and passed when run alone. {}", result.summary);
+                    format!("Flaky: it failed once, and passed when run {how}. {}", result.summary);
                 result.notes.push(format!("The failure: {}", failure.summary));
                 result.flaky = Some(Attempt::of(failure));
                 last.first_try = Some(first);

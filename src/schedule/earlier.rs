@@ -45,7 +45,7 @@ impl Earlier {
 
     /// When the cell last ran on one of these GPUs, or else on none. Another runner's card is no evidence for this one's.
     pub(super) fn last_ran(&self, id: &str, gpus: &[Gpu]) -> Option<Timestamp> {
-        let is_ours = |name: &String| gpus.iter().any(|gpu| gpu.name == *name);
+        let is_ours = |name: &String| gpus.iter().any(|gpu| gpu.is_model(name));
         let ran = self.of(id).filter(|old| old.verdict.ran() && old.gpu.as_ref().is_none_or(is_ours));
         ran.map(|old| (old.gpu.is_some(), old.time)).max().map(|(_, time)| time)
     }

@@ -184,7 +184,7 @@ async fn run(
         Timestamp::now(),
     );
     let is_over_another =
-        installed::kernel_driver().zip(hardware.driver.as_ref()).is_some_and(|(kernel, own)| kernel != *own);
+        installed::kernel_driver().zip(hardware.driver()).is_some_and(|(kernel, own)| kernel != *own);
     result.driver_mode = match gpu {
         Some(_) if is_over_another => Some(DriverMode::ForwardCompat),
         Some(_) => Some(DriverMode::Host),
@@ -202,7 +202,7 @@ async fn run(
         stock: &target.stock,
         gpu,
         driver_mode: Some(DriverMode::Host),
-        host_driver: hardware.driver.as_ref(),
+        host_driver: hardware.driver(),
         framework: target.framework,
         build: None,
     };

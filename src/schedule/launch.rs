@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
+use super::canary::canary_spec;
 use super::cell::{Ready, Runner};
 use super::plan::Planned;
 use super::steps::Equipment;
@@ -13,8 +14,8 @@ use crate::model::{
     CellResult, Coordinates, Gpu, HOST_DRIVER, Library, LibraryName, Obstacle, Progress, Version, Workload,
 };
 use crate::probe::{Spec, WORKLOADS};
-use crate::rules;
-use crate::runtime::{Evidence, Job};
+use crate::runtime::{Canary, Evidence, Job};
+use crate::{judge, rules};
 
 impl Runner<'_> {
     pub(super) async fn launch(
@@ -27,7 +28,7 @@ impl Runner<'_> {
         let spec = self.spec(plan, ready, gpus, &result.resolved, &plan.cell.workloads)?;
         result.inputs = Some(self.inputs_digest(ready, &spec));
         let (job, tree) = self.job(plan, Arc::clone(&ready.blueprint), spec, ready, gpus).await?;
-        Ok(self.run_job(&job, tree).await)
+        Ok(self.run_job(&Job { inputs: result.inputs.clone(), ..job }, tree).await)
     }
 
     /// With the folder that holds the cell's files.
@@ -42,7 +43,7 @@ impl Runner<'_> {
         let scratch = self.fetcher.cache.scratch().map_err(Obstacle::while_trying("write to the cache"))?;
         let root = scratch.path().join("cell");
         let system_stray = blueprint.has_system_stray.then(|| root.join(SYSTEM_STRAY_FOLDER));
-        let target = root.clone();
+        let (target, order) = (root.clone(), blueprint.order.clone());
         blocking(move || blueprint.write(&target).map_err(Obstacle::while_trying("link the cell's files")))
             .await?;
         let needs = plan.cell.commands().filter_map(|command| command.memory_bytes);
@@ -58,6 +59,12 @@ impl Runner<'_> {
             needed_memory_bytes: needs
                 .filter(|bytes| self.runtime.memory_bytes().is_none_or(|own| *bytes <= own))
                 .max(),
+            inputs: None,
+            order,
+            canary: self.runtime.picks_machines().then(|| Canary {
+                spec: canary_spec(Vec::new(), !gpus.is_empty()),
+                fault: judge::canary_fault,
+            }),
         };
         Ok((job, scratch))
     }
@@ -132,7 +139,7 @@ impl Runner<'_> {
             benches: self.benches,
             env,
             program_path: blueprint.program_path.iter().map(Into::into).collect(),
-            places: blueprint.places.iter().map(|(name, path)| ((*name).into(), path.into())).collect(),
+            places: blueprint.places.iter().map(|(name, path)| (name.clone(), path.into())).collect(),
             library_path: blueprint.library_path.iter().map(Into::into).collect(),
             sealed: blueprint.sealed.iter().map(|(path, sha256)| (path.into(), sha256.clone())).collect(),
             ..Spec::default()

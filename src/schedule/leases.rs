@@ -14,7 +14,8 @@ pub const POLL: Duration = Duration::from_millis(100);
 
 pub struct Leases<'a> {
     gpus: &'a [Gpu],
-    folder: PathBuf,
+    /// `None` where the GPUs are no host's, and a lease binds this run alone.
+    folder: Option<PathBuf>,
     observer: &'a Observer,
     held: HashMap<usize, Hold>,
     /// Every run passes a GPU's gate on its way to the GPU. One that waits keeps the gate, and so is next.
@@ -35,8 +36,12 @@ impl<'a> Leases<'a> {
     }
 
     pub fn in_folder(folder: PathBuf, gpus: &'a [Gpu], observer: &'a Observer) -> Self {
+        Self { folder: Some(folder), ..Self::within_run(gpus, observer) }
+    }
+
+    pub fn within_run(gpus: &'a [Gpu], observer: &'a Observer) -> Self {
         let (held, gates) = Default::default();
-        Self { gpus, folder, observer, held, gates, has_waited: false, has_warned: false }
+        Self { gpus, folder: None, observer, held, gates, has_waited: false, has_warned: false }
     }
 
     /// The first `count` of `wanted` that are free, or none: nobody holds some while waiting for more.
@@ -82,7 +87,8 @@ impl<'a> Leases<'a> {
 
     fn lock(&mut self, gpu: usize, purpose: &str) -> Option<Hold> {
         let gpu = &self.gpus[gpu];
-        let path = self.folder.join(format!("knowngood-{}.{purpose}", gpu.uuid));
+        let Some(folder) = &self.folder else { return Some(None) };
+        let path = folder.join(format!("knowngood-{}.{purpose}", gpu.uuid));
         match open(&path).map_err(TryLockError::Error).and_then(|file| file.try_lock().map(|()| file)) {
             Ok(file) => Some(Some(file)),
             Err(TryLockError::WouldBlock) => {

@@ -1,7 +1,10 @@
 //! Which driver and which GPUs a cell can have on this runner.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 use crate::layers::DriverLayer;
-use crate::model::{Cell, DriverMode, Hardware, HostOs, Obstacle, Pick, StrayAction};
+use crate::model::{Cell, DriverMode, Gpu, Hardware, HostOs, Obstacle, Pick, Pool, StrayAction};
 use crate::rules;
 
 #[derive(Debug, PartialEq)]
@@ -15,11 +18,22 @@ pub struct Placement {
     pub note: Option<String>,
 }
 
-/// The GPUs that answer to the cell's `gpu`.
-fn candidates(cell: &Cell, hardware: &Hardware) -> Vec<usize> {
-    (0..hardware.gpus.len())
-        .filter(|index| cell.written("gpu").is_none_or(|wanted| hardware.gpus[*index].answers_to(wanted)))
-        .collect()
+/// The pools that have GPUs which answer to the cell's `gpu`, each with those GPUs.
+fn candidates<'a>(cell: &'a Cell, hardware: &'a Hardware) -> impl Iterator<Item = (&'a Pool, Vec<usize>)> {
+    let answers =
+        |index: &usize| cell.written("gpu").is_none_or(|wanted| hardware.gpus[*index].answers_to(wanted));
+    let pools =
+        hardware.pools.iter().map(move |pool| (pool, pool.gpus.clone().filter(answers).collect::<Vec<_>>()));
+    pools.filter(|(_, gpus)| !gpus.is_empty())
+}
+
+/// Whether the pool's own driver is the one that the cell asks for.
+fn serves(pool: &Pool, cell: &Cell) -> bool {
+    match cell.pick("driver") {
+        Pick::Implied => true,
+        Pick::Series(branch) => pool.driver.as_ref().is_some_and(|driver| driver.starts_with(branch)),
+        _ => false,
+    }
 }
 
 fn wants_gpu(cell: &Cell) -> bool {
@@ -27,10 +41,11 @@ fn wants_gpu(cell: &Cell) -> bool {
 }
 
 /// As many GPUs as the most that one of the cell's commands needs and can have. Several are of one model.
-fn lease(cell: &Cell, hardware: &Hardware, mode: DriverMode, mut gpus: Vec<usize>) -> Placement {
+fn lease(cell: &Cell, hardware: &Hardware, pool: &Pool, mode: DriverMode, mut gpus: Vec<usize>) -> Placement {
     let model = |index: &usize| &hardware.gpus[*index].name;
-    let alike = |index: &usize| gpus.iter().filter(|other| model(other) == model(index)).count();
-    let commonest = gpus.iter().map(|index| (alike(index), model(index))).max();
+    let mut alike: BTreeMap<&String, usize> = BTreeMap::new();
+    gpus.iter().for_each(|index| *alike.entry(model(index)).or_default() += 1);
+    let commonest = alike.into_iter().map(|(name, count)| (count.min(pool.most_together), name)).max();
     let wishes = cell.commands().map(|command| command.gpus).chain([1]);
     let count = wishes.filter(|wish| commonest.is_some_and(|(most, _)| *wish <= most)).max().unwrap_or(0);
     gpus.retain(|index| count == 1 || commonest.is_some_and(|(_, name)| name == model(index)));
@@ -39,17 +54,11 @@ fn lease(cell: &Cell, hardware: &Hardware, mode: DriverMode, mut gpus: Vec<usize
 
 /// Whether the runner has no GPU that answers to the cell's `gpu`.
 pub fn lacks_gpu(cell: &Cell, hardware: &Hardware) -> bool {
-    cell.written("gpu").is_some() && candidates(cell, hardware).is_empty()
+    cell.written("gpu").is_some() && candidates(cell, hardware).next().is_none()
 }
 
 pub fn needs_driver_layer(cell: &Cell, hardware: &Hardware) -> bool {
-    let host_serves = !hardware.gpus.is_empty()
-        && match cell.pick("driver") {
-            Pick::Implied => true,
-            Pick::Series(branch) => hardware.driver.as_ref().is_some_and(|driver| driver.starts_with(branch)),
-            _ => false,
-        };
-    cell.has_stack() && !host_serves
+    cell.has_stack() && !candidates(cell, hardware).any(|(pool, _)| serves(pool, cell))
 }
 
 /// Whatever rules a cell out before anything is downloaded for it. `host` is `None` where cells run in images.
@@ -101,17 +110,39 @@ fn lacking_on_windows(cell: &Cell, hardware: &Hardware) -> Option<&'static str> 
     }
 }
 
+/// A GPU of the kind that the cell will likely get, before its driver layer has been read.
+pub fn likely_gpu<'a>(cell: &Cell, hardware: &'a Hardware) -> Option<&'a Gpu> {
+    hardware.gpus.get(*place(cell, hardware, None).ok()?.gpus.first()?)
+}
+
+/// In the first pool of those that give the cell the most: its own driver, and then GPUs.
 pub fn place(cell: &Cell, hardware: &Hardware, layer: Option<&DriverLayer>) -> Result<Placement, Obstacle> {
-    let mut gpus = if wants_gpu(cell) { candidates(cell, hardware) } else { Vec::new() };
-    let Some(layer) = layer else {
-        return Ok(lease(cell, hardware, DriverMode::Host, gpus));
-    };
-    let Some(host) = hardware.driver.as_ref().filter(|_| !gpus.is_empty()) else {
-        return load_only(cell, None);
-    };
+    let pools = candidates(cell, hardware).filter(|_| wants_gpu(cell));
+    let placements = pools.filter_map(|(pool, gpus)| match layer {
+        Some(layer) => Some(place_over(cell, hardware, pool, gpus, layer)),
+        None => (serves(pool, cell) || !cell.has_stack())
+            .then(|| Ok(lease(cell, hardware, pool, DriverMode::Host, gpus))),
+    });
+    let merit = |it: &Placement| (it.mode == Some(DriverMode::Host), it.count);
+    placements.min_by_key(|placement| Reverse(placement.as_ref().ok().map(merit))).unwrap_or_else(|| {
+        match layer {
+            Some(_) => load_only(cell, None),
+            None => Ok(Placement { mode: None, gpus: Vec::new(), count: 0, note: None }),
+        }
+    })
+}
+
+fn place_over(
+    cell: &Cell,
+    hardware: &Hardware,
+    pool: &Pool,
+    mut gpus: Vec<usize>,
+    layer: &DriverLayer,
+) -> Result<Placement, Obstacle> {
+    let Some(host) = &pool.driver else { return load_only(cell, None) };
     let version = &layer.version;
     if version == host {
-        return Ok(lease(cell, hardware, DriverMode::Host, gpus));
+        return Ok(lease(cell, hardware, pool, DriverMode::Host, gpus));
     }
     gpus.retain(|index| !rules::lacks_forward_compatibility(&hardware.gpus[*index]));
     let why_not = if version < host {
@@ -121,7 +152,7 @@ pub fn place(cell: &Cell, hardware: &Hardware, layer: Option<&DriverLayer>) -> R
     } else if gpus.is_empty() {
         format!("Driver {version} could run over this runner's {host} only on a data-centre GPU.")
     } else {
-        return Ok(lease(cell, hardware, DriverMode::ForwardCompat, gpus));
+        return Ok(lease(cell, hardware, pool, DriverMode::ForwardCompat, gpus));
     };
     load_only(cell, Some(why_not))
 }
@@ -140,18 +171,49 @@ pub fn load_only(cell: &Cell, note: Option<String>) -> Result<Placement, Obstacl
 mod tests {
     use super::*;
     use crate::matrix::Matrix;
-    use crate::model::{Gpu, v};
+    use crate::model::v;
 
     fn cell(row: &str) -> Cell {
         Matrix::parse("m", format!("include: [{{ {row} }}]").as_bytes(), &[]).unwrap().cells.remove(0)
     }
 
     fn runner(name: &str) -> Hardware {
-        Hardware {
-            driver: Some(v("570.26")),
-            gpus: vec![Gpu { name: name.into(), capability: v("9.0"), uuid: String::new() }],
+        Hardware::of_machine(
+            Some(v("570.26")),
+            vec![Gpu { name: name.into(), capability: v("9.0"), uuid: String::new() }],
+        )
+    }
+
+    #[test]
+    fn a_fleet_gives_a_cell_the_first_pool_that_serves_it_best() {
+        let gpu = |name: &str| Gpu { name: name.into(), capability: v("9.0"), uuid: String::new() };
+        let pool = |driver, gpus, most_together| Pool { driver: Some(v(driver)), gpus, most_together };
+        let fleet = Hardware {
+            gpus: ["NVIDIA H100", "NVIDIA H100", "NVIDIA H200", "NVIDIA H200"].map(gpu).into(),
+            pools: vec![pool("580.65", 0..2, 1), pool("570.26", 2..4, 2)],
             fault: None,
-        }
+        };
+        let placed = |cell: Cell, layer: Option<&str>| {
+            assert_eq!(needs_driver_layer(&cell, &fleet), layer.is_some());
+            let layer = layer.map(|version| DriverLayer { version: v(version), runs_on: None });
+            place(&cell, &fleet, layer.as_ref()).ok().map(|it| (it.mode.unwrap(), it.gpus))
+        };
+        assert_eq!(placed(cell("cuda: 12"), None), Some((DriverMode::Host, vec![0, 1])));
+        assert_eq!(placed(cell("cuda: 12, driver: 570"), None), Some((DriverMode::Host, vec![2, 3])));
+        assert_eq!(
+            placed(cell("cuda: 12, driver: 575"), Some("575.57")),
+            Some((DriverMode::ForwardCompat, vec![2, 3]))
+        );
+        assert_eq!(
+            placed(cell("cuda: 12, driver: 580, gpu: H200"), Some("580.65")),
+            Some((DriverMode::ForwardCompat, vec![2, 3]))
+        );
+        assert_eq!(placed(cell("cuda: 12, driver: 570, gpu: H100"), Some("570.26")), None);
+        let pair = b"axes: { cuda: 12 }\nworkloads: [{ name: it, run: it, gpus: 2 }]";
+        assert_eq!(
+            placed(Matrix::parse("m", pair, &[]).unwrap().cells.remove(0), None),
+            Some((DriverMode::Host, vec![2, 3]))
+        );
     }
 
     #[test]

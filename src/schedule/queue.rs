@@ -60,6 +60,7 @@ pub async fn run(
     if runner.policy.deadline.is_some() {
         order.sort_by_cached_key(|(_, plan)| earlier.last_ran(&plan.cell.id, gpus));
     }
+    let leases = if runner.runtime.picks_machines() { Leases::within_run } else { Leases::of_host };
     let queue = Queue {
         runner,
         earlier,
@@ -67,7 +68,7 @@ pub async fn run(
         finish,
         closing: &closing,
         steps: FuturesUnordered::new(),
-        slots: Slots::new(runner.policy.jobs, Leases::of_host(gpus, &runner.observer)),
+        slots: Slots::new(runner.policy.jobs, leases(gpus, &runner.observer)),
         preparing: BTreeSet::new(),
         waiting: BTreeMap::new(),
         courses: HashMap::new(),
@@ -179,7 +180,11 @@ impl<'a, F: FnMut(usize, Outcome)> Queue<'a, F> {
     fn take_tried(&mut self, turn: usize, had: Option<(Box<Ready>, Vec<usize>)>, tried: Tried) {
         match (tried, had) {
             (Tried::Done(outcome), Some((ready, gpus))) if self.needs_confirming(turn, &outcome) => {
-                self.say(&format!("{} failed; running it again, alone.", outcome.result.id));
+                self.say(&format!(
+                    "{} failed; running it again, {}.",
+                    outcome.result.id,
+                    self.rerun_manner()
+                ));
                 self.courses.entry(turn).or_default().suspicion = Some((outcome, gpus));
                 self.wait(turn, ready);
             }
@@ -256,13 +261,20 @@ impl<'a, F: FnMut(usize, Outcome)> Queue<'a, F> {
         gpus.retain(|gpu| fault_of(gpu).is_none());
         match fault.filter(|_| gpus.len() < count) {
             Some(fault) => Err(fault.clone()),
-            None => Ok(Need { gpus, count, alone: suspected.is_some() }),
+            // A fleet is not emptied for one cell.
+            None => {
+                Ok(Need { gpus, count, alone: suspected.is_some() && !self.runner.runtime.picks_machines() })
+            }
         }
     }
 
     fn close(&mut self, turn: usize, last: Outcome) {
-        let outcome = self.courses.remove(&turn).unwrap_or_default().close(last);
+        let outcome = self.courses.remove(&turn).unwrap_or_default().close(last, self.rerun_manner());
         (self.finish)(self.order[turn].0, outcome);
+    }
+
+    fn rerun_manner(&self) -> &'static str {
+        if self.runner.runtime.picks_machines() { "afresh" } else { "alone" }
     }
 
     fn is_suspect(&self, turn: usize) -> bool {

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use indexmap::map::Entry;
 
 use super::{history, timings};
-use crate::model::{Attempt, Bookkeeping, CellResult, Gone, Retention, Verdict};
+use crate::model::{Attempt, Bookkeeping, CellResult, Gone, Gpu, Retention, Verdict};
 
 #[derive(Default)]
 pub struct Merged {
@@ -19,7 +19,7 @@ pub fn are_rivals(a: &CellResult, b: &CellResult) -> bool {
         let knows_its_runner = !own.runner_gpus.is_empty() && !own.verdict.is_decided();
         knows_its_runner
             && match &other.gpu {
-                Some(gpu) => !own.runner_gpus.contains(gpu),
+                Some(gpu) => !own.runner_gpus.iter().any(|model| Gpu::are_one_model(model, gpu)),
                 None => !other.runner_gpus.is_empty() && other.runner_gpus != own.runner_gpus,
             }
     };

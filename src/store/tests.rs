@@ -119,3 +119,15 @@ fn any_parts_in_any_order_merge_to_the_whole() {
         }
     }
 }
+
+#[test]
+fn a_cell_that_a_cluster_could_not_run_speaks_for_the_model_of_its_nodes_labels() {
+    let new = |verdict| {
+        CellResult::without_checks(&Cell::new(Vec::new()), "kubernetes", verdict, String::new(), time(0, 1))
+    };
+    let (gpu, driver_mode) = (Some("NVIDIA A100-SXM4-40GB".into()), Some(DriverMode::Host));
+    let ran = CellResult { gpu, driver_mode, ..new(Verdict::Works) };
+    let unplaced = |label: &str| CellResult { runner_gpus: vec![label.into()], ..new(Verdict::Untested) };
+    assert!(super::merge::are_rivals(&ran, &unplaced("NVIDIA A100 SXM4 40GB")));
+    assert!(!super::merge::are_rivals(&ran, &unplaced("NVIDIA A100 SXM4 80GB")));
+}

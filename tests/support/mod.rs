@@ -1,8 +1,10 @@
 //! Runs the real binary in a scratch project, as a user would.
 #![allow(dead_code)] // Each test binary uses some of this.
 
+pub mod cluster;
 pub mod fatbin;
 pub mod mirror;
+pub mod podman;
 pub mod results;
 pub mod server;
 pub mod standin;
@@ -73,6 +75,10 @@ impl Project {
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.env.push((name.into(), value.as_ref().into()));
         self
+    }
+
+    pub fn is_on_cluster(&self) -> bool {
+        self.runtime == "kubernetes"
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -139,7 +139,7 @@ impl Resolver<'_> {
         let shown = framework.add_on.as_deref().map(project_of).map_or(Ok(release.clone()), version_of)?;
         let suffix = build.name.as_ref().map(|name| format!("+{name}")).unwrap_or_default();
         recipe.resolved.insert("framework".into(), format!("{} {shown}{suffix}", framework.name));
-        recipe.framework = Some(Installed { description: framework, project, release });
+        recipe.framework = Some(Installed::new(framework, project, release));
         self.settle(recipe, cell, build, packages).await
     }
 

@@ -5,31 +5,18 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use bollard::models::{
-    ContainerCreateBody, DeviceRequest, HostConfig, HostConfigLogConfig, Mount, MountType,
-};
+use bollard::models::{ContainerCreateBody, HostConfig, HostConfigLogConfig, Mount, MountType};
 use nix::unistd::{getegid, geteuid};
 use tempfile::TempDir;
 
+use super::engine::Traits;
 use crate::files;
 use crate::layers::Cache;
 use crate::model::Obstacle;
-use crate::probe::{Spec, runner_libc};
-use crate::runtime::job::View;
+use crate::runtime::layout::{
+    self, HARNESS, JIT_CACHE, NOBODY, ROOT, SYSTEM_CUDA, TEMPORARY, TOOLKIT_SETTINGS, WORKING_FOLDER,
+};
 use crate::runtime::{Job, jit_cache, own_program};
-
-// NVIDIA's toolkit writes to /etc, /usr/bin and /usr/lib*, so nothing is mounted over those.
-const ROOT: &str = "/opt/cell";
-const HARNESS: &str = "/opt/knowngood";
-const WORKING_FOLDER: &str = "/project";
-const JIT_CACHE: &str = "/var/cache/cuda";
-const HOME: &str = "/home/cell";
-const WORK: &str = "/var/work";
-const SCRATCH: &str = "/var/probe";
-const SYSTEM_CUDA: &str = "/usr/local/cuda/lib64";
-/// Where some hosts' runtimes put the driver, without telling the loader.
-const MOUNTED_DRIVER: &str = "/usr/local/nvidia/lib64";
-const NOBODY: u32 = 65534;
 
 /// What the containers of one run have in common.
 pub struct Template {
@@ -38,15 +25,11 @@ pub struct Template {
     mounts: Vec<Mount>,
     user: String,
     run: String,
-    default_memory_bytes: Option<u64>,
+    engine: Traits,
 }
 
 impl Template {
-    pub fn new(
-        cache: &Cache,
-        working_folder: &Path,
-        engine_memory_bytes: Option<u64>,
-    ) -> Result<Self, Obstacle> {
+    pub fn new(cache: &Cache, working_folder: &Path, engine: &Traits) -> Result<Self, Obstacle> {
         let folder =
             fs::canonicalize(working_folder).map_err(Obstacle::while_trying("find the matrix's folder"))?;
         let owner = fs::metadata(&folder).map_err(Obstacle::while_trying("read the matrix's folder"))?;
@@ -55,7 +38,8 @@ impl Template {
         let (user, group) = users.into_iter().find(|(user, _)| *user != 0).unwrap_or((NOBODY, NOBODY));
         let scratch = cache.scratch().map_err(Obstacle::while_trying("write to the cache"))?;
         let harness = scratch.path().join("harness");
-        gather_harness(&own_program()?, &harness).map_err(Obstacle::while_trying("copy the probe"))?;
+        layout::gather_harness(&own_program()?, &harness)
+            .map_err(Obstacle::while_trying("copy the probe"))?;
 
         let mut mounts = vec![
             bind(&harness, HARNESS),
@@ -69,57 +53,41 @@ impl Template {
         } else {
             mounts.push(bind(&folder, WORKING_FOLDER));
         }
-        let default_memory_bytes = engine_memory_bytes.map(|bytes| bytes / 4 * 3);
-        let run = cache.staging.path().to_string_lossy().into_owned();
-        Ok(Self { _scratch: scratch, run, mounts, user: format!("{user}:{group}"), default_memory_bytes })
-    }
 
-    pub fn spec(&self, job: &Job) -> Spec {
-        let spec = job.spec_for(&View {
-            root: ROOT.into(),
-            work: WORK.into(),
-            scratch: SCRATCH.into(),
-            jit_cache: JIT_CACHE.into(),
-            probe: Path::new(HARNESS).join("knowngood"),
-            home: Some(HOME.into()),
-            host_driver: Some(MOUNTED_DRIVER.into()),
-        });
-        Spec { runner_libc: Some(Path::new(HARNESS).join("libc")), ..spec }
+        let run = cache.staging.path().to_string_lossy().into_owned();
+        Ok(Self { _scratch: scratch, run, mounts, user: format!("{user}:{group}"), engine: engine.clone() })
     }
 
     pub fn container(&self, job: &Job) -> ContainerCreateBody {
-        let harness = Path::new(HARNESS);
-        let launcher = runner_libc::launcher(&harness.join("libc"), "", &harness.join("knowngood"));
-        let limit = job.limits.memory_bytes.or(self.default_memory_bytes);
+        let limit = job.limits.memory_bytes.or(self.engine.memory_bytes.map(layout::default_memory_limit));
         let memory =
             limit.and_then(|bytes| i64::try_from(bytes.max(job.needed_memory_bytes.unwrap_or(0))).ok());
         let uuids: Vec<String> = job.gpu.iter().chain(&job.more_gpus).map(|gpu| gpu.uuid.clone()).collect();
         let own_mounts = [bind(&job.root, ROOT)]
             .into_iter()
             .chain(job.system_stray.iter().map(|stray| bind(stray, SYSTEM_CUDA)));
-        let gpu_request = job.gpu.as_ref().map(|_| DeviceRequest {
-            driver: Some("nvidia".into()),
-            device_ids: Some(uuids.clone()),
-            capabilities: Some(vec![vec!["gpu".into()]]),
-            ..DeviceRequest::default()
-        });
-        // A CUDA image asks for every GPU, and refuses a driver that the cell is meant to try.
-        let visible = format!(
-            "NVIDIA_VISIBLE_DEVICES={}",
-            if uuids.is_empty() { "void".into() } else { uuids.join(",") }
-        );
+        let engine = &self.engine;
+        // Podman joins a mount's fields with commas, and splits them again.
+        let (binds, mounts): (Vec<_>, Vec<_>) = (self.mounts.iter().cloned().chain(own_mounts))
+            .partition(|mount| engine.is_podman && short_form(mount).contains(','));
+        // A CUDA image asks for every GPU. Under CDI, NVIDIA's hook must add none.
+        let visible = if uuids.is_empty() || engine.is_podman { "void".into() } else { uuids.join(",") };
+        let visible = format!("NVIDIA_VISIBLE_DEVICES={visible}");
+        // SELinux lets a container read only files that were relabelled for it, and these are the user's.
+        let unlabelled = (engine.is_podman && engine.has_selinux).then(|| "label=disable".into());
         ContainerCreateBody {
             image: job.image.clone(),
-            entrypoint: Some(launcher.iter().map(|word| word.to_string_lossy().into_owned()).collect()),
+            entrypoint: Some(layout::launcher()),
             cmd: Some(vec!["probe".into(), "supervise".into()]),
             user: Some(self.user.clone()),
             hostname: Some("cell".into()),
             working_dir: Some(WORKING_FOLDER.into()),
-            env: Some(vec![
-                visible,
-                "NVIDIA_DISABLE_REQUIRE=true".into(),
-                "NVIDIA_DRIVER_CAPABILITIES=compute,utility".into(),
-            ]),
+            env: Some(
+                [visible]
+                    .into_iter()
+                    .chain(TOOLKIT_SETTINGS.map(|(name, value)| format!("{name}={value}")))
+                    .collect(),
+            ),
             labels: Some(HashMap::from([
                 ("knowngood.cell".into(), job.name.clone()),
                 (super::leftovers::LABEL.into(), self.run.clone()),
@@ -134,23 +102,22 @@ impl Template {
             attach_stdin: Some(true),
             host_config: Some(HostConfig {
                 auto_remove: Some(true),
-                mounts: Some(self.mounts.iter().cloned().chain(own_mounts).collect()),
+                mounts: Some(mounts),
+                binds: Some(binds.iter().map(short_form).collect()),
+                // Otherwise the user's own files would be root's in there.
+                userns_mode: (engine.is_podman && engine.is_rootless).then(|| "keep-id".into()),
                 // Docker's default forbids running what a workload builds.
-                tmpfs: Some(
-                    ["/tmp", HOME, WORK, SCRATCH]
-                        .map(|folder| (folder.into(), "rw,exec,mode=1777".into()))
-                        .into(),
-                ),
+                tmpfs: Some(TEMPORARY.map(|folder| (folder.into(), "rw,exec,mode=1777".into())).into()),
                 readonly_rootfs: Some(true),
                 network_mode: Some("none".into()),
                 cap_drop: Some(vec!["ALL".into()]),
-                security_opt: Some(vec!["no-new-privileges".into()]),
+                security_opt: Some(["no-new-privileges".into()].into_iter().chain(unlabelled).collect()),
                 memory,
                 memory_swap: memory,
                 // Data loaders need far more than Docker's 64 MB.
                 shm_size: memory.map(|bytes| bytes / 2),
                 pids_limit: Some(job.limits.processes.into()),
-                device_requests: gpu_request.map(|request| vec![request]),
+                device_requests: (!uuids.is_empty()).then(|| vec![engine.gpu_request(&uuids)]),
                 log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
                 ..HostConfig::default()
             }),
@@ -169,13 +136,9 @@ fn bind(source: &Path, target: &str) -> Mount {
     }
 }
 
-fn gather_harness(program: &Path, folder: &Path) -> io::Result<()> {
-    runner_libc::gather(&folder.join("libc"))?;
-    fs::copy(program, folder.join("knowngood"))?;
-    for entry in walkdir::WalkDir::new(folder) {
-        fs::set_permissions(entry?.path(), std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
-    }
-    Ok(())
+fn short_form(mount: &Mount) -> String {
+    let [source, target] = [&mount.source, &mount.target].map(|path| path.as_deref().unwrap_or_default());
+    format!("{source}:{target}:{}", if mount.read_only == Some(true) { "ro" } else { "rw" })
 }
 
 /// Shows a folder that only root may enter, as `mktemp -d` makes them. Its entries keep their own modes.
@@ -203,8 +166,12 @@ mod tests {
     #[test]
     fn a_container_asks_for_exactly_its_leased_gpus() {
         let folder = tempfile::tempdir().unwrap();
-        let template =
-            Template::new(&Cache::open(&folder.path().join("cache")).unwrap(), folder.path(), None).unwrap();
+        let template = Template::new(
+            &Cache::open(&folder.path().join("cache")).unwrap(),
+            folder.path(),
+            &Traits::default(),
+        )
+        .unwrap();
         let gpu = |uuid: &str| Gpu { name: String::new(), capability: v("9.0"), uuid: uuid.into() };
         let leased = template.container(&Job {
             gpu: Some(gpu("GPU-1")),

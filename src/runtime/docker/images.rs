@@ -8,7 +8,7 @@ use bollard::query_parameters::{BuildImageOptions, CreateImageOptions};
 use bollard::{Docker, body_full};
 use futures::TryStreamExt;
 
-use crate::layers::blocking;
+use crate::layers::{RootFs, blocking};
 use crate::model::Obstacle;
 use crate::runtime::ImageSource;
 use crate::{digest, files};
@@ -20,8 +20,8 @@ pub async fn prepare(client: &Docker, image: &ImageSource, offline: bool) -> Res
     let client = client.clone().with_timeout(TRANSFER_TIMEOUT);
     let name = match image {
         ImageSource::Base { name, files } => {
-            let tag = format!("{name}-{}", &files.digest()[..12]);
-            let name = format!("knowngood-base:{tag}");
+            let tag = files.tag(name);
+            let name = format!("{}:{tag}", RootFs::REPOSITORY);
             if id_of(&client, &name).await?.is_none() {
                 let files = files.clone();
                 let archive = blocking(move || {
@@ -30,7 +30,7 @@ pub async fn prepare(client: &Docker, image: &ImageSource, offline: bool) -> Res
                 .await?;
                 let options = CreateImageOptions {
                     from_src: Some("-".into()),
-                    repo: Some("knowngood-base".into()),
+                    repo: Some(RootFs::REPOSITORY.into()),
                     tag: Some(tag),
                     ..Default::default()
                 };

@@ -1,6 +1,7 @@
-//! One container for each cell, through bollard.
+//! One container for each cell, on Docker or Podman, through bollard.
 
 mod container;
+mod engine;
 mod images;
 mod leftovers;
 mod terminal;
@@ -19,32 +20,16 @@ use futures::{FutureExt, StreamExt};
 use tokio_util::sync::CancellationToken;
 
 use super::evidence::{self, Chunk};
-use super::{Evidence, ImageSource, Job, Local, OnCheck, Runtime};
+use super::{Evidence, ImageSource, Job, Local, OnCheck, Runtime, layout};
 use crate::layers::Cache;
 use crate::model::{Hardware, HostOs, Obstacle};
-use crate::{system, text};
+use crate::system;
 use container::Template;
+use engine::Engine;
+pub use engine::connect;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const INTERRUPTED: i32 = 130;
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(60);
-
-pub struct Engine {
-    client: bollard::Docker,
-    pub version: String,
-    memory_bytes: Option<u64>,
-}
-
-pub async fn connect() -> Result<Engine, String> {
-    let ask = async {
-        let client = bollard::Docker::connect_with_defaults()?.negotiate_version().await?;
-        let info = client.info().await?;
-        let memory_bytes = info.mem_total.and_then(|bytes| bytes.try_into().ok()).filter(|bytes| *bytes > 0);
-        Ok::<_, Error>(Engine { client, version: info.server_version.unwrap_or_default(), memory_bytes })
-    };
-    let answer = tokio::time::timeout(CONNECT_TIMEOUT, ask).await.map_err(|_| "it timed out".to_owned())?;
-    answer.map_err(|error| text::chain(&error))
-}
 
 pub struct Docker {
     client: bollard::Docker,
@@ -63,14 +48,17 @@ impl Docker {
         offline: bool,
     ) -> Result<Self, Obstacle> {
         // Layers are bind mounts, so the engine's machine is this one.
-        let hardware = Local::as_it_is(cache, working_folder).await?.hardware().clone();
-        let template = Template::new(cache, working_folder, engine.memory_bytes)?;
+        let mut hardware = Local::as_it_is(cache, working_folder).await?.hardware().clone();
+        if let Some(fault) = engine.traits.gpu_fault().filter(|_| !hardware.gpus.is_empty()) {
+            hardware = Hardware { fault: Some(fault), ..Hardware::default() };
+        }
+        let template = Template::new(cache, working_folder, &engine.traits)?;
         Ok(Self {
             client: engine.client,
             cache: Arc::clone(cache),
             template,
             hardware,
-            memory_bytes: engine.memory_bytes,
+            memory_bytes: engine.traits.memory_bytes,
             offline,
         })
     }
@@ -89,8 +77,7 @@ impl Docker {
                 Ok(other) => Ok(Chunk::Complaint(other.into_bytes().into())),
                 Err(error) => Err(format!("the engine was lost ({error}).")),
             });
-            Ok(evidence::collect(job, &self.template.spec(job), attached.input, output, on_check, cancel)
-                .await)
+            Ok(evidence::collect(&layout::spec(job), attached.input, output, on_check, cancel).await)
         };
         let evidence = talk.await.unwrap_or_else(|error| failure("start the container", job, error).into());
         // Should this fail, the engine still removes it: the probe ends when its input closes.
@@ -113,8 +100,8 @@ impl Docker {
     }
 
     async fn open(&self, job: &Job) -> Result<i32, Obstacle> {
-        let spec = serde_json::to_string(&self.template.spec(job))
-            .map_err(Obstacle::while_trying("describe the cell"))?;
+        let spec =
+            serde_json::to_string(&layout::spec(job)).map_err(Obstacle::while_trying("describe the cell"))?;
         let mut container = self.template.container(job);
         (container.cmd, container.tty) =
             (Some(vec!["probe".into(), "enter".into(), spec]), Some(terminal::is_interactive()));
@@ -160,6 +147,9 @@ fn failure(task: &str, job: &Job, error: Error) -> Obstacle {
     match obstacle.to_string() {
         message if job.gpu.is_some() && message.contains("device driver") => Obstacle::Machine(format!(
             "{message}. Install the NVIDIA Container Toolkit, or use --runtime local."
+        )),
+        message if message.contains("CDI") => Obstacle::Machine(format!(
+            "{message}. Run `nvidia-ctk cdi generate --output /etc/cdi/nvidia.yaml`, or use --runtime local."
         )),
         message if message.contains("bind source path does not exist") => Obstacle::Machine(format!(
             "{message}. The engine must see this machine's files; otherwise use --runtime local."

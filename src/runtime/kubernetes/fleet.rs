@@ -1,0 +1,210 @@
+//! The cluster's nodes in pools of one driver and GPU model, as NVIDIA's feature discovery labels them.
+//!
+//! Labels only say where to send a pod. Each pod then shows what its node really has.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::core::v1::Node;
+
+use crate::model::{self, CheckReport, Gpu, Hardware, Version};
+use crate::runtime::hardware;
+
+pub const GPU_RESOURCE: &str = "nvidia.com/gpu";
+const DRIVER: &str = "nvidia.com/cuda.driver-version.full";
+const OLD_DRIVER: [&str; 3] =
+    ["nvidia.com/cuda.driver.major", "nvidia.com/cuda.driver.minor", "nvidia.com/cuda.driver.rev"];
+const CAPABILITY: [&str; 2] = ["nvidia.com/gpu.compute.major", "nvidia.com/gpu.compute.minor"];
+const PRODUCT: &str = "nvidia.com/gpu.product";
+
+pub type Labels = BTreeMap<String, String>;
+
+#[derive(Default)]
+pub struct Fleet {
+    /// Its GPUs are places in the pools, and no particular cards.
+    pub hardware: Hardware,
+    /// In the order of the hardware's.
+    pools: Vec<Pool>,
+    pub nodes: usize,
+    /// The least and the most that a node has.
+    pub memory_bytes: Option<(u64, u64)>,
+    /// Nodes with GPUs that no cell can be sent to.
+    pub unusable: Vec<String>,
+}
+
+pub struct Pool {
+    pub selector: Labels,
+    pub nodes: BTreeSet<String>,
+    pub least_memory_bytes: Option<u64>,
+    driver: Version,
+    gpu: Gpu,
+    /// Of the nodes that take pods.
+    gpus: usize,
+    most_on_a_node: usize,
+}
+
+impl Fleet {
+    pub fn of(nodes: &[Node]) -> Self {
+        let mut pools: BTreeMap<Labels, Pool> = BTreeMap::new();
+        let mut unusable = Vec::new();
+        for node in nodes {
+            let (name, gpus) = (
+                node.metadata.name.clone().unwrap_or_default(),
+                allocatable(node, GPU_RESOURCE).unwrap_or(0) as usize,
+            );
+            let labels = node.metadata.labels.clone().unwrap_or_default();
+            let Some(pool) = Pool::labelled(&labels) else {
+                unusable.extend((gpus > 0 || labels.contains_key(PRODUCT)).then_some(name));
+                continue;
+            };
+            let pool = pools.entry(pool.selector.clone()).or_insert(pool);
+            // Time slices of one card are not several GPUs.
+            let cards = if labels[PRODUCT].ends_with("-SHARED") { 1 } else { gpus };
+            pool.most_on_a_node = pool.most_on_a_node.max(cards);
+            pool.gpus += if takes_pods(node) { gpus } else { 0 };
+            pool.least_memory_bytes =
+                pool.least_memory_bytes.into_iter().chain(allocatable(node, "memory")).min();
+            pool.nodes.insert(name);
+        }
+        let mut pools: Vec<Pool> = pools.into_values().collect();
+        // One order every night, so that a cell's results can be compared.
+        pools.sort_by_key(|pool| Reverse((pool.gpus > 0, pool.driver.clone(), pool.gpu.capability.clone())));
+
+        let mut hardware = Hardware::default();
+        for pool in &pools {
+            // A pool that is down keeps a place: its cells are then untested, and do not settle for `loads`.
+            let places = hardware.gpus.len()..hardware.gpus.len() + pool.gpus.max(pool.most_on_a_node);
+            hardware.gpus.extend(
+                places.clone().map(|index| Gpu { uuid: format!("place-{index}"), ..pool.gpu.clone() }),
+            );
+            hardware.pools.push(model::Pool {
+                driver: Some(pool.driver.clone()),
+                gpus: places,
+                most_together: pool.most_on_a_node,
+            });
+        }
+        hardware.fault = unusable.first().filter(|_| pools.is_empty()).map(|node| {
+            format!("The node {node} has GPUs, but not the labels of whole ones. Install NVIDIA's GPU feature discovery, or leave such nodes out with `pod.nodeSelector`.")
+        });
+        let memories = || nodes.iter().filter_map(|node| allocatable(node, "memory"));
+        Self {
+            hardware,
+            pools,
+            nodes: nodes.len(),
+            memory_bytes: memories().min().zip(memories().max()),
+            unusable,
+        }
+    }
+
+    pub fn pool_of(&self, gpu: &Gpu) -> Option<&Pool> {
+        self.pools.get(self.hardware.pool_of(gpu)?)
+    }
+}
+
+impl Pool {
+    fn labelled(labels: &Labels) -> Option<Self> {
+        let version = |keys: &[&str]| {
+            let parts = keys.iter().map_while(|key| labels.get(*key)).filter(|part| !part.is_empty());
+            parts
+                .cloned()
+                .collect::<Vec<_>>()
+                .join(".")
+                .parse::<Version>()
+                .ok()
+                .filter(|it| it.precision() > 1)
+        };
+        let driver_keys: &[&str] = if labels.contains_key(DRIVER) { &[DRIVER] } else { &OLD_DRIVER };
+        let product = labels.get(PRODUCT).filter(|product| !product.contains("-MIG-"))?;
+        let name = product.trim_end_matches("-SHARED").replace('-', " ");
+        let keys = driver_keys.iter().chain(&CAPABILITY).chain([&PRODUCT]);
+        Some(Self {
+            selector: keys.filter_map(|key| Some(((*key).to_owned(), labels.get(*key)?.clone()))).collect(),
+            nodes: BTreeSet::new(),
+            least_memory_bytes: None,
+            driver: version(driver_keys)?,
+            gpu: Gpu { name, capability: version(&CAPABILITY)?, uuid: String::new() },
+            gpus: 0,
+            most_on_a_node: 1,
+        })
+    }
+
+    /// The GPU that a canary saw, or what sets its node apart from the labels.
+    pub fn verify(&self, reports: &[CheckReport]) -> Result<Gpu, String> {
+        let (driver, gpus) = hardware::shown_by(reports);
+        let is_other = |gpu: &&Gpu| gpu.capability != self.gpu.capability || !gpu.is_model(&self.gpu.name);
+        let describe = |gpu: &Gpu| format!("{} ({})", gpu.name, gpu.architecture());
+        match (gpus.first(), gpus.iter().find(is_other), driver) {
+            (None, ..) => {
+                Err("gave the pod no GPU that works; check its driver, and `pod.runtimeClassName`".into())
+            }
+            (_, Some(other), _) => {
+                Err(format!("is labelled {}, but has {}", describe(&self.gpu), describe(other)))
+            }
+            (Some(first), _, Some(driver)) if driver == self.driver => Ok(first.clone()),
+            (.., Some(driver)) => Err(format!("is labelled with driver {}, but has {driver}", self.driver)),
+            (.., None) => Err("has a driver that does not give its version".into()),
+        }
+    }
+}
+
+fn takes_pods(node: &Node) -> bool {
+    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    node.spec.as_ref().is_none_or(|spec| spec.unschedulable != Some(true))
+        && conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}
+
+fn allocatable(node: &Node, resource: &str) -> Option<u64> {
+    let quantity = &node.status.as_ref()?.allocatable.as_ref()?.get(resource)?.0;
+    let (number, unit) = quantity.split_at(quantity.find(char::is_alphabetic).unwrap_or(quantity.len()));
+    let power = |units: [&str; 5]| units.iter().position(|own| *own == unit).map(|index| index as i32);
+    let scale = power(["", "k", "M", "G", "T"]).map(|power| 1000_f64.powi(power));
+    let scale = scale.or(power(["", "Ki", "Mi", "Gi", "Ti"]).map(|power| 1024_f64.powi(power)));
+    Some((number.parse::<f64>().ok()? * scale.or((unit == "m").then_some(0.001))?) as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn node(name: &str, gpus: &str, ready: &str, labels: &[(&str, &str)]) -> Node {
+        let capability = [(CAPABILITY[0], "7"), (CAPABILITY[1], "5")];
+        let labels: BTreeMap<&str, &str> = labels.iter().copied().chain(capability).collect();
+        let status = json!({ "allocatable": { GPU_RESOURCE: gpus, "memory": "2Ki" }, "conditions": [{ "type": "Ready", "status": ready }] });
+        serde_json::from_value(json!({ "metadata": { "name": name, "labels": labels }, "status": status }))
+            .unwrap()
+    }
+
+    #[test]
+    fn nodes_of_one_driver_and_model_make_a_pool_and_the_newest_that_is_up_comes_first() {
+        let t4 = |driver| [(DRIVER, driver), (PRODUCT, "Tesla-T4")];
+        let old = [
+            (OLD_DRIVER[0], "570"),
+            (OLD_DRIVER[1], "26"),
+            (OLD_DRIVER[2], ""),
+            (PRODUCT, "Tesla-T4-SHARED"),
+        ];
+        let fleet = Fleet::of(&[
+            node("old", "4", "True", &old),
+            node("down", "0", "Unknown", &t4("590.48.01")),
+            node("a", "2", "True", &t4("580.65.06")),
+            node("b", "1", "True", &t4("580.65.06")),
+            node("slices", "7", "True", &[(DRIVER, "580.65.06"), (PRODUCT, "A100-SXM4-40GB-MIG-1g.5gb")]),
+            node("plain", "0", "True", &[]),
+        ]);
+        assert_eq!(
+            fleet.hardware.summary(),
+            "GPU: 3 × Tesla T4, on driver 580.65.06; 4 × Tesla T4, on driver 570.26; Tesla T4, on driver 590.48.01."
+        );
+        assert_eq!(fleet.hardware.pools.iter().map(|pool| pool.most_together).collect::<Vec<_>>(), [2, 1, 1]);
+        assert_eq!(fleet.pool_of(&fleet.hardware.gpus[3]).unwrap().selector[OLD_DRIVER[1]], "26");
+        assert_eq!((fleet.unusable, fleet.memory_bytes), (vec!["slices".into()], Some((2048, 2048))));
+    }
+
+    #[test]
+    fn gpus_without_labels_are_a_fault_and_not_a_cluster_without_gpus() {
+        assert!(Fleet::of(&[node("bare", "8", "True", &[])]).hardware.fault.unwrap().contains("bare"));
+        assert!(Fleet::of(&[node("plain", "0", "True", &[])]).hardware.fault.is_none());
+    }
+}

@@ -1,0 +1,155 @@
+//! The file that fits knowngood to one cluster. docs/kubernetes.md describes its keys.
+
+use std::path::Path;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::PodSpec;
+use serde::{Deserialize, Deserializer, de};
+use serde_json::Value;
+
+use crate::model::Obstacle;
+use crate::outline::Outline;
+use crate::{limits, text};
+
+/// Before the name of an image that was imported and is in no registry.
+const IMPORTED: &str = "localhost";
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub context: Option<String>,
+    pub namespace: Option<String>,
+    pub registry: Option<String>,
+    /// Pods keep to the `restricted` Pod Security Standard, and so keep their network.
+    pub restricted: bool,
+    /// How long a pod may wait for a node, an image or the matrix's files.
+    #[serde(deserialize_with = "duration")]
+    pub patience: Duration,
+    /// What every pod starts from.
+    #[serde(deserialize_with = "whole_pod")]
+    pub pod: PodSpec,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let patience = Duration::from_secs(15 * 60);
+        Self {
+            context: None,
+            namespace: None,
+            registry: None,
+            restricted: false,
+            patience,
+            pod: PodSpec::default(),
+        }
+    }
+}
+
+impl Settings {
+    pub fn read(file: Option<&Path>) -> Result<Self, Obstacle> {
+        let Some(file) = file else { return Ok(Self::default()) };
+        let bytes = limits::read_small_file(file).map_err(|error| error.to_string());
+        bytes
+            .and_then(|bytes| Self::parse(&bytes))
+            .map_err(|fault| Obstacle::Input(format!("{}: {fault}", file.display())))
+    }
+
+    pub(super) fn parse(bytes: &[u8]) -> Result<Self, String> {
+        let text = text::decode(bytes)?;
+        Outline::of(&text).map_err(|excess| excess.to_string())?;
+        let settings: Option<Self> = serde_yaml::from_str(&text).map_err(|error| error.to_string())?;
+        let settings = settings.unwrap_or_default();
+        let pod = &settings.pod;
+        if [pod.host_network, pod.host_pid, pod.host_ipc, pod.share_process_namespace].contains(&Some(true)) {
+            return Err("pod: a cell shares no namespace; remove hostNetwork, hostPID, hostIPC and shareProcessNamespace".into());
+        }
+        if settings.restricted && !settings.has_own_cache() {
+            return Err(
+                "`restricted` allows no hostPath; give `pod.volumes` one named `cache`, such as a claim"
+                    .into(),
+            );
+        }
+        if settings
+            .registry
+            .as_ref()
+            .is_some_and(|it| it.is_empty() || it.contains("://") || it.contains([' ', '@']))
+        {
+            return Err(
+                "registry: write what comes before an image's name, such as registry.example/team".into()
+            );
+        }
+        Ok(settings)
+    }
+
+    pub fn has_own_cache(&self) -> bool {
+        self.pod.volumes.iter().flatten().any(|volume| volume.name == "cache")
+    }
+
+    /// The name by which nodes know one of our images.
+    pub fn image(&self, repository: &str, tag: &str) -> String {
+        format!(
+            "{}/{repository}:{tag}",
+            self.registry.as_deref().map_or(IMPORTED, |it| it.trim_end_matches('/'))
+        )
+    }
+
+    pub fn pull_policy(image: &str) -> &'static str {
+        if image.split('/').next() == Some(IMPORTED) { "Never" } else { "IfNotPresent" }
+    }
+}
+
+fn duration<'de, D: Deserializer<'de>>(source: D) -> Result<Duration, D::Error> {
+    let text = String::deserialize(source)?;
+    humantime::parse_duration(&text)
+        .map_err(|_| de::Error::custom(format!("patience: `{text}` is no time, such as 90s or 15m")))
+}
+
+/// Kubernetes's types pass over a key that they do not know, and a misspelt one would do nothing.
+fn whole_pod<'de, D: Deserializer<'de>>(source: D) -> Result<PodSpec, D::Error> {
+    let written = Value::deserialize(source)?;
+    let pod = PodSpec::deserialize(&written).map_err(|error| de::Error::custom(format!("pod: {error}")))?;
+    match lost_key(&written, &serde_json::json!(pod)) {
+        Some(path) => Err(de::Error::custom(format!("pod{path} is no key of a pod's spec"))),
+        None => Ok(pod),
+    }
+}
+
+fn lost_key(written: &Value, kept: &Value) -> Option<String> {
+    match written {
+        Value::Object(fields) => {
+            fields.iter().filter(|(_, value)| !value.is_null()).find_map(|(key, value)| {
+                let rest = kept.get(key).map_or(Some(String::new()), |kept| lost_key(value, kept))?;
+                Some(format!(".{key}{rest}"))
+            })
+        }
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .find_map(|(index, item)| Some(format!("[{index}]{}", lost_key(item, &kept[index])?))),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mistake_is_named_with_its_place() {
+        for (file, complaint) in [
+            ("namspace: a", "unknown field `namspace`"),
+            ("patience: soon", "`soon` is no time"),
+            (
+                "pod: { tolerations: [{ key: a }, { efect: NoSchedule }] }",
+                "pod.tolerations[1].efect is no key",
+            ),
+            ("pod: { hostNetwork: true }", "remove hostNetwork"),
+            ("restricted: true", "named `cache`"),
+            ("registry: https://registry.test", "before an image's name"),
+        ] {
+            let fault = Settings::parse(file.as_bytes()).err().unwrap();
+            assert!(fault.contains(complaint), "{fault}");
+        }
+        assert_eq!(Settings::parse(b"\xef\xbb\xbfpatience: 5s\r\n").unwrap().patience.as_secs(), 5);
+        assert!(Settings::parse(b"# nothing\n").is_ok());
+    }
+}

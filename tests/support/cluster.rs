@@ -1,0 +1,70 @@
+//! The cluster of `.ci/cluster`. Projects reach it with the shipped rights alone, and tests as its administrator.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::OnceLock;
+
+use super::Project;
+
+pub const NODES: [&str; 2] = ["a", "b"];
+
+pub fn folder() -> PathBuf {
+    std::env::var_os("KNOWNGOOD_CLUSTER").expect(".ci/services has been sourced").into()
+}
+
+/// What a node has as `/mnt`.
+pub fn host_folder(node: &str) -> PathBuf {
+    folder().join(node).join("host")
+}
+
+#[track_caller]
+pub fn script(arguments: &[&str]) -> String {
+    let output =
+        Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.ci/cluster")).args(arguments).output().unwrap();
+    assert!(output.status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// `words` are split at spaces.
+#[track_caller]
+pub fn kubectl(words: &str) -> String {
+    script(&["kubectl"].into_iter().chain(words.split(' ')).collect::<Vec<_>>())
+}
+
+/// Nodes without GPUs, and with empty host folders.
+pub fn reset() {
+    let labels = "cuda.driver-version.full gpu.product gpu.compute.major gpu.compute.minor";
+    let labels: Vec<String> = labels.split(' ').map(|label| format!("nvidia.com/{label}-")).collect();
+    kubectl(&format!("label nodes --all {}", labels.join(" ")));
+    kubectl("uncordon a b");
+    kubectl("label namespace knowngood pod-security.kubernetes.io/enforce-");
+    kubectl("delete cronjobs,jobs --all");
+    for node in NODES {
+        advertise_gpus(node, 0);
+        for entry in fs::read_dir(host_folder(node)).unwrap() {
+            let path = entry.unwrap().path();
+            fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).unwrap();
+        }
+        fs::set_permissions(host_folder(node), PermissionsExt::from_mode(0o777)).unwrap();
+    }
+}
+
+pub fn advertise_gpus(node: &str, count: usize) {
+    let amount = serde_json::json!({ "nvidia.com/gpu": count.to_string() });
+    let patch = serde_json::json!({ "status": { "capacity": amount, "allocatable": amount } });
+    kubectl(&format!("patch node {node} --subresource status --type merge --patch {patch}"));
+}
+
+/// The first one in a test program resets the cluster, and gives its nodes the images.
+pub fn project(matrix: &str) -> Project {
+    static PREPARED: OnceLock<()> = OnceLock::new();
+    PREPARED.get_or_init(|| {
+        let project = Project::online("vars: { a: 1 }", "kubernetes");
+        project.knowngood(&["image", "--out", "images.tar"]).exits(0);
+        script(&["load", project.path("images.tar").to_str().unwrap()]);
+        reset();
+    });
+    Project::online(matrix, "kubernetes").env("KUBECONFIG", folder().join("kubeconfig"))
+}
