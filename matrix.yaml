@@ -46,3 +46,12 @@ expect:
   - where: { stray: no-engines }
     cause: library-missing
     why: cuDNN 9 passes its own version checks without its engines, and cannot work without them.
+  - where: { framework: paddle 2.6, cudnn: "<8.6" }
+    cause: cudnn-version-mismatch
+    why: Paddle 2.6 was built with cuDNN 8.6. It only warns of an older one.
+  - where: { framework: torch 2.13, cudnn: "<9.20" }
+    cause: cudnn-version-mismatch
+    why: PyTorch 2.13 was built with cuDNN 9.20.
+  - where: { framework: tensorflow 2.21, cudnn: "<9.3" }
+    cause: cudnn-version-mismatch
+    why: TensorFlow 2.21 was built with cuDNN 9.3.
