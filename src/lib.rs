@@ -17,6 +17,7 @@ mod matrix;
 mod model;
 mod once;
 mod outline;
+mod parallel;
 mod probe;
 mod publish;
 mod rules;

@@ -111,18 +111,22 @@ fn slow_a_users_own_framework_runs() {
 #[ignore = "needs Docker and the nightly profile's downloads"]
 fn slow_every_framework_of_the_nightly_profile_loads() {
     let project = Project::online(include_str!("../matrix.yaml"), "docker");
-    let ran = project.run(&["--locked", "--profile", "nightly", "--only", "framework!=none"]).exits(0);
-    for (framework, cudnn) in [
-        ("paddle 2.1.0", "7.6.5"),
-        ("paddleslim 2.6.0", "8.9.7"),
-        ("paddle-inference 2.6.2", "8.9.7"),
-        ("paddle-tensorrt 2.6.2", "8.9.7"),
-        ("megengine 1.13.0", ""),
-        ("torch 2.13", "9.20.0"),
-        ("tensorflow 2.21", "9.12.0"),
-        ("jax 0.11.0", "9.12.0"),
-        ("onnxruntime 1.30", ""),
-    ] {
+    let of_each = [
+        ("paddle 2.1.0", "", "7.6.5"),
+        ("paddleslim 2.6.0", "", "8.9.7"),
+        ("paddle-inference 2.6.2", "", "8.9.7"),
+        ("paddle-tensorrt 2.6.2", "", "8.9.7"),
+        ("megengine 1.13.0", "", ""),
+        ("torch 2.13", ",cuda=bundled,driver=auto", "9.20.0"),
+        ("tensorflow 2.21", ",cudnn=9.12", "9.12.0"),
+        ("jax 0.11.0", ",cuda=13.0,cudnn=9.12", "9.12.0"),
+        ("onnxruntime 1.30", "", ""),
+    ];
+    let chosen = of_each.map(|(framework, terms, _)| format!("--only=framework={framework}{terms}"));
+    let mut words = vec!["--locked", "--profile", "nightly", "--only=framework=cupy,cuda=13.0"];
+    words.extend(chosen.iter().map(String::as_str));
+    let ran = project.run(&words).exits(0);
+    for (framework, _, cudnn) in of_each {
         let cell = ran.cell(&format!("framework={framework}")).is("loads");
         let name = framework.split(' ').next().unwrap();
         let own = |check: &&serde_json::Value| check["name"].as_str().unwrap().starts_with(name);

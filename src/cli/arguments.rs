@@ -372,6 +372,7 @@ pub enum NodeCommand {
 #[derive(Subcommand)]
 pub enum ProbeCommand {
     Supervise,
+    Serve,
     Unattended { specs: PathBuf },
     Enter { spec: String },
     Check { request: String },

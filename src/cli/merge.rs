@@ -30,10 +30,10 @@ pub struct Merge {
 
 pub async fn merge(arguments: Merge) -> Result<Exit, Failure> {
     let baseline = arguments.nights.read().await?;
-    let (joined, made) =
+    let (mut joined, made) =
         Joined::night(&arguments.runs, baseline.as_ref(), &arguments.nights.forget()).await?;
-    let copied = report::write_site(&joined, &arguments.out).await?;
-    let results = &copied.results;
+    report::write_site(&mut joined, &arguments.out).await?;
+    let results = &joined.results;
     let made: Vec<CellResult> =
         results.cells.iter().filter(|result| made.contains(&result.identity())).cloned().collect();
     let changes = arguments

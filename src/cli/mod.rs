@@ -104,6 +104,7 @@ async fn run_on_node(command: arguments::NodeCommand) -> Result<Exit, Failure> {
 fn run_probe(command: ProbeCommand) -> std::io::Result<()> {
     match command {
         ProbeCommand::Supervise => probe::supervise(),
+        ProbeCommand::Serve => probe::serve(),
         ProbeCommand::Unattended { specs } => probe::supervise_unattended(&specs),
         ProbeCommand::Enter { spec } => std::process::exit(probe::enter(&serde_json::from_str(&spec)?)),
         ProbeCommand::Check { request } => probe::check::run(serde_json::from_str(&request)?),

@@ -9,7 +9,7 @@ use super::{live, print, print_json};
 use crate::model::Obstacle;
 use crate::publish::{self, formats};
 use crate::runs::{Copied, Joined};
-use crate::{files, text};
+use crate::{files, parallel, store, text};
 
 pub async fn report(arguments: Report) -> Result<Exit, Failure> {
     let is_about_a_table =
@@ -21,12 +21,11 @@ pub async fn report(arguments: Report) -> Result<Exit, Failure> {
         }
         format => format,
     };
-    let joined = Joined::read(&arguments.runs).await?;
-    let copied = match &arguments.out {
-        Some(folder) => Some(write_site(&joined, folder).await?),
-        None => None,
-    };
-    let results = copied.as_ref().map_or(&joined.results, |copied| &copied.results);
+    let mut joined = Joined::read(&arguments.runs).await?;
+    if let Some(folder) = &arguments.out {
+        write_site(&mut joined, folder).await?;
+    }
+    let results = &joined.results;
     match format {
         Some(ReportFormat::Markdown) => {
             let axes = formats::Axes { rows: &arguments.rows, columns: &arguments.columns };
@@ -46,14 +45,19 @@ pub async fn report(arguments: Report) -> Result<Exit, Failure> {
     Ok(Exit::Success)
 }
 
-pub async fn write_site(joined: &Joined, folder: &Path) -> Result<Copied, Failure> {
+pub async fn write_site(joined: &mut Joined, folder: &Path) -> Result<(), Failure> {
     let copied = Copied::to(folder, joined).await?;
     warn_of_logs(&copied.missing);
-    publish::write_site(&copied.results, folder, |result| copied.read_log(result)).map_err(|error| {
+    let written = std::thread::scope(|scope| {
+        let stored = scope.spawn(|| store::write_results(folder, &joined.results));
+        let pages = publish::write_site(&joined.results, folder, |result| copied.read_log(result));
+        parallel::join(stored).and(pages)
+    });
+    written.map_err(|error| {
         Failure::machine(format!("cannot write to {}: {}", folder.display(), text::chain(&error)))
     })?;
     live::say(&format!("The page is {}", folder.join("index.html").display()));
-    Ok(copied)
+    Ok(())
 }
 
 async fn junit(joined: &Joined) -> String {

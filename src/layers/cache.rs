@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
@@ -14,7 +15,7 @@ use tempfile::TempDir;
 
 use super::Staging;
 use crate::model::Version;
-use crate::{digest, system};
+use crate::{digest, parallel, system};
 
 pub struct Cache {
     root: PathBuf,
@@ -209,6 +210,7 @@ impl Layer {
 
 /// Makes every file read-only for all, and records it.
 fn seal(root: &Path, manifest: &mut Manifest) -> io::Result<()> {
+    let mut files = Vec::new();
     for entry in walkdir::WalkDir::new(root).min_depth(1) {
         let entry = entry?;
         let path = entry.path();
@@ -219,12 +221,17 @@ fn seal(root: &Path, manifest: &mut Manifest) -> io::Result<()> {
         if entry.file_type().is_symlink() {
             manifest.links.insert(name, fs::read_link(path)?.to_string_lossy().into_owned());
         } else if entry.file_type().is_file() {
-            let metadata = entry.metadata()?;
             system::seal(path, digest::seal_time())?;
-            manifest.files.insert(name, FileRecord { sha256: digest::of_file(path)?, size: metadata.len() });
+            files.push((entry.metadata()?.len(), name, entry.into_path()));
         } else {
             system::set_mode(path, 0o755)?;
         }
     }
-    Ok(())
+    files.sort_by_key(|(size, ..)| std::cmp::Reverse(*size));
+    let records = Mutex::new(&mut manifest.files);
+    parallel::try_for_each(&files, |(size, name, path)| {
+        let record = FileRecord { sha256: digest::of_file(path)?, size: *size };
+        records.lock().unwrap_or_else(PoisonError::into_inner).insert(name.clone(), record);
+        Ok(())
+    })
 }

@@ -1,12 +1,18 @@
 //! Unpacks an archive, whatever its name, into a folder that it cannot write outside of.
 
-use std::fs::File;
-use std::io::{self, BufReader, Read, Seek};
-use std::path::Path;
+use std::cmp::Reverse;
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
+use std::path::{Path, PathBuf};
 
 use zip::ZipArchive;
 
 use crate::limits::Unpacked;
+use crate::{files, parallel, system};
+
+/// NVIDIA's wheels are a few large files, which are unpacked side by side.
+const FEW_FILES: usize = 200;
 
 pub fn archive(path: &Path, folder: &Path) -> io::Result<()> {
     let mut file = BufReader::with_capacity(1 << 18, File::open(path)?);
@@ -14,7 +20,7 @@ pub fn archive(path: &Path, folder: &Path) -> io::Result<()> {
     file.by_ref().take(262).read_to_end(&mut start)?;
     file.rewind()?;
     match start[..] {
-        [b'P', b'K', ..] => zip(ZipArchive::new(file)?, folder),
+        [b'P', b'K', ..] => zip(ZipArchive::new(file)?, path, folder),
         [0x1f, 0x8b, ..] => tar(flate2::bufread::MultiGzDecoder::new(file), folder),
         [b'B', b'Z', b'h', ..] => tar(bzip2::bufread::MultiBzDecoder::new(file), folder),
         [0xfd, b'7', b'z', b'X', b'Z', ..] => tar(lzma_rust2::XzReader::new(file, true), folder),
@@ -26,7 +32,7 @@ pub fn archive(path: &Path, folder: &Path) -> io::Result<()> {
     }
 }
 
-fn zip(mut archive: ZipArchive<BufReader<File>>, folder: &Path) -> io::Result<()> {
+fn zip(mut archive: ZipArchive<BufReader<File>>, path: &Path, folder: &Path) -> io::Result<()> {
     Unpacked::check_zip(&mut archive)?;
     // A `.conda` file is a zip round the real archive.
     let is_payload = |name: &str| name.starts_with("pkg-") && name.ends_with(".tar.zst");
@@ -37,8 +43,36 @@ fn zip(mut archive: ZipArchive<BufReader<File>>, folder: &Path) -> io::Result<()
     });
     match payload {
         Some(index) => tar(zstd::Decoder::new(archive.by_index(index)?)?, folder),
-        None => Ok(archive.extract(folder)?),
+        None => match plain_files(&mut archive) {
+            Some(files) => {
+                parallel::try_for_each(&files, |(index, name)| unzip(path, *index, &folder.join(name)))
+            }
+            None => Ok(archive.extract(folder)?),
+        },
     }
+}
+
+/// Each entry's index and path, the largest first. `None` unless it is a few files, none of which can lead
+/// out of the folder or replace another.
+fn plain_files(archive: &mut ZipArchive<BufReader<File>>) -> Option<Vec<(usize, PathBuf)>> {
+    let (mut files, mut names) = (Vec::new(), HashSet::new());
+    for index in 0..Some(archive.len()).filter(|length| *length <= FEW_FILES)? {
+        let entry = archive.by_index_raw(index).ok().filter(|entry| !entry.is_symlink())?;
+        let name = entry.enclosed_name()?;
+        names.insert(name.to_string_lossy().to_lowercase()).then_some(())?;
+        files.extend(entry.is_file().then(|| (Reverse(entry.size()), index, name)));
+    }
+    files.sort();
+    Some(files.into_iter().map(|(_, index, name)| (index, name)).collect())
+}
+
+fn unzip(archive: &Path, index: usize, to: &Path) -> io::Result<()> {
+    let mut archive = ZipArchive::new(BufReader::with_capacity(1 << 18, File::open(archive)?))?;
+    let mut entry = archive.by_index(index)?;
+    fs::create_dir_all(files::folder_of(to))?;
+    let mut output = BufWriter::with_capacity(1 << 20, File::create_new(to)?);
+    io::copy(&mut entry, &mut output).and_then(|_| output.flush())?;
+    system::set_mode(to, entry.unix_mode().unwrap_or(0) & 0o111 | 0o644)
 }
 
 fn tar(stream: impl Read, folder: &Path) -> io::Result<()> {
@@ -60,9 +94,6 @@ fn tar(stream: impl Read, folder: &Path) -> io::Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use std::fs;
-    use std::io::Write;
-
     use super::*;
 
     /// Entries are a name and, for a link, its target. Names are written raw, since the builder refuses bad ones.

@@ -16,4 +16,4 @@ pub use native::WORKLOADS;
 pub use native::health::NAME as GPU_HEALTH;
 pub use script::Adapter;
 pub use spec::{Action, PROGRAM_FOLDER, Spec, Step};
-pub use supervisor::{supervise, supervise_unattended};
+pub use supervisor::{serve, supervise, supervise_unattended};

@@ -28,6 +28,15 @@ pub fn supervise() -> io::Result<()> {
     run_steps(&spec)
 }
 
+/// Like [`supervise`], for one spec after another.
+pub fn serve() -> io::Result<()> {
+    let (sender, lines) = std::sync::mpsc::channel();
+    // The sender stays until the exit, or the main thread would leave before the cell has been ended.
+    let kept = sender.clone();
+    end_when(move || io::stdin().lines().map_while(Result::ok).for_each(|line| _ = kept.send(line)))?;
+    lines.iter().try_for_each(|line| run_steps(&serde_json::from_str(&line)?))
+}
+
 /// Runs the specs of a file one after the other, whether or not anyone reads the events, until it is told to stop.
 pub fn supervise_unattended(specs: &Path) -> io::Result<()> {
     let specs: Vec<Spec> = serde_json::from_slice(&fs::read(specs)?)?;

@@ -33,6 +33,11 @@ struct Stack<'a> {
 
 /// `Err` says why this result has no such recipe.
 pub fn recipe(result: &CellResult, kind: Recipe) -> Result<String, String> {
+    Ok(format!("{}\n{}", heading(result), commands(result, kind)?))
+}
+
+/// A recipe without its [`heading`].
+pub fn commands(result: &CellResult, kind: Recipe) -> Result<String, String> {
     let stack = Stack::of(result, kind)?;
     let lines = match kind {
         Recipe::Pip => [
@@ -57,7 +62,33 @@ pub fn recipe(result: &CellResult, kind: Recipe) -> Result<String, String> {
         .concat(),
         Recipe::Dockerfile => stack.dockerfile()?,
     };
-    Ok([stack.heading(), lines].concat().join("\n"))
+    Ok(lines.join("\n"))
+}
+
+/// The comments that say where a recipe is from, and what it needs.
+pub fn heading(result: &CellResult) -> String {
+    let value = |key| result.resolved.get(key);
+    let place = match (&result.gpu, value("driver"), result.driver_mode) {
+        (Some(gpu), Some(driver), Some(mode)) => format!("on {gpu} with driver {driver} ({mode})"),
+        _ => "with no GPU".into(),
+    };
+    let version = |key| value(key).and_then(|text| text.parse::<Version>().ok());
+    let floor = version("cuda").and_then(|cuda| rules::floors(&cuda, version("cudnn").as_ref(), None).driver);
+    let has_other_build = value("framework").is_some_and(|text| text.contains('+'));
+    let lines = [
+        Some(format!("{}: `{}` {place}, on {}.", result.id, result.verdict, result.time.strftime("%F"))),
+        (result.verdict == Verdict::Fails).then(|| format!("WARNING: it failed. {}", result.summary)),
+        value("os").map(|os| format!("It ran on {os}.")),
+        floor.map(|floor| format!("It needs NVIDIA's driver {floor} or newer, which this does not install.")),
+        value("stray")
+            .filter(|stray| *stray != "none")
+            .map(|stray| format!("The stray `{stray}` is left out.")),
+        has_other_build
+            .then(|| "If the framework's build is not on PyPI, set PIP_EXTRA_INDEX_URL to its index.".into()),
+    ];
+    // No line break and no final backslash may carry a comment's text into the commands.
+    let comment = |line: String| format!("# {}", text::printable(&line).replace(['\n', '\\'], " "));
+    lines.into_iter().flatten().map(comment).collect::<Vec<_>>().join("\n")
 }
 
 const SET_PATH: &str =
@@ -119,35 +150,6 @@ impl<'a> Stack<'a> {
         let cuda = Version::leading(self.result.resolved.get("cuda")?)?.major();
         (package.layer == "cudnn" && Version::leading(&package.version)?.major() >= 9)
             .then(|| format!("nvidia-cudnn-cu{cuda}=={}", package.version))
-    }
-
-    fn heading(&self) -> Vec<String> {
-        let (result, value) = (self.result, |key| self.result.resolved.get(key));
-        let place = match (&result.gpu, value("driver"), result.driver_mode) {
-            (Some(gpu), Some(driver), Some(mode)) => format!("on {gpu} with driver {driver} ({mode})"),
-            _ => "with no GPU".into(),
-        };
-        let version = |key| value(key).and_then(|text| text.parse::<Version>().ok());
-        let floor =
-            version("cuda").and_then(|cuda| rules::floors(&cuda, version("cudnn").as_ref(), None).driver);
-        let has_other_build = value("framework").is_some_and(|text| text.contains('+'));
-        let lines = [
-            Some(format!("{}: `{}` {place}, on {}.", result.id, result.verdict, result.time.strftime("%F"))),
-            (result.verdict == Verdict::Fails).then(|| format!("WARNING: it failed. {}", result.summary)),
-            value("os").map(|os| format!("It ran on {os}.")),
-            floor.map(|floor| {
-                format!("It needs NVIDIA's driver {floor} or newer, which this does not install.")
-            }),
-            value("stray")
-                .filter(|stray| *stray != "none")
-                .map(|stray| format!("The stray `{stray}` is left out.")),
-            has_other_build.then(|| {
-                "If the framework's build is not on PyPI, set PIP_EXTRA_INDEX_URL to its index.".into()
-            }),
-        ];
-        // No line break and no final backslash may carry a comment's text into the commands.
-        let comment = |line: String| format!("# {}", text::printable(&line).replace(['\n', '\\'], " "));
-        lines.into_iter().flatten().map(comment).collect()
     }
 
     fn create(&self, conda: &str) -> Vec<String> {

@@ -1,4 +1,4 @@
-//! Copies the results and logs of joined runs to a folder of their own, for a site.
+//! Copies the logs of joined runs to a folder of their own, for a site.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
@@ -8,13 +8,11 @@ use std::path::{Path, PathBuf};
 use futures::{StreamExt, stream};
 
 use super::{Joined, LOGS_AT_ONCE, Place, StoredRun};
-use crate::model::{CellResult, Obstacle, Results};
+use crate::model::{CellResult, Obstacle};
 use crate::store::{self, JOURNAL, RESULTS};
 use crate::{files, text};
 
 pub struct Copied {
-    /// Its cells name the logs that the folder has, and no others.
-    pub results: Results,
     /// Why logs were left out.
     pub missing: Vec<Obstacle>,
     folder: PathBuf,
@@ -22,7 +20,8 @@ pub struct Copied {
 }
 
 impl Copied {
-    pub async fn to(folder: &Path, joined: &Joined) -> Result<Self, Obstacle> {
+    /// `joined` then names the logs that the folder has, and no others. Its `results.json` is the caller's to write.
+    pub async fn to(folder: &Path, joined: &mut Joined) -> Result<Self, Obstacle> {
         let only_writer = store::claim(folder).map_err(Obstacle::Input)?;
         if folder.join(JOURNAL).exists() && !joined.was_read_from(folder) {
             return Err(Obstacle::Input(format!(
@@ -48,11 +47,11 @@ impl Copied {
                 (log, ..) => log,
             };
 
-        let (mut results, mut missing, mut names) = (joined.results.clone(), Vec::new(), HashSet::new());
+        let (mut copies, mut missing, mut names) = (Vec::new(), Vec::new(), HashSet::new());
         let writer = files::Writer::start();
         let mut logs = stream::iter(&joined.results.cells).map(&log).buffered(LOGS_AT_ONCE);
-        for result in &mut results.cells {
-            result.log = match logs.next().await.transpose().map(Option::flatten) {
+        for result in &joined.results.cells {
+            copies.push(match logs.next().await.transpose().map(Option::flatten) {
                 Ok(Some(log)) => {
                     let name = free_name(result, &mut names);
                     writer.overwrite(folder.join(&name), log).map_err(unwritten)?;
@@ -65,17 +64,18 @@ impl Copied {
                     missing.push(obstacle);
                     None
                 }
-            };
+            });
         }
+        drop(logs);
         writer.finish().map_err(unwritten)?;
-        store::write_results(folder, &results).map_err(unwritten)?;
+        joined.move_to(Place::File(folder.join(RESULTS)), copies);
         let earlier = if folder.join("logs").is_symlink() { &[] } else { earlier };
         let earlier_logs = earlier.iter().filter_map(CellResult::log_name);
         for name in earlier_logs.filter(|name| !names.contains(&name.to_lowercase())) {
             // A log that stays behind does no harm.
             let _ = fs::remove_file(folder.join(name));
         }
-        Ok(Self { results, missing, folder: folder.to_owned(), _only_writer: only_writer })
+        Ok(Self { missing, folder: folder.to_owned(), _only_writer: only_writer })
     }
 
     pub fn read_log(&self, result: &CellResult) -> Option<String> {

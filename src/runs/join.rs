@@ -7,7 +7,7 @@ use std::path::Path;
 
 use indexmap::IndexSet;
 
-use super::StoredRun;
+use super::{Place, StoredRun};
 use crate::model::{CellResult, Obstacle, Results};
 use crate::store::{self, Forget, Merged};
 
@@ -15,7 +15,7 @@ pub struct Joined {
     pub results: Results,
     /// Without their cells.
     runs: Vec<StoredRun>,
-    /// The run that has each result's log, by `identity`.
+    /// The run that has each result's log, by `identity`, if there are several.
     origins: HashMap<String, usize>,
 }
 
@@ -23,8 +23,8 @@ impl Joined {
     /// For one key the newest decided result wins, in whatever order the runs are named.
     pub async fn read(names: &[OsString]) -> Result<Self, Obstacle> {
         let (mut runs, name) = read_all(names).await?;
-        let origins = origins(&runs);
         let is_alone = runs.len() == 1;
+        let origins = if is_alone { HashMap::new() } else { origins(&runs) };
         let mut cells: Vec<CellResult> =
             runs.iter_mut().flat_map(|run| take(&mut run.results.cells)).collect();
         let mut results = Results { name, ..runs[0].results.clone() };
@@ -55,10 +55,18 @@ impl Joined {
     }
 
     pub async fn log(&self, result: &CellResult) -> Result<Option<String>, Obstacle> {
-        match self.origins.get(&result.identity()) {
+        let origin = if self.runs.len() == 1 { Some(&0) } else { self.origins.get(&result.identity()) };
+        match origin {
             Some(index) => self.runs[*index].log(result).await,
             None => Ok(None),
         }
+    }
+
+    /// `logs` has the new name of each result's log.
+    pub(super) fn move_to(&mut self, place: Place, logs: Vec<Option<String>>) {
+        self.results.cells.iter_mut().zip(logs).for_each(|(result, log)| result.log = log);
+        self.runs.truncate(1);
+        self.runs[0].place = place;
     }
 
     pub(super) fn was_read_from(&self, folder: &Path) -> bool {

@@ -30,7 +30,7 @@ impl From<Obstacle> for Evidence {
     }
 }
 
-/// Sends the spec and reads events. `input` closes on return, which ends a probe that is still running.
+/// Sends the spec and reads events. `input` is shut down on return; a probe ends once that closes it.
 pub async fn collect(
     spec: &Spec,
     mut input: impl AsyncWrite + Unpin,

@@ -1,27 +1,22 @@
 //! Cells as plain processes. They get the files and variables that a container gets, and none of its confinement.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
-use futures::{FutureExt, StreamExt, stream};
 use tempfile::TempDir;
-use tokio_util::io::ReaderStream;
 use tokio_util::sync::CancellationToken;
 
-use super::evidence::{self, Chunk};
 use super::job::{NO_DEVICES, View};
+use super::local_probe::LocalProbe;
 use super::{Evidence, ImageSource, Job, OnCheck, Runtime, hardware};
 use crate::host::{glibc, installed};
 use crate::layers::Cache;
-use crate::model::{Hardware, HostOs, Library, Obstacle};
+use crate::model::{Ending, Hardware, HostOs, Library, Obstacle};
 use crate::probe::{Spec, Step};
 use crate::system;
-
-/// For the probe to clear up after its input closes.
-const EXIT_GRACE: Duration = Duration::from_secs(15);
 
 pub struct Local {
     cache: Arc<Cache>,
@@ -30,6 +25,9 @@ pub struct Local {
     jit_cache: PathBuf,
     hardware: Hardware,
     driver_files: Vec<PathBuf>,
+    path: Option<OsString>,
+    /// Starting one takes longer than a quick cell.
+    idle_probes: Mutex<Vec<LocalProbe>>,
     /// Cells see the user's whole environment, for `run --here`.
     as_it_is: bool,
 }
@@ -44,6 +42,8 @@ impl Local {
             jit_cache: super::jit_cache(cache, system::user_id())?,
             hardware: Hardware::default(),
             driver_files: hardware::driver_files(driver.as_deref()),
+            path: installed::path_without_libraries(),
+            idle_probes: Mutex::default(),
             as_it_is: true,
         };
         let mut evidence = Evidence::default();
@@ -80,7 +80,7 @@ impl Local {
         for file in &self.driver_files {
             system::alias(file, &driver.join(file.file_name().unwrap_or_default()))?;
         }
-        let spec = job.spec_for(&View {
+        let mut spec = job.spec_for(&View {
             root: job.root.clone(),
             work,
             scratch,
@@ -91,14 +91,22 @@ impl Local {
         });
         let mut command = tokio::process::Command::new(&self.probe);
         if !self.as_it_is {
-            command
-                .env_clear()
-                .envs(installed::path_without_libraries().map(|path| ("PATH", path)))
-                .envs(system::essential_variables(&home, &temporary));
-            command.env("CUDA_VISIBLE_DEVICES", job.gpu.as_ref().map_or(NO_DEVICES, |gpu| &gpu.uuid));
+            let devices = job.gpu.as_ref().map_or(NO_DEVICES, |gpu| &gpu.uuid);
+            let mut own = system::essential_variables(&home, &temporary);
+            own.push(("CUDA_VISIBLE_DEVICES", devices.into()));
+            // The probe may have been started for another cell.
+            spec.env.splice(
+                0..0,
+                own.iter().map(|(name, value)| ((*name).into(), value.to_string_lossy().into())),
+            );
+            command.env_clear().envs(self.path.iter().map(|path| ("PATH", path))).envs(own);
         }
         command.current_dir(&self.working_folder);
         Ok((command, spec, folder))
+    }
+
+    fn idle_probes(&self) -> MutexGuard<'_, Vec<LocalProbe>> {
+        self.idle_probes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn run(
@@ -107,25 +115,17 @@ impl Local {
         on_check: OnCheck<'_>,
         cancel: &CancellationToken,
     ) -> std::io::Result<Evidence> {
-        let (mut command, spec, _folder) = self.probe_for(job)?;
-        // Ctrl-C reaches it through the run, and not as a crash.
-        system::shield_from_interrupts(command.args(["probe", "supervise"]));
-        let mut child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        let (Some(input), Some(events), Some(complaints)) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take())
-        else {
-            return Err(std::io::Error::other("its pipes are missing"));
-        };
-        let output = stream::select(
-            ReaderStream::with_capacity(events, 1 << 16)
-                .map(|read| read.map(|bytes| Chunk::Events(bytes.into()))),
-            ReaderStream::new(complaints).map(|read| read.map(|bytes| Chunk::Complaint(bytes.into()))),
-        );
-        let output = output.map(|read| read.map_err(|error| error.to_string()));
-        let mut evidence = evidence::collect(&spec, input, output, on_check, cancel).await;
-        if tokio::time::timeout(EXIT_GRACE, child.wait()).await.is_err() {
-            child.start_kill()?;
+        let (command, spec, _folder) = self.probe_for(job)?;
+        let idle = self.idle_probes().pop().and_then(|mut probe| probe.is_alive().then_some(probe));
+        let mut probe = idle.map_or_else(|| LocalProbe::start(command), Ok)?;
+        let mut evidence = probe.run(&spec, on_check, cancel).await;
+        // A process that is stuck in the driver would be taken for the next cell's.
+        let is_clean = job.gpu.is_none()
+            && evidence.cut_short.is_none()
+            && evidence.reports.iter().all(|report| report.ending != Ending::TimedOut);
+        match is_clean && !self.as_it_is {
+            true => self.idle_probes().push(probe),
+            false => probe.end().await?,
         }
         if !self.as_it_is {
             // The tree is gone after the run, and its path would publish the user's name.

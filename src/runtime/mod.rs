@@ -10,6 +10,7 @@ mod kubernetes;
 #[cfg(unix)]
 mod layout;
 mod local;
+mod local_probe;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

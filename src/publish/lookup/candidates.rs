@@ -242,10 +242,11 @@ impl Candidate<'_> {
                 failure.cause,
                 Some(Cause::DriverTooOld | Cause::DriverLibraryMismatch | Cause::PtxUnsupported)
             );
-            let branch = version(&failure.resolved, "driver").map(|driver| driver.major());
-            architecture(failure).is_none_or(|own| machine.gpu_arch.as_ref() == Some(&own))
-                && (!is_of_driver
-                    || machine.driver.as_ref().zip(branch).is_some_and(|(own, branch)| own.major() <= branch))
+            let is_as_old = |own: &Version| {
+                version(&failure.resolved, "driver").is_some_and(|driver| own.major() <= driver.major())
+            };
+            (!is_of_driver || machine.driver.as_ref().is_some_and(is_as_old))
+                && architecture(failure).is_none_or(|own| machine.gpu_arch.as_ref() == Some(&own))
         })
     }
 }

@@ -7,7 +7,7 @@ use super::sheet::{Entry, Sheet, minute};
 use super::{changes, charts};
 use crate::model::{CellResult, CheckResult, CheckStatus, Verdict};
 use crate::publish::axis_title;
-use crate::publish::export::{Recipe, recipe};
+use crate::publish::export::{self, Recipe};
 use crate::publish::formats::words::day;
 use crate::publish::grid::platform_title;
 use crate::text;
@@ -182,7 +182,12 @@ fn asked(result: &CellResult) -> Vec<Asked<'_>> {
 fn recipes(result: &CellResult) -> Vec<(&'static str, String)> {
     let kinds = [("pip", Recipe::Pip), ("conda", Recipe::Conda), ("Dockerfile", Recipe::Dockerfile)];
     let wanted = kinds.into_iter().filter(|_| matches!(result.verdict, Verdict::Works | Verdict::Loads));
-    wanted.filter_map(|(name, kind)| Some((name, recipe(result, kind).ok()?))).collect()
+    let heading = export::heading(result);
+    wanted
+        .filter_map(|(name, kind)| {
+            Some((name, format!("{heading}\n{}", export::commands(result, kind).ok()?)))
+        })
+        .collect()
 }
 
 /// Newest first, each with how its versions differ from today's.

@@ -92,14 +92,21 @@ pub fn visible(character: char) -> char {
     }
 }
 
+/// The first bytes of markup, and of every character that `visible` replaces.
+const IS_SUSPECT: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0);
+    while byte < table.len() {
+        table[byte] =
+            matches!(byte as u8, b'&' | b'<' | b'>' | b'"' | b'\'' | 0..=8 | 0xb..=0x1f | 0x7f | 0xc2 | 0xe2);
+        byte += 1;
+    }
+    table
+};
+
 fn escape(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len() + 16);
+    let mut escaped = String::with_capacity(text.len() + text.len() / 4);
     let mut plain_from = 0;
-    for (at, byte) in text.bytes().enumerate() {
-        // Every character that `visible` replaces begins with one of these bytes.
-        if !matches!(byte, b'&' | b'<' | b'>' | b'"' | b'\'' | 0..=0x1f | 0x7f | 0xc2 | 0xe2) {
-            continue;
-        }
+    for (at, _) in text.bytes().enumerate().filter(|(_, byte)| IS_SUSPECT[usize::from(*byte)]) {
         let Some(character) = text[at..].chars().next() else { break };
         escaped.push_str(&text[plain_from..at]);
         plain_from = at + character.len_utf8();

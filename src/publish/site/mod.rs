@@ -11,15 +11,14 @@ mod ranges;
 mod sheet;
 mod written;
 
-use std::num::NonZero;
 use std::path::Path;
-use std::{fs, io, panic, thread};
+use std::{fs, io, thread};
 
 use self::language::Language;
 pub(super) use self::sheet::phrase;
 use self::sheet::{Entry, Sheet};
-use crate::files;
 use crate::model::{CellResult, Results};
+use crate::{files, parallel};
 
 const STYLE: &str = include_str!("assets/style.css");
 const COMMON_SCRIPT: &str = include_str!("assets/common.js");
@@ -41,25 +40,17 @@ pub fn write_site(
 
     let sheet = &Sheet::of(results);
     let templates = &Language::Both.templates().map_err(io::Error::other)?;
-    let share = sheet.cells.len().div_ceil(thread::available_parallelism().map_or(1, NonZero::get));
-    let write_page = &|cell: &Entry| {
+    let write_page = |cell: &Entry| {
         let page = cell::render(sheet, cell, read_log(cell.result), templates).map_err(io::Error::other)?;
         files::overwrite(&folder.join(cell.page()), &page)
     };
-    let indexes =
-        thread::scope(|scope| {
-            let shares = sheet.cells.chunks(share.max(1));
-            let mut workers: Vec<_> =
-                shares.map(|cells| scope.spawn(move || cells.iter().try_for_each(write_page))).collect();
-            workers.push(scope.spawn(|| {
-                files::overwrite(&folder.join("cells/knowngood-answers.js"), &answers::script(sheet))
-            }));
-            let indexes = index::render(sheet).map_err(io::Error::other);
-            let finish = |worker: thread::ScopedJoinHandle<_>| {
-                worker.join().unwrap_or_else(|fault| panic::resume_unwind(fault))
-            };
-            workers.into_iter().try_for_each(finish).and(indexes)
-        })?;
+    let indexes = thread::scope(|scope| {
+        let pages = scope.spawn(|| parallel::try_for_each(&sheet.cells, write_page));
+        let answers = scope
+            .spawn(|| files::overwrite(&folder.join("cells/knowngood-answers.js"), &answers::script(sheet)));
+        let indexes = index::render(sheet).map_err(io::Error::other);
+        [pages, answers].into_iter().try_for_each(parallel::join).and(indexes)
+    })?;
     // Last, so that no index links to a page that is not there yet.
     indexes.iter().try_for_each(|(name, page)| files::replace(&folder.join(name), page))?;
     written::remove_what_is_gone(sheet, folder)
