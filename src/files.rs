@@ -93,13 +93,3 @@ pub fn create_folder(path: &Path, mode: u32) -> io::Result<()> {
     fs::create_dir_all(path)?;
     system::set_mode(path, mode)
 }
-
-pub fn link_or_copy(from: &Path, to: &Path) -> io::Result<()> {
-    fs::hard_link(from, to).or_else(|error| {
-        // Where letter case is ignored, `to` may be another file's link, which a copy would write through.
-        if error.kind() == io::ErrorKind::AlreadyExists {
-            fs::remove_file(to)?;
-        }
-        fs::copy(from, to).map(drop)
-    })
-}

@@ -59,7 +59,7 @@ fn copy(listing: &Listing, folder: &Path) -> io::Result<()> {
         let target = folder.join(name);
         fs::create_dir_all(crate::files::folder_of(&target))?;
         if let Some(first) = copies.get(sha256.as_str()) {
-            crate::files::link_or_copy(first, &target)?;
+            crate::system::link_or_copy(first, &target)?;
             continue;
         }
         fs::copy(source, &target)?;

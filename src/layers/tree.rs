@@ -65,7 +65,7 @@ impl Tree {
         for (name, entry) in self.entries.iter().filter(|(name, _)| !folders.contains(name.as_str())) {
             let path = root.join(name);
             match entry {
-                Entry::File(source) => files::link_or_copy(source, &path)?,
+                Entry::File(source) => system::link_or_copy(source, &path)?,
                 Entry::Link(target) => system::alias(Path::new(target), &path)?,
                 Entry::Program(content) => {
                     fs::write(&path, content)?;

@@ -42,7 +42,7 @@ pub use lookup::{Candidate, Demand, LibraryCopy, Lookup, Via};
 pub use obstacle::Obstacle;
 pub use progress::{Observer, Progress};
 pub use record::{
-    Attempt, CellResult, CheckResult, CodeByFile, Coordinates, Dll, DriverMode, Finding, Loaded,
+    Attempt, CellResult, CheckResult, CodeByFile, Coordinates, Dll, DriverMode, Finding, JOURNAL, Loaded,
     LockedPackage, Outlook, Past, Prediction, Results, VariantResult,
 };
 pub use selector::{Expectation, Selector};

@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::verdict::spelt;
 use super::{Bookkeeping, Cause, Cell, CheckStatus, GpuCode, Timing, Verdict, Version};
 
+/// The file that marks a run's output folder.
+pub const JOURNAL: &str = "journal.jsonl";
+
 /// Axes and vars with their values, in the order of a cell's id.
 pub type Coordinates = IndexMap<String, String>;
 

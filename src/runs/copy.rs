@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use futures::{StreamExt, stream};
 
 use super::{Joined, LOGS_AT_ONCE, Place, StoredRun};
-use crate::model::{CellResult, Obstacle};
-use crate::store::{self, JOURNAL, RESULTS};
+use crate::model::{CellResult, JOURNAL, Obstacle};
+use crate::store::{self, RESULTS};
 use crate::{files, text};
 
 pub struct Copied {

@@ -8,8 +8,8 @@ use walkdir::WalkDir;
 
 use super::cell::{Ready, Runner};
 use crate::digest;
+use crate::model::JOURNAL;
 use crate::probe::{Action, Adapter, Spec};
-use crate::store::JOURNAL;
 
 /// A named folder may be a data set. Files past this number are left out, and larger ones count by size.
 const MOST_FILES: usize = 10_000;

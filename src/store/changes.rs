@@ -11,6 +11,7 @@ use crate::model::{self, Attempt, CellResult, Gone, Obstacle, Past, Results, Ver
 
 /// The worst news first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(test, derive(clap::ValueEnum))]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
     Regressed,
@@ -30,28 +31,6 @@ pub enum Kind {
     Updated,
     New,
     Gone,
-}
-
-#[cfg(test)]
-impl Kind {
-    pub const ALL: [Self; 13] = {
-        use Kind::*;
-        [
-            Regressed,
-            EvidenceLost,
-            Slower,
-            Flaky,
-            Undecided,
-            Changed,
-            Accepted,
-            Fixed,
-            EvidenceGained,
-            Faster,
-            Updated,
-            New,
-            Gone,
-        ]
-    };
 }
 
 #[derive(Clone)]

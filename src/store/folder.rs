@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-use super::journal::{Entry, JOURNAL, Journal};
+use super::journal::{Entry, Journal};
 use super::merge::Merged;
 use super::night::{Forget, note_displaced};
-use crate::model::{Attempt, Bookkeeping, CellResult, Results, Retention, RunnerRecord, Verdict};
+use crate::model::{Attempt, Bookkeeping, CellResult, JOURNAL, Results, Retention, RunnerRecord, Verdict};
 use crate::{digest, files, limits, system};
 
 pub const RESULTS: &str = "results.json";

@@ -9,9 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::limits;
-use crate::model::{CellResult, Results};
-
-pub const JOURNAL: &str = "journal.jsonl";
+use crate::model::{CellResult, JOURNAL, Results};
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "entry", rename_all = "kebab-case")]

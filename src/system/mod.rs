@@ -21,3 +21,13 @@ pub fn is_same_variable(one: &str, other: &str) -> bool {
 pub fn platform() -> &'static str {
     if wine_version().is_some() { "wine" } else { std::env::consts::OS }
 }
+
+pub fn link_or_copy(from: &std::path::Path, to: &std::path::Path) -> std::io::Result<()> {
+    std::fs::hard_link(from, to).or_else(|error| {
+        // Where letter case is ignored, `to` may be another file's link, which a copy would write through.
+        if error.kind() == std::io::ErrorKind::AlreadyExists {
+            std::fs::remove_file(to)?;
+        }
+        std::fs::copy(from, to).map(drop)
+    })
+}

@@ -135,7 +135,7 @@ mod tests {
 
     #[test]
     fn every_title_has_its_chinese() {
-        let kinds = Kind::ALL.iter().map(|kind| words::title(*kind));
+        let kinds = <Kind as clap::ValueEnum>::value_variants().iter().map(|kind| words::title(*kind));
         let mut titles = kinds.chain(RemarkKind::ALL.iter().filter_map(|kind| remark_title(*kind)));
         assert_eq!(titles.find(|title| !CHINESE.contains_key(*title)), None);
     }

@@ -72,7 +72,7 @@ fn project_entries(folder: &Path) -> io::Result<Vec<DirEntry>> {
         let has = |name: &str| entry.path().join(name).exists();
         entry.depth() > 0
             && entry.file_type().is_dir()
-            && (entry.file_name() == ".git" || has("CACHEDIR.TAG") || has("journal.jsonl"))
+            && (entry.file_name() == ".git" || has("CACHEDIR.TAG") || has(crate::model::JOURNAL))
     };
     let entries =
         WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(|entry| !is_left_out(entry));
@@ -176,7 +176,7 @@ mod tests {
             }
             pack(&cache, &folder, &project_entries(&folder).unwrap()).unwrap().waybill.digest
         };
-        let journal = format!("out/{}", crate::store::JOURNAL);
+        let journal = format!("out/{}", crate::model::JOURNAL);
         let plain = digest("plain", &["tests/a.py"]);
         assert_eq!(digest("used", &["tests/a.py", ".git/config", "target/CACHEDIR.TAG", &journal]), plain);
         assert_ne!(digest("other", &["tests/a.py", "tests/b.py"]), plain);

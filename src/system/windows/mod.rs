@@ -213,5 +213,5 @@ pub fn lock_file_of(folder: &Path) -> io::Result<File> {
 
 /// Only administrators may make symbolic links.
 pub fn alias(target: &Path, path: &Path) -> io::Result<()> {
-    crate::files::link_or_copy(&crate::files::folder_of(path).join(target), path)
+    super::link_or_copy(&path.with_file_name("").join(target), path)
 }
