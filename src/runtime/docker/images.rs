@@ -20,8 +20,7 @@ pub async fn prepare(client: &Docker, image: &ImageSource, offline: bool) -> Res
     let client = client.clone().with_timeout(TRANSFER_TIMEOUT);
     let name = match image {
         ImageSource::Base { name, files } => {
-            let tag = files.tag(name);
-            let name = format!("{}:{tag}", RootFs::REPOSITORY);
+            let name = format!("{}:{}", RootFs::REPOSITORY, files.tag(name));
             if id_of(&client, &name).await?.is_none() {
                 let files = files.clone();
                 let archive = blocking(move || {
@@ -30,8 +29,8 @@ pub async fn prepare(client: &Docker, image: &ImageSource, offline: bool) -> Res
                 .await?;
                 let options = CreateImageOptions {
                     from_src: Some("-".into()),
-                    repo: Some(RootFs::REPOSITORY.into()),
-                    tag: Some(tag),
+                    // With its tag, since Podman 4.3 passes over the field for that.
+                    repo: Some(name.clone()),
                     ..Default::default()
                 };
                 let import = client.create_image(Some(options), Some(body_full(archive.into())), None);
