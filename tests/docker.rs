@@ -99,29 +99,6 @@ fn a_gpu_that_does_not_reach_the_container_fails_the_canary_and_no_stack() {
 
 #[test]
 #[ignore = "needs Docker and conda-forge"]
-fn a_stray_in_the_system_folder_matters_only_to_a_program_that_looks_there() {
-    let stack = standin::Stack::current();
-    let (driver, cudnn) = (layer("d", &stack.driver), layer("n", &stack.cudnn));
-    let stray = standin::cudnn("8.9.7", "13.0");
-    let project = in_docker(&format!(
-        "axes: {{ driver: [{driver}], cuda: none, cudnn: [{cudnn}], stray: [{{ name: old, path: '{}', at: /usr/local/cuda/lib64 }}] }}\n\
-         vars: {{ opens: [libcudnn.so, /usr/local/cuda/lib64/libcudnn.so] }}\nworkloads: [{{ name: app, run: [./app, '{{opens}}'] }}]",
-        stray.display()
-    ));
-    project.compile(
-        "app",
-        "#include <dlfcn.h>\nint main(int count, char **words) { return !dlopen(words[1], RTLD_LAZY); }",
-        &["-ldl"],
-    );
-    let ran = project.run(&[]).exits(1);
-    ran.cell("opens=libcudnn.so").is("loads");
-    ran.cell("opens=/usr/local/cuda/lib64/libcudnn.so")
-        .is("library-shadowed")
-        .says("/usr/local/cuda/lib64/libcudnn.so.8.9.7");
-}
-
-#[test]
-#[ignore = "needs Docker and conda-forge"]
 fn a_file_that_the_cells_user_may_not_read_is_an_error() {
     let project = in_docker("vars: { a: 1 }\nworkloads: [{ name: it, run: [cat, private.txt] }]");
     project.write("private.txt", "");

@@ -399,3 +399,42 @@ fn slow_bisect_and_the_rerun_of_a_failure_work_through_jobs() {
     assert!(NODES.into_iter().all(|node| started_on(node).contains(&"2".into())));
     assert_nothing_is_left();
 }
+
+#[test]
+#[ignore = "needs .ci/services"]
+fn slow_a_cell_whose_node_goes_silent_is_run_on_another() {
+    let (project, _turn) = on_cluster(&gated("[1]"));
+    // Kubernetes would wait five minutes more.
+    let impatient = json!([{ "key": "node.kubernetes.io/unreachable", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 0 }]);
+    edit_settings(&project, |settings| settings["pod"]["tolerations"] = impatient);
+    let run = start(&project, &["--retries", "1"], 1);
+    let node = NODES.into_iter().find(|node| !started_on(node).is_empty()).unwrap();
+    cluster::script(&["freeze", node]);
+    let ran = run.finish().exits(0).says(&format!("The pod on {node} was evicted"));
+    cluster::script(&["thaw", node]);
+    assert_eq!(NODES.map(|node| started_on(node).len()), [1, 1]);
+    assert_all_came_through(&ran, 1);
+}
+
+#[test]
+#[ignore = "needs .ci/services"]
+fn slow_a_cell_gets_several_gpus_of_one_node_and_only_its_command_sees_them_all() {
+    let (project, _turn) = on_cluster(&format!(
+        "axes: {{ cuda: [{}] }}\nworkloads:
+  - memcpy
+  - {{ name: one, run: [./count], gpu: true, expect_output: 1 GPUs }}
+  - {{ name: two, run: [./count], gpus: 2, expect_output: 2 GPUs }}",
+        layer("c", &standin::cuda("13.0.96"))
+    ));
+    let driver = standin::driver_with_gpus("580.65.06", "13.0", 2);
+    assert!(Command::new("cp").arg("-rT").args([&driver, &host_folder("b")]).status().unwrap().success());
+    let source = "#include <stdio.h>\n#include <unistd.h>
+        int cuInit(int), cuDeviceGetCount(int *), cuDevicePrimaryCtxRetain(void **, int);
+        int main(void) { int n; void *c; cuInit(0); cuDeviceGetCount(&n); cuDevicePrimaryCtxRetain(&c, 0);
+        usleep(500000); printf(\"%d GPUs\\n\", n); }";
+    project.compile("count", source, &[driver.join("libcuda.so.1").to_str().unwrap()]);
+    NODES.into_iter().for_each(|node| label(node, "580.65.06"));
+    cluster::advertise_gpus("b", 2);
+    let cell = project.run(&["--no-benches"]).exits(0).cell("").is("works");
+    assert_eq!(["one", "two"].map(|name| cell.status(name)), ["passed"; 2]);
+}

@@ -39,6 +39,7 @@ on_every_runtime!(
     a_killed_run_leaves_no_process_and_loses_no_result,
     a_cell_is_judged_by_the_files_that_it_loads;
     a_cell_is_confined,
+    a_stray_in_the_system_folder_matters_only_to_a_program_that_looks_there,
     a_cell_that_forks_without_end_is_an_error
 );
 
@@ -248,6 +249,27 @@ workloads:
 "#,
     );
     project.run(&[]).exits(0).cell("").is("loads");
+}
+
+fn a_stray_in_the_system_folder_matters_only_to_a_program_that_looks_there(project: NewProject) {
+    let stack = standin::Stack::current();
+    let (driver, cudnn) = (layer("d", &stack.driver), layer("n", &stack.cudnn));
+    let stray = standin::cudnn("8.9.7", "13.0");
+    let project = project(&format!(
+        "axes: {{ driver: [{driver}], cuda: none, cudnn: [{cudnn}], stray: [{{ name: old, path: '{}', at: /usr/local/cuda/lib64 }}] }}\n\
+         vars: {{ opens: [libcudnn.so, /usr/local/cuda/lib64/libcudnn.so] }}\nworkloads: [{{ name: app, run: [./app, '{{opens}}'] }}]",
+        stray.display()
+    ));
+    project.compile(
+        "app",
+        "#include <dlfcn.h>\nint main(int count, char **words) { return !dlopen(words[1], RTLD_LAZY); }",
+        &["-ldl"],
+    );
+    let ran = project.run(&[]).exits(1);
+    ran.cell("opens=libcudnn.so").is("loads");
+    ran.cell("opens=/usr/local/cuda/lib64/libcudnn.so")
+        .is("library-shadowed")
+        .says("/usr/local/cuda/lib64/libcudnn.so.8.9.7");
 }
 
 fn a_cell_that_forks_without_end_is_an_error(project: NewProject) {

@@ -181,6 +181,7 @@ impl Chosen {
         }
         let cells = text::count(plans.len(), "cell");
         observer(Progress::Message(&match schedule::download_size(&plans, &fetcher) {
+            _ if runtime.picks_machines() => format!("{cells}; each node fetches the layers that it lacks."),
             (0, _) => format!("{cells}; nothing to download."),
             (packages, 0) => format!("{cells}; {} to download.", text::count(packages, "package")),
             (packages, bytes) => format!(

@@ -42,6 +42,7 @@ pub fn reset() {
     kubectl("label namespace knowngood pod-security.kubernetes.io/enforce-");
     kubectl("delete cronjobs,jobs --all");
     for node in NODES {
+        script(&["thaw", node]);
         advertise_gpus(node, 0);
         for entry in fs::read_dir(host_folder(node)).unwrap() {
             let path = entry.unwrap().path();
