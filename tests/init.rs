@@ -139,3 +139,23 @@ fn nothing_is_replaced_and_a_fault_writes_nothing() {
         assert!(!project.path("matrix.yaml").exists());
     }
 }
+
+#[test]
+fn a_requirement_is_kept_to_or_else_warned_of() {
+    let project = Project::new("");
+    for (requirements, words) in [
+        ("torch==2.2.2; sys_platform == 'darwin'\ntorch==2.6.0; platform_system != 'Darwin'", "torch 2.6.0"),
+        ("torch==2.6.0; sys_platform == 'win32' or sys_platform == 'linux'", "torch 2.6.0"),
+        (
+            "torch @ https://a.test/torch-2.1.0%2Bcu118-cp310-cp310-linux_x86_64.whl#sha256=0",
+            "torch 2.1.0+cu118",
+        ),
+        ("--index-url https://a.test/whl/cu118/\ntorch==2.5.1", "torch 2.5.1, cuda: 11.8"),
+        ("torch<1.5", "warning: `torch<1.5` fits no known release"),
+        ("torch==2.4.0+cpu", "warning: `torch==2.4.0+cpu` is a build with no CUDA"),
+        ("torch @ git+https://a.test/torch", "warning: `torch` comes from an address"),
+    ] {
+        project.write("requirements.txt", requirements);
+        project.knowngood(&["init", "-f", "-"]).exits(0).says(words);
+    }
+}

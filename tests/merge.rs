@@ -3,6 +3,7 @@
 mod support;
 
 use std::collections::BTreeSet;
+use std::process::Command;
 
 use serde_json::{Value, json};
 use support::mirror::conda_mirror;
@@ -248,4 +249,52 @@ fn a_job_matrix_covers_every_cell_once() {
     project.knowngood(&["plan", "--shards", "2"]).exits(2).says("--format github");
     project.write("matrix.yaml", format!("vars: {{ n: {:?} }}", Vec::from_iter(0..257)));
     project.knowngood(&["plan", "--format", "github"]).exits(2).says("--shards N");
+}
+
+/// A cell is slow, fails or is skipped while a file says so.
+fn after_a_green_night() -> Project {
+    let project = Project::new(
+        "vars: { n: [1, 2] }\nworkloads: [{ name: other, run: 'true' }, { name: it, run: \
+         'test ! -e slow{n} || { touch began; sleep 600; }; test ! -e skip{n} || exit 77; test ! -e bad{n}' }]",
+    );
+    run(&project, "green", &[]).exits(0);
+    project
+}
+
+#[test]
+fn a_resumed_night_still_has_the_regression_that_it_published() {
+    let project = after_a_green_night();
+    project.write("bad1", "");
+    run(&project, "site", &["--baseline", "green"]).exits(1);
+    run(&project, "site", &["--baseline", "site", "--resume"]).exits(1).says("Regressed (1)");
+}
+
+#[test]
+fn a_night_that_was_stopped_or_killed_does_not_merge_green() {
+    for (signal, words) in [("-TERM", "was interrupted"), ("-KILL", "was killed")] {
+        let project = after_a_green_night();
+        run(&project, "reports", &[]).exits(0);
+        project.write("slow2", "");
+        let night = project.run_command(&["--baseline", "green", "--jobs", "1"]).spawn().unwrap();
+        support::eventually("the slow cell began", || project.path("began").exists());
+        assert!(Command::new("kill").args([signal, &night.id().to_string()]).status().unwrap().success());
+        night.wait_with_output().unwrap();
+        merge(&project, &["reports", "--baseline", "green"]).exits(3).says(words);
+        assert!(project.read("site/index.html").contains(words));
+        project.knowngood(&["diff", "reports"]).exits(3).says(words);
+
+        std::fs::remove_file(project.path("slow2")).unwrap();
+        project.run(&["--baseline", "green", "--resume"]).exits(0);
+        merge(&project, &["reports", "--baseline", "green"]).exits(0);
+    }
+}
+
+#[test]
+fn a_failure_that_is_skipped_is_not_called_fixed() {
+    let project = after_a_green_night();
+    project.write("bad1", "");
+    run(&project, "red", &["--baseline", "green"]).exits(1);
+    project.write("skip1", "");
+    run(&project, "site", &["--baseline", "red"]).says("Not decided this time (1)");
+    assert_eq!(kinds(&project.knowngood(&["diff", "site", "--format", "json"])), ["n=1 undecided"]);
 }

@@ -149,3 +149,13 @@ fn one_commands_pass_does_not_stand_for_another_that_cannot_start() {
     project.run(&["--here", "--", "/bin/sh", "-c", ":"]).exits(0).cell("here=machine").is("loads");
     project.run(&["--here", "--", "missing"]).exits(3).cell("here=machine").is("error");
 }
+
+#[test]
+fn cells_that_share_a_probe_share_nothing_else() {
+    let project = Project::new(
+        "vars: { n: [1, 2] }\nworkloads: [{ name: it, run: 'echo $PPID >> probes; mkdir $TMPDIR/own $HOME/own' }]",
+    );
+    project.run(&["--jobs", "1"]).exits(0).says("2 loads");
+    let probes = project.read("probes");
+    assert_eq!(probes.lines().next(), probes.lines().nth(1));
+}

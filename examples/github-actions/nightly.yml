@@ -27,7 +27,7 @@ defaults:
 
 jobs:
   prepare:
-    runs-on: ubuntu-22.04 # What is built here needs this glibc or a newer one.
+    runs-on: ubuntu-24.04
     permissions:
       contents: read
       pages: read
@@ -49,7 +49,11 @@ jobs:
         env:
           SOURCE: ${{ vars.KNOWNGOOD_GIT }}
           REVISION: ${{ vars.KNOWNGOOD_REVISION }}
-        run: cargo install --locked --no-track --root tonight --git "$SOURCE" --rev "$REVISION" knowngood
+        # The runners will need this image's glibc, 2.36, or a newer one.
+        run: |
+          docker run --rm --volume "$PWD/tonight/bin:/out/bin" rust:1-bookworm \
+            cargo install --locked --no-track --root /out --git "$SOURCE" --rev "$REVISION" knowngood
+          sudo chown -R "$USER" tonight
       - name: Bring in new releases, in one lock for every runner
         id: lock
         run: |
@@ -112,7 +116,7 @@ jobs:
   publish:
     needs: [prepare, run]
     if: ${{ !cancelled() && needs.prepare.result == 'success' }}
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-24.04
     permissions:
       pages: write
       id-token: write

@@ -41,19 +41,20 @@ impl Signs {
         };
         Self {
             unexpected: any(|result| result.unexpected),
-            error: any(|result| result.verdict == Verdict::Error),
+            error: any(|result| result.verdict == Verdict::Error || result.has_unconfirmed_failure()),
             nothing_ran: !any(|result| result.verdict.ran()),
             lacks_gpu: require_gpu && !any(used_gpu),
             ..Self::default()
         }
     }
 
-    /// Adds what only the stored run shows: errors that stand beside an earlier result, and missing shards.
+    /// Adds what only the stored run shows: errors that stand beside an earlier result, and missing work.
     pub fn and_stored(self, results: &Results) -> Self {
         let mut attempts = results.cells.iter().filter_map(|result| result.later_attempt.as_ref());
         let error = attempts.any(|later| later.time >= results.started && later.verdict == Verdict::Error);
         let mut remarks = results.bookkeeping.remarks.iter();
-        let incomplete = remarks.any(|remark| remark.kind == RemarkKind::MissingShard);
+        let incomplete =
+            remarks.any(|remark| matches!(remark.kind, RemarkKind::MissingShard | RemarkKind::Unfinished));
         Self { error: self.error || error, incomplete, ..self }
     }
 
@@ -83,7 +84,7 @@ impl Signs {
                 Exit::Inconclusive,
                 "Some cells ended in an error, which says nothing about their stacks.",
             ),
-            (self.incomplete, Exit::Inconclusive, "Some shards are missing."),
+            (self.incomplete, Exit::Inconclusive, "Some of the night's work is missing."),
             (self.lost_evidence, Exit::Inconclusive, "Some cells have lost their evidence."),
             (self.nothing_ran, Exit::Inconclusive, "Nothing ran."),
             (self.lacks_gpu, Exit::Inconclusive, "--require-gpu was given, and no GPU ran anything."),

@@ -35,6 +35,7 @@ pub fn init(arguments: &Init) -> Result<Exit, Failure> {
     let mut project = Project::default();
     sources.iter().try_for_each(|source| project.add_file(source)).map_err(Failure::input)?;
     let stacks = starter::stacks_of(&project, framework).map_err(Failure::input)?;
+    live::warn(stacks.iter().filter_map(|stack| stack.doubt.as_ref()));
     let matrix = starter::matrix(&project, &stacks);
     let cells = Matrix::parse("the new matrix", matrix.as_bytes(), &schedule::builtins())?.cells.len();
     if file == Path::new("-") {

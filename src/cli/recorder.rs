@@ -2,16 +2,20 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::arguments::{Format, Run};
 use super::exit::{Exit, Failure, Signs};
 use super::{diff, live, report, rerun, table};
-use crate::model::{CellResult, Observer, Progress};
+use crate::model::{CellResult, Observer, Progress, Remark};
 use crate::runs::StoredRun;
 use crate::schedule::{Earlier, Outcome};
 use crate::store::changes::{self, Kind};
 use crate::store::{self, Folder};
 use crate::{publish, text};
+
+/// For carried logs. A CI system kills a job a few seconds after it has asked it to stop.
+const PATIENCE_WHEN_STOPPED: Duration = Duration::from_secs(2);
 
 pub struct Recorder<'a> {
     arguments: &'a Run,
@@ -90,15 +94,21 @@ impl<'a> Recorder<'a> {
         let earlier = self.baseline.as_ref().map(|baseline| &baseline.results);
         self.folder.review_carried(earlier, &arguments.nights.forget());
         // `merge` fetches a shard's carried logs, once for them all.
-        let wants_logs = arguments.selection.shard.is_none() && !ending.interrupted;
-        if let Some(baseline) = self.baseline.as_ref().filter(|_| wants_logs) {
-            report::warn_of_logs(&baseline.lend_logs(&mut self.folder).await);
+        if let Some(baseline) = self.baseline.as_ref().filter(|_| arguments.selection.shard.is_none()) {
+            let patience = if ending.interrupted { PATIENCE_WHEN_STOPPED } else { Duration::MAX };
+            let missing = tokio::time::timeout(patience, baseline.lend_logs(&mut self.folder)).await;
+            report::warn_of_logs(&missing.unwrap_or_default());
+        }
+        if ending.interrupted {
+            self.folder.remark(Remark::unfinished("was interrupted"));
         }
         let unwritten = |error: &dyn std::error::Error| {
             Failure::machine(format!("cannot write to {}: {}", self.path.display(), text::chain(error)))
         };
         let stored = self.folder.store(&ending.ids, ending.obsolete);
-        if arguments.format == Format::Table {
+        if ending.is_empty_shard {
+            live::say("This shard has no cells.");
+        } else if arguments.format == Format::Table {
             let closing = table::closing(&fresh, |result| rerun::command(arguments, result, false));
             super::print(format!("\n{closing}"))?;
         }
@@ -116,7 +126,9 @@ impl<'a> Recorder<'a> {
         if arguments.nights.baseline.is_some() {
             // A runner answers only for its own results; `merge` answers for the others'.
             let mut changes = changes::since(earlier, &stored);
-            changes.retain(|change| change.was_tried() || change.kind == Kind::Gone);
+            let is_resumed = |result: &CellResult| result.time >= stored.started;
+            changes
+                .retain(|it| it.was_tried() || it.result().is_some_and(is_resumed) || it.kind == Kind::Gone);
             if arguments.format == Format::Table && (earlier.is_some() || !changes.is_empty()) {
                 super::print(format!("\n{}", diff::listing(&changes)))?;
             }

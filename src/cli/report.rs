@@ -26,6 +26,7 @@ pub async fn report(arguments: Report) -> Result<Exit, Failure> {
         write_site(&mut joined, folder).await?;
     }
     let results = &joined.results;
+    live::warn(results.bookkeeping.remarks.iter().map(|remark| &remark.summary));
     match format {
         Some(ReportFormat::Markdown) => {
             let axes = formats::Axes { rows: &arguments.rows, columns: &arguments.columns };

@@ -131,7 +131,7 @@ pub fn canary_fault(reports: &[CheckReport], gpu: Option<&Gpu>) -> Option<String
             (Ending::NotStarted(why), _) => return Some(why.clone()),
             // An image too old for the host's driver is the cell's to report.
             (_, Some(Fault::Abi { .. })) | (Ending::Exited(0), None) => {}
-            (_, Some(fault)) => return Some(checks::describe(fault)),
+            (_, Some(fault)) => return report.driver_of_image().or(Some(checks::describe(fault))),
             (_, None) => return Some(format!("the `{}` check did not finish", report.name)),
         }
     }

@@ -25,7 +25,7 @@ pub struct Bookkeeping {
     /// The results that the newest run dropped, since their cells had left the matrix.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gone: Vec<Gone>,
-    /// What `merge` found amiss.
+    /// What is amiss with the newest run, or among those that `merge` joined.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub remarks: Vec<Remark>,
 }
@@ -76,6 +76,7 @@ pub struct Remark {
 
 spelt!(RemarkKind {
     MissingShard = "missing-shard",
+    Unfinished = "unfinished",
     AbsentRunner = "absent-runner",
     Conflict = "conflict",
     LocksDiffer = "locks-differ",
@@ -83,12 +84,20 @@ spelt!(RemarkKind {
 
 #[cfg(test)]
 impl RemarkKind {
-    pub const ALL: [Self; 4] = [Self::MissingShard, Self::AbsentRunner, Self::Conflict, Self::LocksDiffer];
+    pub const ALL: [Self; 5] =
+        [Self::MissingShard, Self::Unfinished, Self::AbsentRunner, Self::Conflict, Self::LocksDiffer];
 }
 
 impl Default for Retention {
     fn default() -> Self {
         Self::Results(20)
+    }
+}
+
+impl Remark {
+    pub fn unfinished(how: &str) -> Self {
+        let summary = format!("A run {how}, so some results are missing or old; `run --resume` finishes it.");
+        Self { kind: RemarkKind::Unfinished, summary }
     }
 }
 

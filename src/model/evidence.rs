@@ -96,6 +96,17 @@ impl CheckKind {
 }
 
 impl CheckReport {
+    /// NVIDIA's toolkit prefers an image's newer driver to the machine's, even on a card that cannot run it.
+    pub fn driver_of_image(&self) -> Option<String> {
+        let is_images =
+            |file: &&MappedFile| file.key == super::Library::Driver.key() && file.path.contains("/compat/");
+        let file = self.mapped.iter().find(is_images)?;
+        Some(format!(
+            "the image's {} was loaded in place of the machine's driver; remove that folder from the image",
+            file.path
+        ))
+    }
+
     pub fn new(name: &str, kind: CheckKind, ending: Ending) -> Self {
         Self {
             name: name.to_owned(),

@@ -198,6 +198,9 @@ pub struct Past {
     /// Whether an `expect` accepted its failure.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub accepted: bool,
+    /// The checks and workloads that failed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed: Vec<String>,
     /// `VERSION SHA256` (its start) by `LAYER/NAME`; kept only where a comparison needs it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub packages: BTreeMap<String, String>,
@@ -290,6 +293,10 @@ impl CellResult {
         self.gpu.is_some() && self.verdict.ran()
     }
 
+    pub fn has_unconfirmed_failure(&self) -> bool {
+        !self.verdict.is_decided() && !self.findings.is_empty()
+    }
+
     /// Only results with the same key are compared with each other.
     pub fn key(&self) -> (&str, &str, Option<&str>, Option<&str>, Option<DriverMode>) {
         (&self.id, &self.platform, self.gpu.as_deref(), driver_branch(&self.resolved), self.driver_mode)
@@ -316,7 +323,9 @@ impl Past {
         let CellResult { time, verdict, cause, driver_mode, .. } = *result;
         let (resolved, gpu) = (result.resolved.clone(), result.gpu.clone());
         let accepted = verdict == Verdict::Fails && !result.unexpected;
-        Self { time, verdict, cause, resolved, gpu, driver_mode, accepted, packages: BTreeMap::new() }
+        let failures = result.checks.iter().chain(&result.workloads).filter(|it| it.status.is_failure());
+        let failed = failures.map(|check| check.name.clone()).collect();
+        Self { time, verdict, cause, resolved, gpu, driver_mode, accepted, failed, packages: BTreeMap::new() }
     }
 
     pub fn ran_on_gpu(&self) -> bool {

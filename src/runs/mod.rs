@@ -11,7 +11,7 @@ pub use copy::Copied;
 pub use join::Joined;
 use place::Place;
 
-use crate::model::{CellResult, Obstacle, Results};
+use crate::model::{CellResult, Obstacle, Remark, Results};
 use crate::store;
 
 const LOGS_AT_ONCE: usize = 8;
@@ -28,7 +28,12 @@ impl StoredRun {
     pub async fn read(name: &OsStr) -> Result<Self, Obstacle> {
         let place = Place::of(name)?;
         let bytes = place.results().await.map_err(|error| place.unread(&error))?;
-        Self::parse(&bytes, place)
+        let mut run = Self::parse(&bytes, place)?;
+        let is_folders_own = matches!(&run.place, Place::File(path) if path.ends_with(store::RESULTS));
+        if is_folders_own && run.place.folder().is_some_and(store::has_unfinished_run) {
+            run.results.bookkeeping.remarks.push(Remark::unfinished("was killed or is still going"));
+        }
+        Ok(run)
     }
 
     fn parse(bytes: &[u8], place: Place) -> Result<Self, Obstacle> {

@@ -30,10 +30,10 @@ impl From<Obstacle> for Evidence {
     }
 }
 
-/// Sends the spec and reads events. `input` is shut down on return; a probe ends once that closes it.
+/// Sends the spec and reads events. A probe that is still running ends when the caller closes `input`.
 pub async fn collect(
     spec: &Spec,
-    mut input: impl AsyncWrite + Unpin,
+    input: &mut (impl AsyncWrite + Unpin),
     output: impl Stream<Item = Result<Chunk, String>>,
     on_check: OnCheck<'_>,
     cancel: &CancellationToken,
@@ -51,7 +51,6 @@ pub async fn collect(
         () = tokio::time::sleep(spec.deadline()) => Some(Obstacle::Machine("The probe stopped answering.".into())),
         () = cancel.cancelled() => Some(Obstacle::interrupted()),
     };
-    let _ = input.shutdown().await;
     Evidence { reports, cut_short, gpu: None }
 }
 

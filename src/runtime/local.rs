@@ -24,6 +24,7 @@ pub struct Local {
     probe: PathBuf,
     jit_cache: PathBuf,
     hardware: Hardware,
+    memory_bytes: Option<u64>,
     driver_files: Vec<PathBuf>,
     path: Option<OsString>,
     /// Starting one takes longer than a quick cell.
@@ -41,6 +42,7 @@ impl Local {
             probe: super::own_program()?,
             jit_cache: super::jit_cache(cache, system::user_id())?,
             hardware: Hardware::default(),
+            memory_bytes: crate::host::cgroup::machine_memory_bytes(),
             driver_files: hardware::driver_files(driver.as_deref()),
             path: installed::path_without_libraries(),
             idle_probes: Mutex::default(),
@@ -75,9 +77,11 @@ impl Local {
         let folder = self.cache.scratch()?;
         let [work, scratch, home, temporary, driver] =
             ["work", "probe", "home", "tmp", "driver"].map(|name| folder.path().join(name));
-        [&work, &home, &temporary, &driver].into_iter().try_for_each(std::fs::create_dir)?;
+        for folder in [&work, &home, &temporary].into_iter().chain(job.gpu.as_ref().and(Some(&driver))) {
+            std::fs::create_dir(folder)?;
+        }
         // The driver alone, and not the libraries that share its folder.
-        for file in &self.driver_files {
+        for file in self.driver_files.iter().filter(|_| job.gpu.is_some()) {
             system::alias(file, &driver.join(file.file_name().unwrap_or_default()))?;
         }
         let mut spec = job.spec_for(&View {
@@ -153,7 +157,7 @@ impl Runtime for Local {
     }
 
     fn memory_bytes(&self) -> Option<u64> {
-        crate::host::cgroup::machine_memory_bytes()
+        self.memory_bytes
     }
 
     fn enter<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<i32, Obstacle>> {

@@ -38,6 +38,7 @@ impl Earlier {
         self.of(id).any(|old| {
             let later = old.later_attempt.as_ref().map(|later| later.verdict);
             old.unexpected
+                || old.has_unconfirmed_failure()
                 || matches!(old.verdict, Verdict::Fails | Verdict::Error)
                 || later == Some(Verdict::Error)
         })

@@ -18,6 +18,8 @@ pub struct Stack {
     pub cuda: Option<Version>,
     pub cudnn: Option<Version>,
     pub python: Option<Version>,
+    /// Where it does not keep to the project's requirement.
+    pub doubt: Option<String>,
 }
 
 /// The frameworks that are `named`, or with none those that the project requires.
@@ -71,9 +73,25 @@ impl Stack {
         let words =
             own.iter().flat_map(|own| own.extras.split([',', '_', '-', ' ']).chain(own.project.split('-')));
         let cuda_in_name = words.filter(|word| word.starts_with("cuda")).find_map(rules::cuda_of_build);
-        let cuda = project.pinned(&CUDA_PACKAGES, 2).or(cuda_in_name);
+        let cuda = project.pinned(&CUDA_PACKAGES, 2).or(cuda_in_name).or(project.index_cuda.clone());
+        let doubt = own.filter(|_| named.is_none()).and_then(|own| {
+            let why = match &pin {
+                Some(pin) if pin.ends_with("+cpu") => {
+                    "is a build with no CUDA, so the matrix has the usual one"
+                }
+                None if own.is_from_address => "comes from an address, so the matrix has the newest release",
+                None if pick.version.is_none() && !own.versions.is_empty() => {
+                    "fits no known release on the project's Python, so the matrix has the newest"
+                }
+                _ => return None,
+            };
+            Some(format!(
+                "`{}{}` {why}; correct its `framework` if that is not meant",
+                own.project, own.versions
+            ))
+        });
         let mut stack =
-            Self { framework, pick, cuda, cudnn: project.pinned(&CUDNN_PACKAGES, 3), python: None };
+            Self { framework, pick, cuda, cudnn: project.pinned(&CUDNN_PACKAGES, 3), python: None, doubt };
         let usual = pythons(stack.build()).next();
         let allowed =
             pythons(stack.build()).chain(pythons(None)).find(|python| project.allows_python(python));

@@ -2,13 +2,15 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use pep440_rs::{Operator, VersionSpecifiers};
+use regex::{Captures, Regex};
 
 use crate::layers::project_of;
 use crate::model::Version;
 use crate::outline::Outline;
-use crate::{files, limits, text};
+use crate::{files, limits, rules, text};
 
 const USUAL_FILES: [&str; 4] = ["requirements.txt", "pyproject.toml", "environment.yml", "environment.yaml"];
 
@@ -17,6 +19,8 @@ pub struct Project {
     pub name: Option<String>,
     /// Python itself is one of them.
     pub requirements: Vec<Requirement>,
+    /// Of an index such as PyTorch's `…/whl/cu118`.
+    pub index_cuda: Option<Version>,
     read: HashSet<PathBuf>,
 }
 
@@ -25,6 +29,8 @@ pub struct Requirement {
     /// What stands between its square brackets.
     pub extras: String,
     pub versions: VersionSpecifiers,
+    /// Its release is that of a file or a repository, and not known.
+    pub is_from_address: bool,
     /// As pip takes it, if it is one that every install of the project gets from an index.
     pub for_pip: Option<String>,
 }
@@ -72,24 +78,33 @@ impl Project {
         match line.strip_prefix("--requirement").or(line.strip_prefix("-r")) {
             Some(address) if address.contains("://") => Ok(()),
             Some(file) => self.add_file(&folder.join(file.trim_start_matches([' ', '=']))),
-            None if line.starts_with('-') => Ok(()),
+            None if line.starts_with('-') => {
+                let last = text::file_name(line.trim_end_matches('/')).trim_end_matches(".html");
+                let cuda = rules::cuda_of_build(last).filter(|_| line.contains("://"));
+                self.index_cuda = self.index_cuda.take().or(cuda);
+                Ok(())
+            }
             None => self.add(line.split("--hash").next().unwrap_or_default(), true),
         }
     }
 
-    /// `name[extras] versions ; marker`. Of a path or an address, only a name before `@` counts.
+    /// `name[extras] versions ; marker`. Of a path or an address, only a name before `@` counts, and its wheel's version.
     fn add(&mut self, written: &str, is_for_pip: bool) -> Result<(), String> {
         let written = written.trim();
         let plain = written.split([';', '@']).next().unwrap_or_default();
         let project = project_of(plain);
         let is_file =
             plain.contains(['/', '\\']) || [".whl", ".zip", ".gz"].iter().any(|it| plain.ends_with(it));
-        if written.is_empty() || written.starts_with('.') || is_file {
+        if written.is_empty() || written.starts_with('.') || is_file || is_for_other_system(written) {
             return Ok(());
         }
         let rest = plain[project.len()..].trim();
         let (extras, versions) =
             rest.strip_prefix('[').and_then(|rest| rest.split_once(']')).unwrap_or(("", rest));
+        let address = written.split(';').next().and_then(|own| own.split_once('@')).map(|(_, it)| it);
+        let of_wheel = address.and_then(wheel_pin);
+        let is_from_address = address.is_some() && of_wheel.is_none();
+        let versions = of_wheel.as_deref().unwrap_or(versions);
         let versions =
             versions.trim_matches([' ', '\t', '(', ')', ',']).parse().ok().filter(|_| !project.is_empty());
         let versions = versions.ok_or_else(|| {
@@ -97,7 +112,13 @@ impl Project {
             format!("`{shown}` is no requirement; write one such as torch==2.9.1")
         })?;
         let for_pip = (is_for_pip && !written.contains(['@', '{'])).then(|| written.to_owned());
-        self.requirements.push(Requirement { project, extras: extras.to_lowercase(), versions, for_pip });
+        self.requirements.push(Requirement {
+            project,
+            extras: extras.to_lowercase(),
+            versions,
+            is_from_address,
+            for_pip,
+        });
         Ok(())
     }
 
@@ -167,6 +188,24 @@ impl Requirement {
         let releases = [".0", ".1", ".99"].iter().filter_map(|end| format!("{series}{end}").parse().ok());
         releases.into_iter().any(|release| self.versions.contains(&release))
     }
+}
+
+/// `==2.1.0+cu118`, of an address that ends in such a wheel.
+fn wheel_pin(address: &str) -> Option<String> {
+    let file = text::file_name(address.split(['#', '?']).next()?.trim()).strip_suffix(".whl")?;
+    let pin = format!("=={}", file.split('-').nth(1)?.replace("%2B", "+").replace("%2b", "+"));
+    pin.parse::<VersionSpecifiers>().is_ok().then_some(pin)
+}
+
+/// By the parts of its marker that name a system. Any other part is taken to hold.
+fn is_for_other_system(requirement: &str) -> bool {
+    static TERM: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?:sys_platform|platform_system)\s*([=!])=\s*["'](\w+)"#).expect("a pattern")
+    });
+    let own = if cfg!(windows) { "win" } else { "linux" };
+    let is_false = |term: Captures| term[2].to_lowercase().starts_with(own) != (&term[1] == "=");
+    let marker = requirement.split_once(';').map_or("", |(_, marker)| marker);
+    marker.split(" or ").all(|alternative| TERM.captures_iter(alternative).any(is_false))
 }
 
 /// Poetry's `^2.1`, `~2.1` and `2.1`, as pip's bounds. What pip cannot say is left open.

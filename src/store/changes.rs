@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::merge::are_rivals;
 use super::{history, timings};
-use crate::model::{self, Attempt, CellResult, Gone, Obstacle, Past, Results, Verdict};
+use crate::model::{self, Attempt, CellResult, CheckStatus, Gone, Obstacle, Past, Results, Verdict};
 
 /// The worst news first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -232,7 +232,11 @@ impl<'a> Case<'a, '_> {
 fn outcome(before: Option<&Past>, result: &CellResult, now: &Past) -> Option<Kind> {
     use Verdict::*;
     let Some(before) = before else { return Some(Kind::New) };
+    let skips_its_failure = (result.workloads.iter())
+        .any(|check| check.status == CheckStatus::Skipped && before.failed.contains(&check.name));
     Some(match (before.verdict, now.verdict) {
+        (Fails, Loads) if skips_its_failure && before.ran_on_gpu() => Kind::EvidenceLost,
+        (Fails, Loads) if skips_its_failure => Kind::Undecided,
         (Works | Loads | Fails, Fails) if now.accepted && !before.accepted => Kind::Accepted,
         (Fails, Works | Loads) => Kind::Fixed,
         (Works, Loads) => Kind::EvidenceLost,

@@ -10,7 +10,9 @@ use jiff::Timestamp;
 use super::journal::{Entry, Journal};
 use super::merge::Merged;
 use super::night::{Forget, note_displaced};
-use crate::model::{Attempt, Bookkeeping, CellResult, JOURNAL, Results, Retention, RunnerRecord, Verdict};
+use crate::model::{
+    Attempt, Bookkeeping, CellResult, JOURNAL, Remark, Results, Retention, RunnerRecord, Verdict,
+};
 use crate::{digest, files, limits, system};
 
 pub const RESULTS: &str = "results.json";
@@ -96,6 +98,10 @@ impl Folder {
 
     pub fn describe(&mut self, retention: Option<Retention>, runner: RunnerRecord) {
         (self.bookkeeping.retention, self.bookkeeping.runners) = (retention, vec![runner]);
+    }
+
+    pub fn remark(&mut self, remark: Remark) {
+        self.bookkeeping.remarks.push(remark);
     }
 
     /// Says which cells are to run, so that their older results are not resumed from if this run is killed.

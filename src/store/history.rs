@@ -19,6 +19,7 @@ pub fn timeline(result: &CellResult) -> impl Iterator<Item = Past> {
         gpu: None,
         driver_mode: None,
         accepted: false,
+        failed: Vec::new(),
         packages: Default::default(),
     });
     result.history.iter().cloned().chain([Past::of(result)]).chain(attempt)

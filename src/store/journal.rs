@@ -43,18 +43,11 @@ pub struct Unstored {
     pub unreached: HashMap<String, Timestamp>,
 }
 
-pub struct Journal {
-    file: File,
-    /// Of the lines that were written whole.
-    length: u64,
-}
-
-impl Journal {
-    pub fn open(folder: &Path) -> io::Result<(Self, Unstored)> {
-        let path = folder.join(JOURNAL);
-        let file = File::options().create(true).write(true).truncate(false).open(&path)?;
+impl Unstored {
+    /// With the length of the lines that are whole.
+    fn read(path: &Path) -> io::Result<(Self, u64)> {
         let (mut unstored, mut length) = (Unstored::default(), 0);
-        let bytes = limits::read_file(&path, limits::RESULTS_MIB)?;
+        let bytes = limits::read_file(path, limits::RESULTS_MIB)?;
         for line in bytes.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n")) {
             length += line.len() as u64;
             match serde_json::from_slice(line) {
@@ -73,10 +66,32 @@ impl Journal {
                 Ok(Entry::Begun { .. }) | Err(_) => {}
             }
         }
+        Ok((unstored, length))
+    }
+
+    fn is_empty(&self) -> bool {
+        self.results.is_empty() && self.logs.is_empty() && self.unreached.is_empty()
+    }
+}
+
+/// Whether a run has begun in the folder since its `results.json` was stored.
+pub fn has_unfinished_run(folder: &Path) -> bool {
+    Unstored::read(&folder.join(JOURNAL)).is_ok_and(|(unstored, _)| !unstored.is_empty())
+}
+
+pub struct Journal {
+    file: File,
+    /// Of the lines that were written whole.
+    length: u64,
+}
+
+impl Journal {
+    pub fn open(folder: &Path) -> io::Result<(Self, Unstored)> {
+        let path = folder.join(JOURNAL);
+        let file = File::options().create(true).write(true).truncate(false).open(&path)?;
+        let (unstored, length) = Unstored::read(&path)?;
         // What only the journal knows stays in it until it is stored.
-        let is_spent =
-            unstored.results.is_empty() && unstored.logs.is_empty() && unstored.unreached.is_empty();
-        let mut journal = Self { file, length: if is_spent { 0 } else { length } };
+        let mut journal = Self { file, length: if unstored.is_empty() { 0 } else { length } };
         journal.drop_the_rest()?;
         Ok((journal, unstored))
     }

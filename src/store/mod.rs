@@ -14,6 +14,7 @@ mod tests;
 mod timings;
 
 pub use folder::{Folder, RESULTS, claim, log_name, read_results, write_results};
+pub use journal::has_unfinished_run;
 pub use json::parse_results;
 pub use log::transcript;
 pub use merge::Merged;

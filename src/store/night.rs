@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::merge::{Merged, are_rivals};
 use super::{history, remarks};
 use crate::model::{
-    AXES, Attempt, Bookkeeping, Cell, CellResult, DriverMode, Gone, Results, Selector, Verdict,
+    AXES, Attempt, Bookkeeping, Cell, CellResult, DriverMode, Gone, RemarkKind, Results, Selector, Verdict,
 };
 use crate::text;
 
@@ -59,6 +59,9 @@ pub fn merge_night(
     gone.extend(tonight.iter().flat_map(|run| run.bookkeeping.gone.clone()));
 
     let mut remarks = remarks::of_shards(&bookkeeping.runners);
+    let of_runs = runs.iter().flat_map(|run| &run.bookkeeping.remarks);
+    remarks.extend(of_runs.filter(|remark| remark.kind == RemarkKind::Unfinished).cloned());
+    remarks.dedup();
     if let Some(baseline) = baseline {
         note_displaced(&mut merged, baseline, started);
         let lacks_shards = !remarks.is_empty();

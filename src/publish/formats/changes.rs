@@ -79,7 +79,8 @@ pub fn lock(change: &Change) -> Option<String> {
 /// The sentence that says what went wrong, if anything did.
 pub fn reason<'a>(change: &Change<'a>) -> Option<&'a str> {
     let result = change.result()?;
-    let own = (!result.verdict.passed()).then_some(&result.summary);
+    let is_wanting = matches!(change.kind, Kind::EvidenceLost | Kind::Undecided);
+    let own = (is_wanting || !result.verdict.passed()).then_some(&result.summary);
     let reason = match change.kind {
         Kind::Flaky => result.flaky.as_ref().map(|failure| &failure.summary),
         Kind::Regressed => own,

@@ -55,7 +55,10 @@ impl Template {
         }
 
         let run = cache.staging.path().to_string_lossy().into_owned();
-        Ok(Self { _scratch: scratch, run, mounts, user: format!("{user}:{group}"), engine: engine.clone() })
+        // Rootless Docker shows the runner's user as root, and has no way to keep its id.
+        let user =
+            if engine.is_rootless && !engine.is_podman { "0:0".into() } else { format!("{user}:{group}") };
+        Ok(Self { _scratch: scratch, run, mounts, user, engine: engine.clone() })
     }
 
     pub fn container(&self, job: &Job) -> ContainerCreateBody {

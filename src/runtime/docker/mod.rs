@@ -17,6 +17,7 @@ use bollard::query_parameters::{
 };
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
+use tokio::io::AsyncWriteExt;
 use tokio_util::sync::CancellationToken;
 
 use super::evidence::{self, Chunk};
@@ -71,13 +72,16 @@ impl Docker {
             Err(error) => return failure("create the container", job, error).into(),
         };
         let talk = async {
-            let attached = self.start(&id).await?;
+            let mut attached = self.start(&id).await?;
             let output = attached.output.map(|frame| match frame {
                 Ok(LogOutput::StdOut { message }) => Ok(Chunk::Events(message.into())),
                 Ok(other) => Ok(Chunk::Complaint(other.into_bytes().into())),
                 Err(error) => Err(format!("the engine was lost ({error}).")),
             });
-            Ok(evidence::collect(&layout::spec(job), attached.input, output, on_check, cancel).await)
+            let evidence =
+                evidence::collect(&layout::spec(job), &mut attached.input, output, on_check, cancel).await;
+            let _ = attached.input.shutdown().await;
+            Ok(evidence)
         };
         let evidence = talk.await.unwrap_or_else(|error| failure("start the container", job, error).into());
         // Should this fail, the engine still removes it: the probe ends when its input closes.

@@ -53,7 +53,7 @@ impl Fleet {
                 allocatable(node, GPU_RESOURCE).unwrap_or(0) as usize,
             );
             let labels = node.metadata.labels.clone().unwrap_or_default();
-            let Some(pool) = Pool::labelled(&labels) else {
+            let Some(pool) = Pool::labelled(&labels).filter(|_| gpus > 0 || !offers_slices(node)) else {
                 unusable.extend((gpus > 0 || labels.contains_key(PRODUCT)).then_some(name));
                 continue;
             };
@@ -141,10 +141,21 @@ impl Pool {
                 Err(format!("is labelled {}, but has {}", describe(&self.gpu), describe(other)))
             }
             (Some(first), _, Some(driver)) if driver == self.driver => Ok(first.clone()),
-            (.., Some(driver)) => Err(format!("is labelled with driver {}, but has {driver}", self.driver)),
+            (.., Some(driver)) => Err(match reports.iter().find_map(CheckReport::driver_of_image) {
+                Some(complaint) => format!("could not show its driver: {complaint}"),
+                None => format!("is labelled with driver {}, but has {driver}", self.driver),
+            }),
             (.., None) => Err("has a driver that does not give its version".into()),
         }
     }
+}
+
+/// MIG's `mixed` strategy and renamed time slices leave a node the labels of whole cards.
+fn offers_slices(node: &Node) -> bool {
+    let mut resources = node.status.iter().flat_map(|status| status.allocatable.iter().flatten());
+    resources.any(|(name, amount)| {
+        amount.0 != "0" && (name.starts_with("nvidia.com/mig-") || name == "nvidia.com/gpu.shared")
+    })
 }
 
 fn takes_pods(node: &Node) -> bool {
@@ -174,6 +185,16 @@ mod tests {
         let status = json!({ "allocatable": { GPU_RESOURCE: gpus, "memory": "2Ki" }, "conditions": [{ "type": "Ready", "status": ready }] });
         serde_json::from_value(json!({ "metadata": { "name": name, "labels": labels }, "status": status }))
             .unwrap()
+    }
+
+    #[test]
+    fn a_node_that_offers_only_slices_is_no_pool() {
+        let mut sliced = node("a", "0", "True", &[(DRIVER, "570.86.10"), (PRODUCT, "A100")]);
+        assert_eq!(Fleet::of(std::slice::from_ref(&sliced)).pools.len(), 1);
+        let resources = sliced.status.as_mut().and_then(|status| status.allocatable.as_mut()).unwrap();
+        resources.insert("nvidia.com/mig-1g.5gb".into(), serde_json::from_value(json!("7")).unwrap());
+        let fleet = Fleet::of(&[sliced]);
+        assert!(fleet.pools.is_empty() && fleet.unusable == ["a"]);
     }
 
     #[test]
