@@ -149,10 +149,12 @@ def container(knowngood: str) -> list[bool]:
     write_matrix("matrix.yaml", [count], RUN_TRUE)
     shutil.copy(ROOT / "matrix.lock", ".")
     # An open cell keeps its mounts in being, for the peer to use.
-    words = [knowngood, "shell", "a=0", "--runtime", "docker", "--", "sh", "-c", "hostname; cat"]
+    words = [knowngood, "shell", "a=0", "--runtime", "docker", "--", "sh", "-c", "echo open; cat"]
     with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as shell:
         assert shell.stdout
-        (cell,) = json.loads(run("docker", "inspect", shell.stdout.readline().strip()))
+        shell.stdout.readline()
+        newest = run("docker", "ps", "--latest", "--quiet", "--filter", "label=knowngood.cell=a=0")
+        (cell,) = json.loads(run("docker", "inspect", newest.strip()))
         flags = ["--rm", "--read-only", "--network=none"]
         flags += [f"--volume={it['Source']}:{it['Target']}:ro" for it in cell["HostConfig"]["Mounts"]]
         flags += [f"--tmpfs={path}" for path in cell["HostConfig"]["Tmpfs"]]

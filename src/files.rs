@@ -2,9 +2,7 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, SyncSender, TrySendError};
-use std::thread::{self, JoinHandle};
+use std::path::Path;
 
 use crate::system;
 
@@ -59,33 +57,6 @@ pub fn overwrite(path: &Path, content: &str) -> io::Result<()> {
     }
     // Cutting a file short would make ext4 write it out at once.
     fs::remove_file(path).and_then(|()| create())
-}
-
-/// Shares many `overwrite`s with a second thread.
-pub struct Writer {
-    queue: SyncSender<(PathBuf, String)>,
-    thread: JoinHandle<io::Result<()>>,
-}
-
-impl Writer {
-    pub fn start() -> Self {
-        let (queue, files) = mpsc::sync_channel::<(PathBuf, String)>(8);
-        let write_all = move || files.into_iter().try_for_each(|(path, content)| overwrite(&path, &content));
-        Self { queue, thread: thread::spawn(write_all) }
-    }
-
-    pub fn overwrite(&self, path: PathBuf, content: String) -> io::Result<()> {
-        match self.queue.try_send((path, content)) {
-            Ok(()) => Ok(()),
-            Err(TrySendError::Full(file) | TrySendError::Disconnected(file)) => overwrite(&file.0, &file.1),
-        }
-    }
-
-    /// Waits for the last file, and tells of any that the thread could not write.
-    pub fn finish(self) -> io::Result<()> {
-        drop(self.queue);
-        self.thread.join().unwrap_or_else(|fault| std::panic::resume_unwind(fault))
-    }
 }
 
 /// Creates a folder with exactly this mode: a cell's user is not the runner's, whatever the umask.

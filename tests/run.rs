@@ -11,7 +11,10 @@ const SWITCHED: &str = "vars: { n: [1, 2] }\nworkloads: [{ name: it, run: 'test 
 fn results_have_the_fields_of_the_contract() {
     let project = Project::new(SWITCHED);
     let ran = project.run(&["--format", "json"]).exits(0);
-    assert_eq!(ran.stdout, project.read("reports/results.json"));
+    assert_eq!(
+        ran.json(),
+        serde_json::from_str::<serde_json::Value>(&project.read("reports/results.json")).unwrap()
+    );
     let results = ran.json();
     assert_eq!(results["format"], 1);
     for field in [

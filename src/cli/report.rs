@@ -54,7 +54,7 @@ pub async fn write_site(joined: &mut Joined, folder: &Path) -> Result<(), Failur
         let pages = publish::write_site(&joined.results, folder, |result| copied.read_log(result));
         parallel::join(stored).and(pages)
     });
-    written.map_err(|error| {
+    written.and(copied.finish()).map_err(|error| {
         Failure::machine(format!("cannot write to {}: {}", folder.display(), text::chain(&error)))
     })?;
     live::say(&format!("The page is {}", folder.join("index.html").display()));

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use futures::{StreamExt, stream};
 
@@ -12,10 +13,15 @@ use crate::model::{CellResult, JOURNAL, Obstacle};
 use crate::store::{self, RESULTS};
 use crate::{files, text};
 
+/// So many bytes of logs wait in memory until their pages are made, which writes both side by side.
+const MOST_HELD: usize = 128 << 20;
+
 pub struct Copied {
     /// Why logs were left out.
     pub missing: Vec<Obstacle>,
     folder: PathBuf,
+    /// By name, the logs that are not written yet.
+    held: Mutex<HashMap<String, String>>,
     _only_writer: File,
 }
 
@@ -48,13 +54,17 @@ impl Copied {
             };
 
         let (mut copies, mut missing, mut names) = (Vec::new(), Vec::new(), HashSet::new());
-        let writer = files::Writer::start();
+        let (mut held, mut held_bytes) = (HashMap::new(), 0);
         let mut logs = stream::iter(&joined.results.cells).map(&log).buffered(LOGS_AT_ONCE);
         for result in &joined.results.cells {
             copies.push(match logs.next().await.transpose().map(Option::flatten) {
                 Ok(Some(log)) => {
                     let name = free_name(result, &mut names);
-                    writer.overwrite(folder.join(&name), log).map_err(unwritten)?;
+                    held_bytes += log.len();
+                    match held_bytes <= MOST_HELD {
+                        true => _ = held.insert(name.clone(), log),
+                        false => files::overwrite(&folder.join(&name), &log).map_err(unwritten)?,
+                    }
                     Some(name)
                 }
                 Ok(None) => None,
@@ -67,7 +77,6 @@ impl Copied {
             });
         }
         drop(logs);
-        writer.finish().map_err(unwritten)?;
         joined.move_to(Place::File(folder.join(RESULTS)), copies);
         let earlier = if folder.join("logs").is_symlink() { &[] } else { earlier };
         let earlier_logs = earlier.iter().filter_map(CellResult::log_name);
@@ -75,11 +84,27 @@ impl Copied {
             // A log that stays behind does no harm.
             let _ = fs::remove_file(folder.join(name));
         }
-        Ok(Self { missing, folder: folder.to_owned(), _only_writer: only_writer })
+        Ok(Self { missing, folder: folder.to_owned(), held: Mutex::new(held), _only_writer: only_writer })
     }
 
     pub fn read_log(&self, result: &CellResult) -> Option<String> {
-        fs::read_to_string(self.folder.join(result.log.as_ref()?)).ok()
+        let name = result.log.as_ref()?;
+        let Some(log) = self.held().remove(name) else {
+            return fs::read_to_string(self.folder.join(name)).ok();
+        };
+        if files::overwrite(&self.folder.join(name), &log).is_err() {
+            self.held().insert(name.clone(), log.clone());
+        }
+        Some(log)
+    }
+
+    /// Writes the logs that nobody has read, or that could not be written then.
+    pub fn finish(self) -> io::Result<()> {
+        self.held().iter().try_for_each(|(name, log)| files::overwrite(&self.folder.join(name), log))
+    }
+
+    fn held(&self) -> MutexGuard<'_, HashMap<String, String>> {
+        self.held.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

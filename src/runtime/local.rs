@@ -119,7 +119,7 @@ impl Local {
         on_check: OnCheck<'_>,
         cancel: &CancellationToken,
     ) -> std::io::Result<Evidence> {
-        let (command, spec, _folder) = self.probe_for(job)?;
+        let (command, spec, folder) = self.probe_for(job)?;
         let idle = self.idle_probes().pop().and_then(|mut probe| probe.is_alive().then_some(probe));
         let mut probe = idle.map_or_else(|| LocalProbe::start(command), Ok)?;
         let mut evidence = probe.run(&spec, on_check, cancel).await;
@@ -131,6 +131,7 @@ impl Local {
             true => self.idle_probes().push(probe),
             false => probe.end().await?,
         }
+        tokio::task::spawn_blocking(move || drop(folder));
         if !self.as_it_is {
             // The tree is gone after the run, and its path would publish the user's name.
             let reports = serde_json::to_string(&evidence.reports)?;

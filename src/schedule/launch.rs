@@ -74,8 +74,8 @@ impl Runner<'_> {
         let on_check = |check: &str| observer(Progress::Checking { cell, check });
         let evidence = self.runtime.execute(job, &on_check, &self.cancel).await;
         observer(Progress::Idle { cell });
-        // What cannot be removed now, the next run sweeps up.
-        let _ = tokio::task::spawn_blocking(move || tree.close()).await;
+        // The next cell need not wait for that. What cannot be removed now, the next run sweeps up.
+        tokio::task::spawn_blocking(move || drop(tree));
         evidence
     }
 
