@@ -29,7 +29,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("explain train.log", "The root cause in a log"),
     ("lookup --framework torch", "For this machine"),
     ("lookup --gpu 'RTX 4090' --driver 550", "For another"),
-    ("export 'framework=jax'", "A pip recipe from the shipped results"),
+    ("export 'framework=onnxruntime'", "A pip recipe from the shipped results"),
     ("shell cuda=12.9 -- env", "One command in a cell"),
     ("cache prune --unused-for 7d", "Free the disk"),
     #[cfg(unix)]
