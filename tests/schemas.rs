@@ -107,8 +107,9 @@ fn the_matrix_schema_accepts_what_the_reader_does() {
     for page in [files_under("docs", ".md"), vec![Path::new(ROOT).join("README.md")]].concat() {
         let page = fs::read_to_string(page).unwrap();
         let blocks = page.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next());
-        // The others are a CI service's.
-        texts.extend(blocks.filter(|block| !block.contains("steps:")).map(str::to_owned));
+        // The others are a CI service's, and a cluster's settings.
+        let is_matrix = |block: &&str| !block.contains("steps:") && !block.starts_with("pod:");
+        texts.extend(blocks.filter(is_matrix).map(str::to_owned));
     }
     let shipped =
         [files_under("examples", "matrix.yaml"), vec![Path::new(ROOT).join("matrix.yaml")]].concat();
