@@ -13,6 +13,14 @@ pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
+/// The way from one existing folder to another, with `/` between its parts on every system.
+pub fn path_between(from: &Path, to: &Path) -> io::Result<String> {
+    let (from, to) = (fs::canonicalize(from)?, fs::canonicalize(to)?);
+    let shared = from.iter().zip(&to).take_while(|(a, b)| a == b).count();
+    let up = from.iter().skip(shared).map(|_| "..".into());
+    Ok(up.chain(to.iter().skip(shared).map(|part| part.to_string_lossy())).collect::<Vec<_>>().join("/"))
+}
+
 /// Readers see the old content or the new, even after a crash.
 pub fn replace(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
     let mut draft = system::temporary(0o666).prefix(DRAFT).tempfile_in(folder_of(path))?;

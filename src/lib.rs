@@ -20,6 +20,7 @@ mod outline;
 mod parallel;
 mod probe;
 mod publish;
+mod redact;
 mod rules;
 mod runs;
 mod runtime;

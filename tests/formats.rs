@@ -320,7 +320,7 @@ fn badges_show_the_mix_and_are_green_only_for_works() {
     assert_eq!(parts("site/badges/jax.svg"), ["JAX", "◐ 1 loads", "! 1 error", "? 1 untested"]);
 
     project.write("matrix.yaml", "vars: { n: [1] }\nworkloads: [{ name: a, run: 'true' }]");
-    project.knowngood(&["run", "--runtime", "local", "--out", "site"]).exits(0);
+    project.knowngood(&["run", "--runtime", "local", "--out", "site", "--replace"]).exits(0);
     assert_eq!(parts("site/badge.svg"), ["Support matrix", "◐ 1 loads"]);
     let left: Vec<_> =
         fs::read_dir(project.path("site/badges")).unwrap().map(|file| file.unwrap().file_name()).collect();

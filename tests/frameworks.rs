@@ -103,7 +103,8 @@ fn the_cells_cudnn_takes_the_place_of_the_one_that_a_framework_carries() {
     let project =
         with_toy("wheel: dist/*.whl", &["9.14.0", "9.12.0", "8.9.7"], "env: { TOY: sound }\nworkloads: []");
     let ran = project.run(&[]).exits(1);
-    let newer = ran.cell("cudnn=v9.14.0").is("loads");
+    let newer = ran.cell("cudnn=v9.14.0").is("works");
+    assert!(newer.check("toy-conv-step").get("timings").is_none());
     assert!(newer.check("toy")["mapped"][0].as_str().unwrap().ends_with("toy/lib/libcudnn.so.9.14.0"));
     ran.cell("cudnn=v9.12.0").is("cudnn-version-mismatch").says("built with cuDNN 9.13.0 and got 9.12.0");
     ran.cell("cudnn=v8.9.7").is("cudnn-version-mismatch").says("built with cuDNN 9 and got 8.9.7");

@@ -150,7 +150,7 @@ fn a_command_counts_for_works_only_if_it_was_seen_on_the_gpu() {
     let ran = project.run(&QUICK).exits(1);
     ran.cell("does=use").is("works");
     ran.cell("does=list").is("cpu-fallback");
-    ran.cell("does=skip").is("loads").says("`app` did not run on the GPU");
+    ran.cell("does=skip").is("loads").says("`app` was skipped: it exited with 77");
 }
 
 #[test]

@@ -119,7 +119,7 @@ fn the_next_run_clears_a_killed_runs_files_and_not_a_living_ones() {
     killed.wait().unwrap();
     assert_eq!(names_in(&project, "cache/staging").len(), 2);
     project.write("other.yaml", "vars: { a: 1 }\nworkloads: [{ name: it, run: ['true'] }]");
-    project.run(&["-f", "other.yaml"]).exits(0);
+    project.run(&["-f", "other.yaml", "--replace"]).exits(0);
     assert_eq!(names_in(&project, "cache/staging"), of_living);
     project.write("go", "");
     assert!(!project.ran(living.wait_with_output().unwrap()).exits(0).stdout.contains("flaky"));

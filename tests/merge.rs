@@ -139,7 +139,8 @@ fn an_older_run_among_the_merged_shows_its_age() {
 #[test]
 fn what_an_earlier_night_left_does_not_pass_for_tonights_work() {
     let project = after_a_green_night();
-    merge(&project, &["green", "--baseline", "green"]).exits(0);
+    merge(&project, &["green", "--baseline", "green"]).exits(3).says("the baseline already holds it");
+    std::fs::remove_dir_all(project.path("site")).unwrap();
     project.write("old.json", results("N", &[cell("n=1", "works", json!({}))]));
     project.write("later.json", results("N", &[cell("n=1", "works", json!({ "time": LATER }))]));
     for baseline in ["old.json", "later.json"] {

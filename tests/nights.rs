@@ -238,7 +238,7 @@ fn a_site_that_cannot_be_read_is_never_taken_for_the_first_night() {
     nightly.server.redirect("/old/results.json", "/login");
     nightly.run("A", "lost", &["--baseline", &elsewhere]).exits(2).says("does it want a login?");
     nightly.server.redirect("/old/results.json", "/new/results.json");
-    nightly.run("A", "moved", &["--baseline", &elsewhere]).exits(0).says("there is no baseline");
+    nightly.run("A", "moved", &["--baseline", &elsewhere]).exits(1).says("there is no baseline");
 
     nightly.server.refuse_next(3, "503 Service Unavailable");
     nightly.alone("A", &[]).exits(3).says("503").says("nothing was written");
@@ -255,12 +255,12 @@ fn a_site_that_cannot_be_read_is_never_taken_for_the_first_night() {
 }
 
 #[test]
-fn a_failure_that_never_passed_is_no_regression() {
+fn a_failure_that_never_passed_is_excused_from_its_second_night_on() {
     let nightly = Nightly::new("steady");
     nightly.alone("A", &[]).exits(0);
     nightly.project.write("matrix.yaml", matrix("steady, young", ""));
     nightly.project.write("broken-young", "");
-    nightly.alone("A", &[]).exits(0).says("New (1)");
+    nightly.alone("A", &[]).exits(1).says("New (1)").says("not excused by the baseline");
     nightly.alone("A", &[]).exits(0).says("Nothing changed.");
     nightly.run("A", "plain", &[]).exits(1);
 }
@@ -288,7 +288,7 @@ fn a_failure_on_a_new_driver_branch_is_no_regression_and_not_green() {
     nightly.alone("A", &[]).exits(0);
     nightly.project.write("broken-fragile", "");
     for _ in 0..2 {
-        nightly.alone("A@590.48.01", &[]).exits(3).says("Evidence lost (1)");
+        nightly.alone("A@590.48.01", &[]).exits(1).says("Evidence lost (1)");
     }
     nightly.remove("broken-fragile");
     nightly.alone("A@590.48.01", &[]).exits(0).says("Fixed (1)");

@@ -32,7 +32,7 @@ fn publish(project: &Project, name: &str, cells: Vec<Value>) -> String {
     let started = "2026-01-02T00:00:00Z";
     let results = json!({ "format": 1, "name": name, "harness": "0", "started": started, "cells": cells });
     project.write("run/results.json", results.to_string());
-    project.knowngood(&["report", "run", "--out", "reports"]).exits(0);
+    project.knowngood(&["report", "run", "--out", "reports", "--replace"]).exits(0);
     address(&project.path("reports/index.html"))
 }
 
@@ -412,7 +412,7 @@ fn the_pages_of_cells_that_are_gone_are_removed_and_no_other_file() {
     assert_eq!(list.lines().filter(|page| project.path(&format!("reports/{page}")).exists()).count(), 1);
     assert!(own.iter().all(|name| project.read(name) == "mine"));
     publish(&project, "Empty", Vec::new());
-    assert!(project.read("reports/index.html").contains("Nothing has passed yet."));
+    assert!(project.read("reports/index.html").contains("Nothing has been proved on a GPU."));
 }
 
 #[test]

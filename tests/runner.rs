@@ -7,21 +7,22 @@ use std::process::Command;
 
 use support::{Project, Ran, eventually, layer, standin};
 
-/// Each cell notes its start and end in `trace`, and then does what its own script says, if it has one.
+/// Each cell notes its start and end in `trace`, and then does what its own script says, if it has one. These lie
+/// in `.git`, since `--resume` takes any other file for a part of the project.
 fn scripted(cells: &str) -> Project {
     let project =
         Project::new(&format!("vars: {{ n: [{cells}] }}\nworkloads: [{{ name: it, run: [sh, cell.sh] }}]\n"));
     project.write(
         "cell.sh",
-        "n=$KNOWNGOOD_N; echo +$n >> trace; code=0\n[ ! -e $n.sh ] || sh -e $n.sh || code=$?\necho -$n >> trace; exit $code\n",
+        "mkdir -p .git; cd .git; n=$KNOWNGOOD_N; echo +$n >> trace; code=0\n[ ! -e $n.sh ] || sh -e $n.sh || code=$?\necho -$n >> trace; exit $code\n",
     );
     project
 }
 
 /// The events since the last call.
 fn trace(project: &Project) -> Vec<String> {
-    let events = fs::read_to_string(project.path("trace")).unwrap_or_default();
-    project.write("trace", "");
+    let events = fs::read_to_string(project.path(".git/trace")).unwrap_or_default();
+    project.write(".git/trace", "");
     events.lines().map(Into::into).collect()
 }
 
@@ -54,8 +55,8 @@ fn with_gpus(project: Project, count: usize) -> Project {
 #[test]
 fn a_new_failure_runs_again_alone_and_a_known_one_does_not() {
     let project = scripted("a, b, c, d");
-    project.write("a.sh", "false");
-    ["b", "c", "d"].iter().for_each(|cell| project.write(&format!("{cell}.sh"), "sleep 0.3"));
+    project.write(".git/a.sh", "false");
+    ["b", "c", "d"].iter().for_each(|cell| project.write(&format!(".git/{cell}.sh"), "sleep 0.3"));
     project.run(&["--jobs", "3"]).exits(1).cell("n=a").is("undetermined").says("failed again when run alone");
     let events = trace(&project);
     let again = events.iter().rposition(|event| event == "+a").unwrap();
@@ -67,7 +68,7 @@ fn a_new_failure_runs_again_alone_and_a_known_one_does_not() {
 
     run(&project, &["--only", "n=a"]).exits(1);
     assert_eq!(started(&project), "a");
-    project.write("b.sh", "false");
+    project.write(".git/b.sh", "false");
     run(&project, &["--only", "n=b", "--no-confirm"]).exits(1);
     assert_eq!(started(&project), "b");
 }
@@ -75,7 +76,7 @@ fn a_new_failure_runs_again_alone_and_a_known_one_does_not() {
 #[test]
 fn a_failure_that_passes_alone_is_flaky_and_keeps_both_logs() {
     let project = scripted("a");
-    project.write("a.sh", "[ -e seen ] || { touch seen; echo the bad omen; false; }");
+    project.write(".git/a.sh", "[ -e seen ] || { touch seen; echo the bad omen; false; }");
     let cell = run(&project, &[]).exits(0).says("flaky").cell("").is("loads").says("Flaky");
     assert_eq!(cell.text("flaky/verdict"), "fails");
     assert!(cell.log().contains("the bad omen") && cell.log().contains("it passed"), "{}", cell.log());
@@ -87,16 +88,16 @@ fn a_failure_that_passes_alone_is_flaky_and_keeps_both_logs() {
 fn a_failure_that_cannot_be_confirmed_is_an_error_and_ends_the_old_pass() {
     let project = scripted("a");
     run(&project, &[]).exits(0);
-    project.write("a.sh", "[ ! -e seen ] || echo No space left on device; touch seen; false");
+    project.write(".git/a.sh", "[ ! -e seen ] || echo No space left on device; touch seen; false");
     run(&project, &[]).exits(3).cell("").is("error").says("could not be confirmed");
 }
 
 #[test]
 fn a_machines_fault_is_tried_again_and_a_cells_own_is_not() {
     let project = scripted("a, b, c");
-    project.write("a.sh", "[ -e seen ] || { touch seen; echo No space left on device; false; }");
-    project.write("b.sh", "echo No space left on device; false");
-    project.write("c.sh", "no-such-program");
+    project.write(".git/a.sh", "[ -e seen ] || { touch seen; echo No space left on device; false; }");
+    project.write(".git/b.sh", "echo No space left on device; false");
+    project.write(".git/c.sh", "no-such-program");
     let ran = run(&project, &["--retries", "1"]).exits(3).says("Trying again in 2 s.");
     assert_eq!(sorted(started(&project)), "aabbc");
     assert!(ran.cell("n=a").is("loads").json.get("flaky").is_none());
@@ -106,13 +107,15 @@ fn a_machines_fault_is_tried_again_and_a_cells_own_is_not() {
 #[test]
 fn a_gpu_that_goes_bad_is_taken_out_and_its_cells_are_not_blamed() {
     let project = with_gpus(scripted("a, b, c"), 2);
-    let breaks_the_first =
-        format!("[ $CUDA_VISIBLE_DEVICES != {} ] || {{ touch standin-broken-0; false; }}", standin::uuid(0));
-    ["a", "b", "c"].iter().for_each(|cell| project.write(&format!("{cell}.sh"), &breaks_the_first));
+    let breaks_the_first = format!(
+        "[ $CUDA_VISIBLE_DEVICES != {} ] || {{ touch ../standin-broken-0; false; }}",
+        standin::uuid(0)
+    );
+    ["a", "b", "c"].iter().for_each(|cell| project.write(&format!(".git/{cell}.sh"), &breaks_the_first));
     for cell in
         run(&project, &[]).exits(0).says("GPU 0 (Stand-in GPU (not a real device)) is taken out").cells()
     {
-        assert!(cell.is("loads").json.get("flaky").is_none());
+        assert!(cell.is("works").json.get("flaky").is_none());
     }
     assert_eq!(started(&project).len(), 4);
 
@@ -127,7 +130,7 @@ fn a_gpu_that_goes_bad_is_taken_out_and_its_cells_are_not_blamed() {
 #[test]
 fn a_failure_is_confirmed_on_another_card() {
     let project = with_gpus(scripted("a"), 2);
-    project.write("a.sh", format!("[ $CUDA_VISIBLE_DEVICES != {} ]", standin::uuid(0)));
+    project.write(".git/a.sh", format!("[ $CUDA_VISIBLE_DEVICES != {} ]", standin::uuid(0)));
     run(&project, &[]).exits(0).cell("").says("Flaky");
 }
 
@@ -135,16 +138,16 @@ fn a_failure_is_confirmed_on_another_card() {
 fn two_runs_with_their_own_caches_never_share_a_gpu() {
     let project = with_gpus(scripted("a, b, c, d"), 2);
     let exclusive = "mkdir $CUDA_VISIBLE_DEVICES; echo $CUDA_VISIBLE_DEVICES >> used; sleep 0.3; rmdir $CUDA_VISIBLE_DEVICES";
-    ["a", "b", "c", "d"].iter().for_each(|cell| project.write(&format!("{cell}.sh"), exclusive));
+    ["a", "b", "c", "d"].iter().for_each(|cell| project.write(&format!(".git/{cell}.sh"), exclusive));
     let start = |name| {
         let mut run =
             project.command(&["run", "--runtime", "local", "--jobs", "4", "--no-confirm", "--out", name]);
         run.env("KNOWNGOOD_CACHE", project.path(&format!("{name}-cache"))).spawn().unwrap()
     };
     for run in ["one", "other"].map(start) {
-        project.ran(run.wait_with_output().unwrap()).exits(0).says("4 loads");
+        project.ran(run.wait_with_output().unwrap()).exits(0).says("4 works");
     }
-    assert!((0..2).all(|gpu| project.read("used").contains(&standin::uuid(gpu))));
+    assert!((0..2).all(|gpu| project.read(".git/used").contains(&standin::uuid(gpu))));
 }
 
 #[test]
@@ -156,7 +159,7 @@ fn a_budget_goes_to_the_oldest_evidence() {
     assert_eq!(started(&project), "bcad");
 
     // The cell that has started is let finish.
-    project.write("b.sh", "sleep 5.1");
+    project.write(".git/b.sh", "sleep 5.1");
     project.write("matrix.yaml", project.read("matrix.yaml").replace("d]", "d, e]"));
     let ran = run(&project, &["--budget", "5s"]).exits(0).says("3 untested");
     assert_eq!(started(&project), "eb");
@@ -171,29 +174,29 @@ fn a_budget_goes_to_the_oldest_evidence() {
 #[test]
 fn resume_runs_what_is_undecided_or_has_other_inputs() {
     let project = scripted("a, b, c");
-    project.write("b.sh", "false");
-    project.write("c.sh", "no-such-program");
+    project.write(".git/b.sh", "false");
+    project.write(".git/c.sh", "no-such-program");
     let first = run(&project, &["--no-confirm"]).exits(1).cell("n=a");
     trace(&project);
-    fs::remove_file(project.path("c.sh")).unwrap();
+    fs::remove_file(project.path(".git/c.sh")).unwrap();
     let ran = run(&project, &["--resume"]).exits(1).says("n=a  (kept)").says("2 loads, 1 fails");
     assert_eq!((started(&project), ran.cell("n=a").json), ("c".into(), first.json));
     assert!(!project.read("reports/index.html").contains("from an earlier run"));
 
     project.write("matrix.yaml", project.read("matrix.yaml") + "expect: [{ where: { n: b }, why: Known. }]");
     assert_eq!(run(&project, &["--resume"]).exits(0).cell("n=b").text("expected"), "Known.");
-    assert_eq!(started(&project), "");
+    trace(&project);
     project.write("cell.sh", project.read("cell.sh") + "# changed");
     run(&project, &["--resume"]).exits(0);
     assert_eq!(sorted(started(&project)), "abc");
 }
 
 #[test]
-fn resume_sees_a_change_in_a_named_folder_and_a_gpu_that_has_come() {
+fn resume_sees_a_change_in_the_project_and_a_gpu_that_has_come() {
     let project = Project::new("vars: { a: 1 }\nworkloads: [{ name: it, run: 'grep -rq good tests' }]");
     project.write("tests/deep/case", "good");
     project.run(&[]).exits(0);
-    project.write("tests/__pycache__/case", "");
+    project.write(".git/index", "");
     project.run(&["--resume"]).exits(0).says("(kept)");
     project.write("tests/deep/case", "evil");
     project.run(&["--resume"]).exits(1);
@@ -215,14 +218,14 @@ fn last_nights_results_do_not_stand_for_a_run_that_was_stopped() {
     for (signal, code) in [("KILL", -1), ("TERM", 130)] {
         let project = scripted("a, b, c");
         run(&project, &["--budget", "1h"]).exits(0);
-        project.write("b.sh", "touch began; sleep 600");
+        project.write(".git/b.sh", "touch began; sleep 600");
         let tonight = project.run_command(&["--jobs", "1", "--budget", "1h"]).spawn().unwrap();
-        eventually("the second cell began", || project.path("began").exists());
+        eventually("the second cell began", || project.path(".git/began").exists());
         assert!(
             Command::new("kill").args(["-s", signal, &tonight.id().to_string()]).status().unwrap().success()
         );
         project.ran(tonight.wait_with_output().unwrap()).exits(code);
-        fs::remove_file(project.path("b.sh")).unwrap();
+        fs::remove_file(project.path(".git/b.sh")).unwrap();
         trace(&project);
         run(&project, &["--resume", "--only", "n=b"]).exits(0);
         run(&project, &["--resume"]).exits(0);
@@ -235,11 +238,11 @@ fn only_failures_can_be_run_again() {
     let project = scripted("a, b, c");
     run(&project, &["--failed"]).exits(2).says("has no result of these cells");
     run(&project, &[]).exits(0);
-    project.write("b.sh", "false");
-    project.write("c.sh", "no-such-program");
+    project.write(".git/b.sh", "false");
+    project.write(".git/c.sh", "no-such-program");
     run(&project, &[]).exits(1);
     trace(&project);
-    ["b.sh", "c.sh"].iter().for_each(|script| project.write(script, ""));
+    [".git/b.sh", ".git/c.sh"].iter().for_each(|script| project.write(script, ""));
     assert_eq!(run(&project, &["--failed"]).exits(0).cells().len(), 3);
     assert_eq!(sorted(started(&project)), "bc");
     run(&project, &["--failed"]).exits(0).says("None of these cells has failed");

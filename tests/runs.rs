@@ -126,11 +126,13 @@ fn no_log_leads_out_of_its_run() {
         results("Foreign", &[cell("n=1", "loads", json!({ "log": "logs/private.log" }))]),
     );
     std::os::unix::fs::symlink(project.path(""), project.path("linked/logs")).unwrap();
-    project.knowngood(&["report", "linked", "--out", "site"]).exits(0).says("1 log left out");
+    project.knowngood(&["report", "linked", "--out", "site", "--replace"]).exits(0).says("1 log left out");
     project.knowngood(&["report", "linked", "--out", "linked"]).exits(0);
     assert_eq!(project.read("private.log"), "private");
 
-    project.knowngood(&["report", &server.serve("/run/results.json", run), "--out", "site"]).exits(0);
+    project
+        .knowngood(&["report", &server.serve("/run/results.json", run), "--out", "site", "--replace"])
+        .exits(0);
     let mut asked: Vec<_> =
         server.take_requests().iter().map(|head| head.split(' ').nth(1).unwrap().to_owned()).collect();
     asked.sort();
@@ -166,7 +168,8 @@ fn runs_are_joined_by_key_in_any_order() {
     assert_eq!(cells[3]["later_attempt"]["verdict"], "error");
     assert_eq!(as_json(&project, &["old", "new"]).stdout, as_json(&project, &["new", "old"]).stdout);
 
-    project.knowngood(&["report", "new", "--out", "site"]).exits(0);
+    project.knowngood(&["report", "new", "--out", "site"]).exits(2).says("would be lost");
+    project.knowngood(&["report", "new", "--out", "site", "--replace"]).exits(0);
     assert_eq!(fs::read_dir(project.path("site/logs")).unwrap().count(), 1);
 }
 

@@ -24,7 +24,7 @@ pub enum Command {
     Init(super::init::Init),
     /// Run the cells of a matrix, and write results.json and index.html
     #[command(
-        after_help = "Exit codes: 0 as expected; 1 an unexpected cell, or with --baseline a regression; 2 bad input; 3 an error cell, lost GPU evidence, or nothing ran; 130 interrupted."
+        after_help = "Exit codes: 0 as expected; 1 an unexpected cell that no baseline excuses; 2 bad input; 3 an error cell, lost evidence, or nothing ran; 130 interrupted."
     )]
     Run(Run),
     /// List the cells and what vendors' tables predict for them, without a network
@@ -36,12 +36,12 @@ pub enum Command {
     Report(Report),
     /// Join the runs of shards and runners into one site, and say what is amiss among them
     #[command(
-        after_help = "Exit codes: 0 as expected; 1 an unexpected cell, or with --baseline a regression; 2 bad input; 3 an error cell, lost GPU evidence, a missing shard, or a server that failed."
+        after_help = "Exit codes: 0 as expected; 1 an unexpected cell that no baseline excuses; 2 bad input; 3 an error cell, lost evidence, a missing or stale shard, or a server that failed."
     )]
     Merge(super::merge::Merge),
     /// Say what changed between two runs: regressions, fixes, timings, and what differs in the lock
     #[command(
-        after_help = "Exit codes: 0 no regression; 1 a regression; 2 bad input; 3 an error cell, lost GPU evidence, or a server that failed."
+        after_help = "Exit codes: 0 nothing got worse; 1 a regression or a new failure; 2 bad input; 3 an error cell, lost evidence, or a server that failed."
     )]
     Diff(super::diff::Diff),
     /// Find the first version along one axis at which a cell fails
@@ -124,6 +124,9 @@ pub struct Sources {
     /// Where cells run
     #[arg(long, value_enum, default_value = "auto")]
     pub runtime: Choice,
+    /// This run is meant to have no GPU: use none, and let the workloads that need one be skipped
+    #[arg(long)]
+    pub no_gpu: bool,
     /// Fail rather than add to the lock file
     #[arg(long)]
     pub locked: bool,
@@ -156,11 +159,14 @@ pub struct Run {
     /// The folder for the results [default: reports, or reports/here with --here]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
+    /// Take over a folder or a baseline that has another matrix's results, and drop those that this one lacks
+    #[arg(long)]
+    pub replace: bool,
     /// What to print at the end
     #[arg(long, value_enum, default_value = "table")]
     pub format: Format,
     /// Exit with 3 unless a GPU ran a workload
-    #[arg(long)]
+    #[arg(long, conflicts_with = "no_gpu")]
     pub require_gpu: bool,
     /// Check results without timing them
     #[arg(long)]
@@ -168,7 +174,7 @@ pub struct Run {
     /// Keep the folder's results that are decided and whose inputs are unchanged, and run the rest
     #[arg(long, conflicts_with = "here")]
     pub resume: bool,
-    /// Only the cells whose last result was `fails`, `error` or unexpected
+    /// Only the cells whose last result was `fails`, `error` or unexpected, and those that a stopped run did not reach
     #[arg(long, conflicts_with_all = ["here", "resume"])]
     pub failed: bool,
     /// Start no cell after this long, such as 90m, and run those with the oldest evidence first
@@ -226,6 +232,9 @@ pub struct Report {
     /// The folder for the site, with results.json and the logs
     #[arg(long, value_name = "DIR", required_unless_present_any = ["format", "update", "rows", "columns"])]
     pub out: Option<PathBuf>,
+    /// With --out: drop the results and history in that folder which these runs lack
+    #[arg(long, requires = "out")]
+    pub replace: bool,
     /// Print this
     #[arg(long, value_enum)]
     pub format: Option<ReportFormat>,

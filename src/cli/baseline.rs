@@ -6,20 +6,21 @@ use clap::Args;
 
 use super::exit::{Exit, Failure};
 use super::live;
-use crate::model::{Obstacle, Selector};
+use crate::model::{Obstacle, Results, Selector};
 use crate::runs::StoredRun;
 use crate::store::Forget;
+use crate::store::objections::Excuses;
 
 #[derive(Args)]
 #[command(next_help_heading = "Between nights")]
 pub struct Baseline {
-    /// Take history from this run or published site, say what changed, and exit with 1 only for a regression
+    /// Take history from this run or published site, say what changed, and excuse the failures that it already holds
     #[arg(long, value_name = "RUN")]
     pub baseline: Option<OsString>,
     /// Exit with 3 if the baseline does not exist, which is otherwise taken for the first night
     #[arg(long, requires = "baseline")]
     require_baseline: bool,
-    /// Drop the earlier results that match and were not run again, such as 'model=NVIDIA T4' or 'driver=535'
+    /// Drop the earlier results that match and were not run again, or whose evidence is lost, such as 'model=NVIDIA T4'
     #[arg(long, value_name = "SELECTOR", value_parser = with_its_text)]
     forget: Vec<(String, Selector)>,
 }
@@ -43,6 +44,11 @@ impl Baseline {
         let stop = (failure.exit == Exit::Inconclusive)
             .then(|| "nothing was written, since results without the baseline would lose its history and its regressions".into());
         Err(Failure { messages: failure.messages.into_iter().chain(stop).collect(), ..failure })
+    }
+
+    /// `baseline` is what [`Self::read`] gave, and `results` are the night's.
+    pub fn excuses<'a>(baseline: Option<&'a StoredRun>, results: &Results) -> Excuses<'a> {
+        baseline.map_or(Excuses::None, |baseline| Excuses::Baseline(&baseline.results, results.started))
     }
 
     pub fn forget(&self) -> Forget {

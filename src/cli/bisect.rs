@@ -9,10 +9,10 @@ use super::arguments::{Format, Selection, Sources};
 use super::exit::{Exit, Failure};
 use super::workspace::Chosen;
 use super::{live, print, print_json, run, table};
-use crate::model::{CellResult, Progress, Verdict};
+use crate::model::{Cell, CellResult, Coordinates, Progress, Verdict};
 use crate::runtime::Beginning;
 use crate::schedule::{self, Bisection, Earlier, Policy, Runner};
-use crate::store::{self, Folder};
+use crate::store::{self, Contents, Extent, Folder, Plan};
 use crate::{publish, text};
 
 #[derive(Args)]
@@ -50,16 +50,24 @@ pub async fn bisect(arguments: Bisect) -> Result<Exit, Failure> {
     let axis = &arguments.axis.trim().to_lowercase();
     let mut chosen = Chosen::read(&arguments.selection, &observer)?;
     chosen.cells = chosen.matrix.along(&chosen.cells, axis, &arguments.values)?;
-    let mut folder = Folder::open(&arguments.out, &chosen.matrix.settings.name).map_err(Failure::input)?;
+    let axes: Vec<Coordinates> = chosen.cells.iter().map(Cell::axes).collect();
+    publish::check_folder(&arguments.out, axes.iter()).map_err(Failure::input)?;
+    let contents = Contents::read(&arguments.out).map_err(Failure::input)?;
     let Some(workspace) =
         cancel.run_until_cancelled(chosen.resolve(&arguments.sources, false, &observer)).await
     else {
         return Ok(Exit::Interrupted);
     };
     let workspace = workspace?;
+    let name = &chosen.matrix.settings.name;
+    let plan = Plan { name, extent: Extent::Aside, ids: Vec::new(), resumes: false, baseline: None };
+    let mut folder = Folder::begin(contents, plan, chosen.redactor()).map_err(Failure::input)?;
     observer(Progress::Message("Only the cells that are tried are fetched."));
     let policy = Policy { retries: arguments.sources.retries, ..Policy::default() };
-    let runner = Runner { policy, ..chosen.runner(&workspace, false, &observer, cancel.clone()) };
+    let runner = Runner {
+        policy,
+        ..chosen.runner(&workspace, Some(&arguments.out), false, &observer, cancel.clone())
+    };
 
     let unwritten = |error: std::io::Error| {
         Failure::machine(format!("cannot write to {}: {}", arguments.out.display(), text::chain(&error)))
@@ -77,9 +85,9 @@ pub async fn bisect(arguments: Bisect) -> Result<Exit, Failure> {
             outcomes.push(outcome)
         })
         .await;
-        let mut outcome = outcomes.pop().ok_or_else(|| Failure::machine("a cell gave no result".into()))?;
+        let outcome = outcomes.pop().ok_or_else(|| Failure::machine("a cell gave no result".into()))?;
         let log = store::transcript(&outcome.result, &outcome.reports);
-        folder.record(&mut outcome.result, log).map_err(unwritten)?;
+        folder.record(&outcome.result, log, false).map_err(unwritten)?;
         observer(Progress::Message(&format!("{:<11} {}", outcome.result.verdict, outcome.result.id)));
         tried[at] = Some(outcome.result);
     };

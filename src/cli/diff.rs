@@ -4,12 +4,15 @@ use std::ffi::OsString;
 
 use clap::{Args, ValueEnum};
 use console::Style;
+use jiff::Timestamp;
 
-use super::exit::{Exit, Failure, Signs};
+use super::exit::{self, Exit, Failure};
 use super::{live, print, print_json, table};
+use crate::model::CellResult;
 use crate::publish::formats::changes as words;
 use crate::runs::StoredRun;
 use crate::store::changes::{self, Change, Kind};
+use crate::store::objections::{Excuses, Night};
 use crate::text;
 
 #[derive(Args)]
@@ -54,9 +57,11 @@ pub async fn diff(arguments: Diff) -> Result<Exit, Failure> {
             print(listing(&changes))?;
         }
     }
-    let (exit, why) = Signs::of(new.fresh(), false).and_stored(new).against(&changes).exit();
-    why.into_iter().for_each(live::say);
-    Ok(exit)
+    let made: Vec<CellResult> = new.fresh().cloned().collect();
+    let excuses = if second.is_some() { Excuses::Baseline(&first, Timestamp::MAX) } else { Excuses::History };
+    let runners = &new.bookkeeping.runners;
+    let night = Night { results: new, made: &made, runners, changes: &changes, excuses, is_whole: true };
+    Ok(exit::conclude(&night.objections()))
 }
 
 pub fn listing(changes: &[Change]) -> String {

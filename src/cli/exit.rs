@@ -1,8 +1,10 @@
 //! The exit codes of the public contract.
 
+use super::live;
 use crate::matrix::MatrixError;
-use crate::model::{CellResult, Obstacle, RemarkKind, Results, Verdict};
-use crate::store::changes::{Change, Kind};
+use crate::model::Obstacle;
+use crate::store::objections::{Objection, Reason};
+use crate::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -19,78 +21,51 @@ pub struct Failure {
     pub messages: Vec<String>,
 }
 
-/// What decides the exit code of `run`, `merge` and `diff`.
-#[derive(Default)]
-pub struct Signs {
-    pub interrupted: bool,
-    pub unexpected: bool,
-    pub regressed: bool,
-    pub error: bool,
-    pub lost_evidence: bool,
-    pub incomplete: bool,
-    pub nothing_ran: bool,
-    pub lacks_gpu: bool,
+/// How many cells a line names.
+const MOST_NAMED: usize = 3;
+
+/// Prints a line for each objection to a night, and returns the exit code of the gravest.
+pub fn conclude(objections: &[Objection]) -> Exit {
+    for Objection { reason, cells } in objections {
+        let mut named: Vec<String> = cells.iter().take(MOST_NAMED).cloned().collect();
+        if cells.len() > MOST_NAMED {
+            named.push(format!("and {} more", cells.len() - MOST_NAMED));
+        }
+        let cells = if named.is_empty() { String::new() } else { format!(" ({})", named.join("; ")) };
+        let (what, cure) = words(*reason);
+        live::say(&text::printable(&format!("{what}{cells}{cure}.")));
+    }
+    let is_a_failure =
+        |it: &Objection| matches!(it.reason, Reason::Unexpected | Reason::Regressed | Reason::NewFailure);
+    if objections.iter().any(is_a_failure) {
+        Exit::Unexpected
+    } else if objections.is_empty() {
+        Exit::Success
+    } else {
+        Exit::Inconclusive
+    }
 }
 
-impl Signs {
-    /// `results` are those that were just made.
-    pub fn of<'a>(results: impl Iterator<Item = &'a CellResult> + Clone, require_gpu: bool) -> Self {
-        let any = |holds: fn(&CellResult) -> bool| results.clone().any(holds);
-        let used_gpu = |result: &CellResult| {
-            result.workloads.iter().any(|check| check.device.is_some() && check.device == result.gpu)
-        };
-        Self {
-            unexpected: any(|result| result.unexpected),
-            error: any(|result| result.verdict == Verdict::Error || result.has_unconfirmed_failure()),
-            nothing_ran: !any(|result| result.verdict.ran()),
-            lacks_gpu: require_gpu && !any(used_gpu),
-            ..Self::default()
-        }
-    }
-
-    /// Adds what only the stored run shows: errors that stand beside an earlier result, and missing work.
-    pub fn and_stored(self, results: &Results) -> Self {
-        let mut attempts = results.cells.iter().filter_map(|result| result.later_attempt.as_ref());
-        let error = attempts.any(|later| later.time >= results.started && later.verdict == Verdict::Error);
-        let mut remarks = results.bookkeeping.remarks.iter();
-        let incomplete =
-            remarks.any(|remark| matches!(remark.kind, RemarkKind::MissingShard | RemarkKind::Unfinished));
-        Self { error: self.error || error, incomplete, ..self }
-    }
-
-    /// With a baseline, a cell that is merely unexpected no longer counts.
-    pub fn against(self, changes: &[Change]) -> Self {
-        let any = |kind| changes.iter().any(|change| change.kind == kind);
-        Self {
-            unexpected: false,
-            regressed: any(Kind::Regressed),
-            lost_evidence: any(Kind::EvidenceLost),
-            ..self
-        }
-    }
-
-    /// With a sentence that says why, unless all is well.
-    pub fn exit(&self) -> (Exit, Option<&'static str>) {
-        let in_order = [
-            (self.interrupted, Exit::Interrupted, "The run was interrupted."),
-            (self.unexpected, Exit::Unexpected, "Some cells did not do as expected."),
-            (
-                self.regressed,
-                Exit::Unexpected,
-                "Some cells have regressed; fix them, or accept them with an `expect`.",
-            ),
-            (
-                self.error,
-                Exit::Inconclusive,
-                "Some cells ended in an error, which says nothing about their stacks.",
-            ),
-            (self.incomplete, Exit::Inconclusive, "Some of the night's work is missing."),
-            (self.lost_evidence, Exit::Inconclusive, "Some cells have lost their evidence."),
-            (self.nothing_ran, Exit::Inconclusive, "Nothing ran."),
-            (self.lacks_gpu, Exit::Inconclusive, "--require-gpu was given, and no GPU ran anything."),
-        ];
-        let first = in_order.into_iter().find(|(applies, ..)| *applies);
-        first.map_or((Exit::Success, None), |(_, exit, why)| (exit, Some(why)))
+/// What comes before the cells, and what comes after them.
+fn words(reason: Reason) -> (&'static str, &'static str) {
+    match reason {
+        Reason::Unexpected => ("Some cells did not do as expected", ""),
+        Reason::Regressed => ("Some cells have regressed", "; fix them, or accept them with an `expect`"),
+        Reason::NewFailure => (
+            "Some failures are not excused by the baseline",
+            ". It excuses only the same failure on the same card and driver, of a cell that has not passed before; fix them, or accept them with an `expect`",
+        ),
+        Reason::Error => ("Some cells ended in an error", ", which says nothing about their stacks"),
+        Reason::Incomplete => ("Some of the night's work is missing", ""),
+        Reason::LostEvidence => (
+            "Some cells have lost their evidence",
+            ": what ran before was skipped or could not run. Restore that, take it out of the matrix, or accept the loss with --forget",
+        ),
+        Reason::NothingRan => ("Nothing ran", ""),
+        Reason::NoCommandRan => (
+            "No `run:` workload ran in any cell",
+            ". If this run is meant to have no GPU, say so with --no-gpu",
+        ),
     }
 }
 

@@ -10,6 +10,7 @@ use indicatif::{DecimalBytes, MultiProgress, ProgressBar, ProgressStyle};
 
 use super::table::verdict_colour;
 use crate::model::{Observer, Progress};
+use crate::publish::formats::words::gaps;
 use crate::text;
 
 /// Smaller downloads are over before a line about them is read.
@@ -101,11 +102,12 @@ impl Live {
                     result.verdict
                 ));
                 let cause = result.cause.map(|cause| format!("  {cause}")).unwrap_or_default();
-                let flaky = if result.flaky.is_some() { "  flaky" } else { "" };
+                let gaps: String =
+                    gaps(result).iter().map(|gap| format!("  {}", text::printable(gap))).collect();
                 let resumed = if matches!(progress, Progress::Resumed(_)) { "  (kept)" } else { "" };
                 let width = self.total.to_string().len();
                 self.line(&format!(
-                    "[{:>width$}/{}] {verdict} {}{cause}{flaky}{resumed}",
+                    "[{:>width$}/{}] {verdict} {}{cause}{gaps}{resumed}",
                     self.finished, self.total, result.id
                 ));
                 self.overall.iter().for_each(|bar| bar.inc(1));

@@ -169,7 +169,7 @@ fn warn_if_unlike(cards: &[Version], arguments: &Lookup) {
 }
 
 async fn this_machine(arguments: &Lookup) -> Result<Machine, Failure> {
-    let local = Local::as_it_is(&open_cache()?, Path::new(".")).await?;
+    let local = Local::as_it_is(&open_cache()?, Path::new("."), false).await?;
     let (hardware, gpu): (_, Option<&Gpu>) = (local.hardware(), local.hardware().gpus.first());
     warn_if_unlike(&Vec::from_iter(hardware.gpus.iter().map(|gpu| gpu.capability.clone())), arguments);
     if gpu.is_none() {

@@ -83,7 +83,7 @@ impl<'a> From<Listed<'a>> for Row<'a> {
             id: &cell.id,
             axes: cell.axes(),
             workloads: cell.workloads.iter().map(|workload| workload.name.as_str()).collect(),
-            prediction: rules::predict(cell, plan.map_or(&Coordinates::new(), |plan| &plan.recipe.resolved)),
+            prediction: plan.map_or_else(|| rules::predict(cell, &Coordinates::new()), Planned::prediction),
             builds: plan.map(|plan| Builds {
                 resolved: &plan.recipe.resolved,
                 files: plan.recipe.files(),

@@ -1,14 +1,16 @@
 //! `knowngood report`.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
 use super::arguments::{Report, ReportFormat};
 use super::exit::{Exit, Failure};
 use super::{live, print, print_json};
-use crate::model::Obstacle;
+use crate::model::{Obstacle, Results};
 use crate::publish::{self, formats};
-use crate::runs::{Copied, Joined};
+use crate::runs::{Copied, Destination, Joined};
+use crate::store::ownership;
 use crate::{files, parallel, store, text};
 
 pub async fn report(arguments: Report) -> Result<Exit, Failure> {
@@ -23,7 +25,11 @@ pub async fn report(arguments: Report) -> Result<Exit, Failure> {
     };
     let mut joined = Joined::read(&arguments.runs).await?;
     if let Some(folder) = &arguments.out {
-        write_site(&mut joined, folder).await?;
+        let destination = claim(folder, &joined)?;
+        if !arguments.replace {
+            check_nothing_is_lost(&destination, folder, &joined.results, None, "name it as a RUN too")?;
+        }
+        write_site(&mut joined, destination, folder).await?;
     }
     let results = &joined.results;
     live::warn(results.bookkeeping.remarks.iter().map(|remark| &remark.summary));
@@ -46,8 +52,43 @@ pub async fn report(arguments: Report) -> Result<Exit, Failure> {
     Ok(Exit::Success)
 }
 
-pub async fn write_site(joined: &mut Joined, folder: &Path) -> Result<(), Failure> {
-    let copied = Copied::to(folder, joined).await?;
+/// Claims the folder for a site of `joined`, unless the site would replace a file of the user's.
+pub fn claim(folder: &Path, joined: &Joined) -> Result<Destination, Failure> {
+    publish::check_folder(folder, joined.results.cells.iter().map(|result| &result.axes))
+        .map_err(Failure::input)?;
+    Ok(Destination::claim(folder, joined)?)
+}
+
+/// What the `baseline` has was read, so it is not lost by accident. `cure` says how to have the folder read too.
+pub fn check_nothing_is_lost(
+    destination: &Destination,
+    folder: &Path,
+    new: &Results,
+    baseline: Option<&Results>,
+    cure: &str,
+) -> Result<(), Failure> {
+    let Some(existing) = &destination.existing else { return Ok(()) };
+    let mut lost = ownership::lost_results(existing, new);
+    if let Some(baseline) = baseline.filter(|_| !lost.is_empty()) {
+        let unread: HashSet<String> =
+            ownership::lost_results(existing, baseline).iter().map(|it| it.identity()).collect();
+        lost.retain(|result| unread.contains(&result.identity()));
+    }
+    let Some(first) = lost.first() else { return Ok(()) };
+    Err(Failure::input(format!(
+        "{}: it holds results or history of {} that would be lost, such as those of {}; {cure}, choose another folder with --out, or drop them with --replace",
+        folder.display(),
+        text::count(lost.len(), "cell"),
+        first.id
+    )))
+}
+
+pub async fn write_site(joined: &mut Joined, destination: Destination, folder: &Path) -> Result<(), Failure> {
+    if joined.results.bookkeeping.stated_retention().is_none() {
+        joined.results.bookkeeping.retention =
+            destination.existing.as_ref().and_then(|it| it.bookkeeping.retention);
+    }
+    let copied = Copied::to(destination, joined).await?;
     warn_of_logs(&copied.missing);
     let written = std::thread::scope(|scope| {
         let stored = scope.spawn(|| store::write_results(folder, &joined.results));

@@ -30,6 +30,7 @@ pub fn command(arguments: &Run, result: &CellResult, for_results: bool) -> Strin
     if let Some(out) = arguments.out.as_ref().filter(|_| !for_results) {
         add("--out", &out.to_string_lossy());
     }
+    words.extend(arguments.sources.no_gpu.then(|| "--no-gpu".to_owned()));
     words.extend(arguments.here.then(|| "--here".to_owned()));
     // A command of the user's own may hold a secret, which published results must not.
     if !arguments.command.is_empty() && !for_results {

@@ -1,6 +1,6 @@
 //! `knowngood run`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use futures::StreamExt;
@@ -9,11 +9,14 @@ use tokio_util::sync::CancellationToken;
 use super::arguments::Run;
 use super::exit::{Exit, Failure};
 use super::live;
-use super::recorder::{Ending, Recorder};
+use super::recorder::{Ending, Opened};
 use super::workspace::{Chosen, open_cache};
-use crate::model::{CellResult, Observer, Progress};
+use crate::layers::configured_indexes;
+use crate::model::{Cell, CellResult, Coordinates, Observer, Progress, Results};
+use crate::redact::Redactor;
 use crate::runtime::{Beginning, Choice, Local, Runtime};
 use crate::schedule::{self, Policy, Runner};
+use crate::store::{Extent, LastResults, ownership};
 use crate::{judge, system};
 
 pub async fn run(arguments: Run) -> Result<Exit, Failure> {
@@ -28,17 +31,18 @@ async fn run_here(arguments: &Run, observer: &Observer, cancel: &CancellationTok
     if matches!(arguments.sources.runtime, Choice::Docker | Choice::Kubernetes) {
         return Err(Failure::input("--here uses no container; leave out --runtime".into()));
     }
+    let opened = Opened::new(arguments, &Path::new("reports").join("here"), &[]).await?;
+    let runtime = Local::as_it_is(&open_cache()?, Path::new("."), arguments.sources.no_gpu).await?;
+    let redactor = Redactor::new(&[], &configured_indexes());
     let (mut recorder, _) =
-        Recorder::open(arguments, &Path::new("reports").join("here"), "This machine", observer).await?;
-    let runtime = Local::as_it_is(&open_cache()?, Path::new(".")).await?;
+        opened.begin("This machine", Extent::Aside, Vec::new(), redactor, observer, cancel)?;
     observer(Progress::Message(&runtime.hardware().summary()));
     let record = |index, outcome| recorder.record(index, outcome);
     schedule::run_here(&runtime, &arguments.command, !arguments.no_benches, observer, cancel, record).await;
     let ids: Vec<String> = recorder.results.iter().map(|(_, result)| result.id.clone()).collect();
     let ending = Ending {
         ids: ids.iter().map(String::as_str).collect(),
-        obsolete: |result| schedule::is_of_here(result) && result.platform == system::platform(),
-        interrupted: cancel.is_cancelled(),
+        obsolete: |result| result.is_of_here() && result.platform == system::platform(),
         is_empty_shard: false,
     };
     recorder.close(ending).await
@@ -52,37 +56,47 @@ async fn run_matrix(
     let deadline = arguments.budget.and_then(|budget| tokio::time::Instant::now().checked_add(budget));
     let mut chosen = Chosen::read(&arguments.selection, observer)?;
     let is_empty_shard = arguments.selection.shard.is_some() && chosen.cells.is_empty();
-    let settings = &chosen.matrix.settings;
-    let (mut recorder, earlier) =
-        Recorder::open(arguments, Path::new("reports"), &settings.name, observer).await?;
+    let axes: Vec<Coordinates> = chosen.cells.iter().map(Cell::axes).collect();
+    let opened = Opened::new(arguments, Path::new("reports"), &axes).await?;
+    // Only a run of the whole matrix shows that a cell has left it.
+    let is_whole =
+        arguments.selection.only.is_empty() && arguments.selection.cell.is_none() && !arguments.failed;
+    if !arguments.replace {
+        check_matrix(&opened, &chosen, is_whole)?;
+    }
     if arguments.failed {
-        let path = recorder.path.display();
-        if !is_empty_shard && !chosen.cells.iter().any(|cell| earlier.knows(&cell.id)) {
+        let (last, path) = (LastResults::of(opened.runs()), opened.path.display());
+        if !is_empty_shard && !chosen.cells.iter().any(|cell| last.knows(&cell.id)) {
             return Err(Failure::input(format!(
                 "{path} has no result of these cells; name the folder of the earlier run with --out"
             )));
         }
-        chosen.cells.retain(|cell| earlier.went_wrong(&cell.id));
+        chosen.cells.retain(|cell| last.went_wrong(&cell.id));
         if chosen.cells.is_empty() {
             live::say(&format!("None of these cells has failed in {path}."));
             return Ok(Exit::Success);
         }
     }
-    if !arguments.resume {
-        recorder.plan(chosen.cells.iter().map(|cell| cell.id.clone()).collect());
-    }
+    let settings = &chosen.matrix.settings;
+    let planned = chosen.cells.iter().map(|cell| cell.id.clone()).collect();
+    let (mut recorder, earlier) =
+        opened.begin(&settings.name, extent(arguments), planned, chosen.redactor(), observer, cancel)?;
     let resolved = chosen.resolve(&arguments.sources, arguments.update, observer);
     let Some(workspace) = cancel.run_until_cancelled(resolved).await.transpose()? else {
         return Ok(Exit::Interrupted);
     };
-    recorder.folder.describe(settings.retention, chosen.runner_record(&workspace));
+    recorder.describe(
+        settings.retention,
+        chosen.runner_record(&workspace, &recorder.path, arguments.sources.no_gpu),
+    );
     let jobs = arguments.jobs.map_or_else(|| workspace.runtime.usual_jobs(), Into::into);
     let policy =
         Policy { jobs, retries: arguments.sources.retries, confirms: !arguments.no_confirm, deadline };
     let beginning = Beginning { folder: Some(&recorder.path), jobs, resumes: arguments.resume };
     workspace.begin(beginning, observer).await?;
     let runner =
-        Runner { policy, ..chosen.runner(&workspace, !arguments.no_benches, observer, cancel.clone()) };
+        chosen.runner(&workspace, Some(&recorder.path), !arguments.no_benches, observer, cancel.clone());
+    let runner = Runner { policy, ..runner };
     observer(Progress::Planned { cells: workspace.plans.len() });
     schedule::run(&runner, &workspace.plans, &earlier, |index, outcome| recorder.record(index, outcome))
         .await;
@@ -100,13 +114,48 @@ async fn run_matrix(
             judge::apply_expectations(&settings.expectations, cell, result);
         }
     }
-    // Only a run of the whole matrix shows that a cell has left it.
-    let is_whole =
-        arguments.selection.only.is_empty() && arguments.selection.cell.is_none() && !arguments.failed;
-    let obsolete: fn(&CellResult) -> bool =
-        if is_whole { |result| !schedule::is_of_here(result) } else { |_| false };
+    let obsolete: fn(&CellResult) -> bool = if is_whole { |result| !result.is_of_here() } else { |_| false };
     let ids = chosen.matrix.cells.iter().map(|cell| cell.id.as_str()).collect();
-    recorder.close(Ending { ids, obsolete, interrupted: cancel.is_cancelled(), is_empty_shard }).await
+    recorder.close(Ending { ids, obsolete, is_empty_shard }).await
+}
+
+fn extent(arguments: &Run) -> Extent {
+    let selection = &arguments.selection;
+    if arguments.failed || (selection.cell.is_some() && selection.shard.is_none()) {
+        Extent::Rerun
+    } else if !selection.only.is_empty() && selection.shard.is_none() {
+        Extent::Selection
+    } else {
+        Extent::Night
+    }
+}
+
+/// Refuses a folder or a baseline whose results are another matrix's.
+fn check_matrix(opened: &Opened, chosen: &Chosen, drops_other_ids: bool) -> Result<(), Failure> {
+    let matrix = chosen.matrix_file(&opened.path);
+    let ids: HashSet<&str> = chosen.matrix.cells.iter().map(|cell| &*cell.id).collect();
+    let owner = |results: &Results| match results.bookkeeping.matrices().next() {
+        Some(owner) => format!("`{}` ({})", owner.name, owner.file),
+        None => format!("`{}`", results.name),
+    };
+    if let Some(night) = &opened.contents.last_night
+        && ownership::are_of_another_matrix(night, &matrix, &ids, drops_other_ids)
+    {
+        return Err(Failure::input(format!(
+            "{}: it holds the results of another matrix, {}; choose another folder with --out, or take it over with --replace",
+            opened.path.display(),
+            owner(night)
+        )));
+    }
+    if let Some(baseline) = opened.baseline.as_ref().map(|run| &run.results)
+        && ownership::is_foreign_baseline(baseline, &matrix)
+    {
+        return Err(Failure::input(format!(
+            "the baseline is of another matrix, {}; name this one's with --baseline, or take it over with --replace",
+            owner(baseline)
+        )));
+    }
+    Ok(())
 }
 
 /// The first Ctrl-C or SIGTERM stops the cells and keeps their results; a second one does not wait.

@@ -5,6 +5,7 @@ use console::Style;
 use indexmap::{IndexMap, IndexSet};
 
 use crate::model::{CellResult, Outlook, Prediction, Verdict};
+use crate::publish::formats::words::gaps;
 use crate::publish::{Labels, axis_title};
 use crate::text;
 
@@ -82,9 +83,9 @@ pub fn prediction(prediction: Option<&Prediction>) -> String {
 pub fn detail(result: &CellResult) -> String {
     let cause =
         result.cause.map(|cause| format!("{cause}{}", if result.unexpected { "" } else { " (known)" }));
-    let flaky = result.flaky.as_ref().map(|_| "flaky".to_owned());
     let mode = result.driver_mode.map(|mode| mode.to_string());
-    [cause, flaky, result.gpu.clone(), mode].into_iter().flatten().collect::<Vec<_>>().join(", ")
+    let parts = cause.into_iter().chain(gaps(result)).chain(result.gpu.clone()).chain(mode);
+    text::printable(&parts.collect::<Vec<_>>().join(", "))
 }
 
 /// The closing table, then why cells did not pass, then the totals.
@@ -121,7 +122,9 @@ fn explanations(results: &[CellResult], rerun: impl Fn(&CellResult) -> String) -
     for result in results.iter().filter(|result| {
         result.unexpected
             || result.flaky.is_some()
-            || matches!(result.verdict, Verdict::Fails | Verdict::Error | Verdict::Untested)
+            || !result.verdict.passed()
+            || result.notable_skips().next().is_some()
+            || !result.limitations().is_empty()
     }) {
         groups.entry((result.verdict, &result.summary)).or_default().push(result);
     }
@@ -134,7 +137,9 @@ fn explanations(results: &[CellResult], rerun: impl Fn(&CellResult) -> String) -
             {
                 format!("\n  The failure: {}", failure.summary)
             }
-            (Verdict::Works, _) => "\n  An `expect` says that it fails; remove that.".into(),
+            (Verdict::Works, _) if first.unexpected => {
+                "\n  An `expect` says that it fails; remove that.".into()
+            }
             (Verdict::Fails, Some(finding)) => {
                 let known = first.expected.as_ref().filter(|_| cells.iter().all(|cell| !cell.unexpected));
                 format!(

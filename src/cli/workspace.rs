@@ -9,11 +9,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::arguments::{Selection, Sources};
 use super::exit::Failure;
-use crate::layers::{Cache, Fetcher, Lock, LockMode, Resolver};
+use crate::layers::{Cache, Fetcher, Lock, LockMode, Resolver, configured_indexes};
 use crate::matrix::{self, Matrix};
-use crate::model::{Cell, Observer, Progress, RunnerRecord, Shard, Verdict};
+use crate::model::{BuildSource, Cell, MatrixFile, Observer, Progress, RunnerRecord, Shard, Verdict};
+use crate::redact::Redactor;
 use crate::runtime::{self, Beginning, Runtime};
-use crate::schedule::{self, Planned, Runner, Supplies};
+use crate::schedule::{self, Planned, Project, Runner, Supplies};
 use crate::{digest, files, limits, system, text};
 
 pub struct Chosen {
@@ -90,7 +91,7 @@ impl Chosen {
     }
 
     /// What `merge` needs to know of this run.
-    pub fn runner_record(&self, workspace: &Workspace) -> RunnerRecord {
+    pub fn runner_record(&self, workspace: &Workspace, out: &Path, no_gpu: bool) -> RunnerRecord {
         let models: BTreeSet<&String> =
             workspace.runtime.hardware().gpus.iter().map(|gpu| &gpu.name).collect();
         let (shard, selection) = self.shard.clone();
@@ -101,7 +102,31 @@ impl Chosen {
             shard,
             selection,
             lock: workspace.fetcher.lock.summary(),
+            matrix: Some(self.matrix_file(out)),
+            has_commands: self.matrix.asks_for_commands(&self.cells),
+            no_gpu,
         }
+    }
+
+    /// How results in the folder `out`, which exists, know this matrix.
+    pub fn matrix_file(&self, out: &Path) -> MatrixFile {
+        let file =
+            self.file.as_deref().and_then(Path::file_name).map_or("-".into(), |name| name.to_string_lossy());
+        let path = self.file.as_ref().and_then(|_| files::path_between(out, self.folder()).ok());
+        let location = path.map(|path| digest::of_bytes(format!("{path}/{file}"))[..16].to_owned());
+        MatrixFile { name: self.matrix.settings.name.clone(), file: file.into_owned(), location }
+    }
+
+    pub fn redactor(&self) -> Redactor {
+        let sources = self.cells.iter().filter_map(Cell::description).flat_map(|framework| {
+            framework.source.iter().chain(framework.builds.iter().filter_map(|build| build.found_at.as_ref()))
+        });
+        let addresses: BTreeSet<&String> = sources
+            .filter_map(|it| if let BuildSource::Index(address) = it { Some(address) } else { None })
+            .collect();
+        let mut indexes = configured_indexes();
+        indexes.extend(addresses.into_iter().filter_map(|address| address.parse().ok()));
+        Redactor::new(&self.matrix.settings.env, &indexes)
     }
 
     pub fn folder(&self) -> &Path {
@@ -111,21 +136,24 @@ impl Chosen {
     pub fn runner<'a>(
         &'a self,
         workspace: &'a Workspace,
+        out: Option<&Path>,
         benches: bool,
         observer: &Observer,
         cancel: CancellationToken,
     ) -> Runner<'a> {
+        let lock = self.file.as_ref().map(|file| file.with_extension("lock"));
+        let written = [out.map(Path::to_owned), lock, Some(workspace.fetcher.cache.root().to_owned())];
         Runner {
             runtime: workspace.runtime.as_ref(),
             fetcher: &workspace.fetcher,
             settings: &self.matrix.settings,
-            folder: self.folder(),
             benches,
             observer: Arc::clone(observer),
             cancel,
             images: Default::default(),
             canaries: Default::default(),
-            named_files: Default::default(),
+            project: Project::new(self.folder(), written.into_iter().flatten().collect()),
+            redactor: self.redactor(),
             policy: Default::default(),
         }
     }
@@ -148,6 +176,7 @@ impl Chosen {
             choice: sources.runtime,
             working_folder: self.folder(),
             offline: sources.offline,
+            no_gpu: sources.no_gpu,
             kubernetes: sources.kubernetes.as_deref(),
         };
         let (runtime, why) = runtime::choose(&wishes, &cache).await?;

@@ -37,7 +37,7 @@ impl Prober {
     pub async fn start() -> Result<Self, Obstacle> {
         let create = || tempfile::tempdir().and_then(|scratch| Ok((Cache::open(scratch.path())?, scratch)));
         let (cache, scratch) = create().map_err(Obstacle::while_trying("create a temporary folder"))?;
-        Ok(Self { runtime: Local::as_it_is(&Arc::new(cache), Path::new(".")).await?, scratch })
+        Ok(Self { runtime: Local::as_it_is(&Arc::new(cache), Path::new("."), false).await?, scratch })
     }
 
     pub fn hardware(&self) -> &Hardware {
@@ -244,8 +244,16 @@ fn steps(
     cudnn_parts: &[String],
     framework: Option<(&Framework, &str)>,
 ) -> Vec<Step> {
-    Equipment { libraries, cudnn_parts, framework, gpus: &[], memory_bytes: None, warm_up: None }
-        .load_checks()
+    Equipment {
+        libraries,
+        cudnn_parts,
+        framework,
+        own_wheels: &[],
+        gpus: &[],
+        memory_bytes: None,
+        warm_up: None,
+    }
+    .load_checks()
 }
 
 fn learn_versions(reports: &[CheckReport], inventory: &mut Inventory) {

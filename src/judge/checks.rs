@@ -4,7 +4,8 @@ use indexmap::IndexMap;
 
 use super::{Observed, aborts, machine};
 use crate::model::{
-    CheckKind, CheckReport, CheckResult, CheckStatus, Ending, Fact, Fault, Library, NtStatus, VariantResult,
+    CheckKind, CheckReport, CheckResult, CheckStatus, Ending, Fact, Fault, Library, NtStatus, Role,
+    VariantResult,
 };
 
 /// The exit code by which a command says that it was skipped, as in Automake and Meson.
@@ -33,6 +34,11 @@ pub fn result(observed: &Observed, report: &CheckReport) -> CheckResult {
     let is_timed = status == CheckStatus::Passed && observed.gpu.is_some();
     CheckResult {
         name: report.name.clone(),
+        role: match report.kind {
+            CheckKind::Command { is_setup: true, .. } => Some(Role::Setup),
+            CheckKind::Command { .. } => Some(Role::Command),
+            _ => None,
+        },
         status,
         reason,
         device: device(observed, report),
@@ -65,7 +71,7 @@ fn device(observed: &Observed, report: &CheckReport) -> Option<String> {
 /// Whether it finished without the GPU that it was given.
 pub fn fell_back(observed: &Observed, report: &CheckReport) -> bool {
     let unused = match report.kind {
-        CheckKind::Command { gpu } => {
+        CheckKind::Command { gpu, .. } => {
             gpu && report.held_gpu == Some(false) && report.missing_output.is_none()
         }
         _ => report.facts.contains(&Fact::RanOnCpu),
@@ -97,6 +103,13 @@ fn status(observed: &Observed, report: &CheckReport) -> (CheckStatus, Option<Str
                 && machine::says_no_device(message) =>
         {
             (CheckStatus::Skipped, Some("it cannot compute without a GPU".into()))
+        }
+        (Ending::Exited(0), Some(Fault::Import { message }))
+            if report.kind == CheckKind::WheelImport
+                && observed.gpu.is_none()
+                && machine::says_no_device(message) =>
+        {
+            (CheckStatus::Skipped, Some("it cannot be imported without a GPU".into()))
         }
         (Ending::Exited(_), Some(fault)) => failed(describe(fault)),
         (Ending::Exited(SKIPPED), None) if is_command => {

@@ -3,7 +3,8 @@
 use super::Observed;
 use super::wording::Situation;
 use crate::model::{
-    Cause, CheckKind, CheckReport, Finding, Library, LibraryName, MappedFile, Stock, Version, cudnn_parts,
+    Cause, CheckKind, CheckReport, Finding, Library, LibraryName, MappedFile, Stock, Version, VersionRule,
+    cudnn_parts,
 };
 use crate::text::file_name;
 
@@ -35,6 +36,25 @@ pub fn findings(observed: &Observed, report: &CheckReport) -> Vec<Finding> {
         .iter()
         .filter(|file| is_asked(stock, file) == Some(false) && (mixed.is_empty() || !file.is_cudnn()))
     {
+        if let Some((front, parts)) = vendored_front(observed, file) {
+            if !VersionRule::NoOlderMinor.accepts(&front, &parts) {
+                let summary = format!(
+                    "A wheel brings the front library of cuDNN {front}, which does not fit the parts of the cell's cuDNN {parts}."
+                );
+                let wanted = VersionRule::NoOlderMinor.wanted(&front);
+                let fix = format!(
+                    "Give it cuDNN {wanted}, or use a build of that wheel for cuDNN {}.",
+                    parts.truncated(2)
+                );
+                findings.push(finding(
+                    Cause::CudnnVersionMismatch,
+                    summary,
+                    vec![loaded_line(observed, file)],
+                    &fix,
+                ));
+            }
+            continue;
+        }
         let Some(asked) = stock.asked(&file.key).next() else { continue };
         let wanted = label(file_name(&asked.path), asked.release.as_ref());
         let summary = format!(
@@ -62,6 +82,28 @@ pub fn findings(observed: &Observed, report: &CheckReport) -> Vec<Finding> {
         findings.push(finding(Cause::LibraryShadowed, summary, vec![loaded_line(observed, file)], fix));
     }
     findings
+}
+
+/// From cuDNN 8 on, the front library holds no kernel and opens the other parts by name, so a wheel may bring its own
+/// and leave the rest to the machine. For such a file, this returns its release and that of the cell's parts.
+pub fn vendored_front(observed: &Observed, file: &MappedFile) -> Option<(Version, Version)> {
+    let is_in_a_wheel = file.path.split(['/', '\\']).any(|folder| folder == "site-packages");
+    let is_of_no_layer = file.sha256.is_some() && observed.stock.copies(file).next().is_none();
+    if file.key != Library::Cudnn.key() || !is_in_a_wheel || !is_of_no_layer {
+        return None;
+    }
+    let named = |path: &str| LibraryName::of(path)?.suffix;
+    let front = file.release.clone().or(named(&file.path)).filter(|front| front.major() >= 8)?;
+    let asked = observed.stock.asked(&file.key).next()?;
+    Some((front, asked.release.clone().or(named(&asked.path))?))
+}
+
+pub fn vendored_front_note(observed: &Observed) -> Option<String> {
+    let mut files = observed.reports.iter().flat_map(|report| &report.mapped);
+    let (front, _) = files.find_map(|file| vendored_front(observed, file))?;
+    Some(format!(
+        "A wheel brings the front library of cuDNN {front}, and takes the other parts from the cell."
+    ))
 }
 
 /// By content. `None` if the cell asked for no such library, or the file could not be read.
@@ -118,7 +160,7 @@ fn cudnn_files<'a>(observed: &Observed<'a>, report: &'a CheckReport) -> Vec<&'a 
         .filter(|other| if is_load { other.kind == CheckKind::Load } else { other.name == report.name });
     let mut files: Vec<&MappedFile> = Vec::new();
     for file in reports.flat_map(|report| &report.mapped).filter(|file| file.is_cudnn()) {
-        if !files.contains(&file) {
+        if !files.contains(&file) && vendored_front(observed, file).is_none() {
             files.push(file);
         }
     }

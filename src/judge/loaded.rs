@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Observed;
-use super::files::{is_asked, release};
+use super::files::{is_asked, release, vendored_front};
 use crate::model::{CheckReport, Coordinates, Ending, Fact, Library, Loaded, MappedFile, Version};
 
 pub type LoadedLibraries = BTreeMap<String, Loaded>;
@@ -12,6 +12,9 @@ pub type LoadedLibraries = BTreeMap<String, Loaded>;
 pub fn libraries(observed: &Observed, resolved: &Coordinates) -> LoadedLibraries {
     let mut chosen: BTreeMap<&str, &MappedFile> = BTreeMap::new();
     for file in observed.reports.iter().flat_map(|report| &report.mapped) {
+        if vendored_front(observed, file).is_some() && chosen.contains_key(&*file.key) {
+            continue;
+        }
         let earlier = chosen.entry(&file.key).or_insert(file);
         if is_asked(observed.stock, earlier) == Some(true) && is_asked(observed.stock, file) == Some(false) {
             *earlier = file;

@@ -11,6 +11,7 @@ mod loaded;
 mod machine;
 mod pairs;
 mod symptoms;
+mod verdict;
 mod wording;
 
 pub use expectations::{apply_expectations, idle_expectations};
@@ -20,11 +21,10 @@ pub use pairs::kernel_refusal;
 pub use wording::Situation;
 
 use crate::model::{
-    Cause, CellResult, CheckKind, CheckReport, CheckResult, CheckStatus, DriverMode, Ending, Fact, Finding,
-    Gpu, Obstacle, Stock, Verdict, Version,
+    Cause, CellResult, CheckKind, CheckReport, CheckStatus, DriverMode, Ending, Fact, Finding, Gpu,
+    Limitation, Obstacle, Stock, Verdict, Version,
 };
 use crate::rules::{Framework, FrameworkBuild};
-use crate::text;
 
 /// What a cell was given, and what came back.
 pub struct Observed<'a> {
@@ -43,7 +43,9 @@ pub struct Observed<'a> {
 
 /// Fills in everything of `result` that follows from the evidence.
 pub fn judge(observed: &Observed, result: &mut CellResult) {
-    let reports = || observed.reports.iter().filter(|report| report.kind != CheckKind::WarmUp);
+    // A warm-up may fail in ways that the check after it will show again, but a wrong result need not recur.
+    let counts = |report: &&CheckReport| report.kind != CheckKind::WarmUp || report.has_wrong_result();
+    let reports = || observed.reports.iter().filter(counts);
     result.loaded = loaded::libraries(observed, &result.resolved);
     let mut findings = Vec::new();
     // What the files show comes first, since it explains the symptoms and names them best.
@@ -92,18 +94,32 @@ pub fn judge(observed: &Observed, result: &mut CellResult) {
     result.unused.extend(framework::unused_axes(observed));
     let notes = notes(observed, result);
     result.notes.extend(notes);
-    (result.verdict, result.summary) = verdict(observed, result, machine_fault);
+    (result.verdict, result.summary) = verdict::decide(observed, result, machine_fault);
+    let limitations: Vec<String> = result.limitations().iter().map(Limitation::sentence).collect();
+    for sentence in limitations {
+        result.summary += &format!(" {sentence}");
+    }
     result.cause =
         result.findings.first().map(|finding| finding.cause).filter(|_| result.verdict == Verdict::Fails);
 }
 
-/// A hint where nothing else is known. It is no cause, since programs also look for libraries that they can do without.
+/// Fills in the cause of a cell that `fails` because the user's own wheel cannot be installed.
+pub fn blame_own_wheel(result: &mut CellResult) {
+    let cause = Cause::DependencyConflict;
+    let (summary, fix) = (result.summary.clone(), Situation::default().fix(cause));
+    result.findings = vec![Finding { cause, summary, checks: Vec::new(), evidence: Vec::new(), fix }];
+    result.cause = Some(cause);
+}
+
+/// Programs also look for libraries that they can do without, so this is a hint only for one that gave up without
+/// a reason of its own: it printed nothing, or it exited with 0 half-way.
 fn add_unfound(observed: &Observed, report: &CheckReport, finding: &mut Finding) {
+    let gave_no_reason = report.output.trim().is_empty() || report.ending == Ending::Exited(0);
     let mut names = report
         .facts
         .iter()
         .filter_map(|fact| if let Fact::Unfound { name } = fact { Some(name) } else { None });
-    if let Some(name) = names.next().filter(|_| finding.cause == Cause::Undetermined) {
+    if let Some(name) = names.next().filter(|_| finding.cause == Cause::Undetermined && gave_no_reason) {
         let situation =
             wording::Situation { library: Some(name.clone()), ..wording::Situation::of(observed) };
         finding.summary += &format!(" It looked for {name} and found none.");
@@ -157,6 +173,7 @@ fn notes(observed: &Observed, result: &CellResult) -> Vec<String> {
     notes.extend(files::unidentified(observed).map(|file| {
         format!("Unverified: {} was loaded, and could not be found afterwards to be compared with the cell's copy.", file.path)
     }));
+    notes.extend(files::vendored_front_note(observed));
     if let Some(framework) = observed.framework {
         let title = &framework.title;
         notes.extend(result.unused.iter().map(|axis| {
@@ -166,77 +183,6 @@ fn notes(observed: &Observed, result: &CellResult) -> Vec<String> {
         }));
     }
     notes
-}
-
-fn verdict(observed: &Observed, result: &CellResult, machine_fault: Option<String>) -> (Verdict, String) {
-    let all = || result.checks.iter().chain(&result.workloads);
-    let never_warm = observed
-        .reports
-        .iter()
-        .any(|report| report.kind == CheckKind::WarmUp && report.ending == Ending::TimedOut);
-    if let Some(obstacle) = observed.cut_short {
-        return (obstacle.verdict(), obstacle.to_string());
-    } else if never_warm && result.findings.is_empty() {
-        let why =
-            "The warm-up ran out of time. Run again, since compiled PTX is kept, or raise `limits.warm_up`.";
-        return (Verdict::Untested, why.into());
-    } else if all().all(|check| check.status == CheckStatus::Skipped) {
-        let reason = all().find_map(|check| check.reason.as_ref());
-        return (
-            Verdict::Untested,
-            reason.map_or("The cell has nothing to run.".into(), |why| {
-                format!("Every check was skipped: {why}.")
-            }),
-        );
-    } else if let Some(fault) = machine_fault {
-        return (Verdict::Error, fault);
-    } else if let Some(finding) = result.findings.first() {
-        let stack_is_sound = !result.checks.is_empty()
-            && result.findings.iter().all(|finding| is_of_commands(observed, finding));
-        return match finding.cause == Cause::Undetermined && stack_is_sound {
-            true => (Verdict::Fails, format!("The stack's checks passed; {}", finding.summary)),
-            false => (Verdict::Fails, finding.summary.clone()),
-        };
-    }
-    if let Some(report) = observed.reports.iter().find(|report| checks::needs_driver(observed, report)) {
-        return (Verdict::Untested, format!("`{}` could not run: {}.", report.name, checks::NEEDS_DRIVER));
-    }
-    let needs_gpu = |check: &&CheckResult| {
-        observed.reports.iter().any(|report| report.name == check.name && report.kind.is_gpu_workload())
-    };
-    let gpu_workloads: Vec<&CheckResult> = result.workloads.iter().filter(needs_gpu).collect();
-    let passed = text::count(all().filter(|check| check.status == CheckStatus::Passed).count(), "check");
-    let Some(gpu) = observed.gpu else {
-        return (Verdict::Loads, format!("{passed} passed, with no GPU."));
-    };
-    if let Some(file) = files::unidentified(observed) {
-        return (Verdict::Loads, format!("{passed} passed, but it is unknown which copy {} was.", file.path));
-    }
-    match gpu_workloads
-        .iter()
-        .find(|check| check.status != CheckStatus::Passed || check.device.as_ref() != Some(&gpu.name))
-    {
-        Some(check) => (
-            Verdict::Loads,
-            format!(
-                "{passed} passed, but `{}` did not run on the GPU: {}.",
-                check.name,
-                check.reason.as_deref().unwrap_or("it named no device")
-            ),
-        ),
-        None if gpu_workloads.is_empty() => {
-            (Verdict::Loads, format!("{passed} passed, and none of them is a GPU workload."))
-        }
-        None => (
-            Verdict::Works,
-            format!("{} passed on {}.", text::count(gpu_workloads.len(), "GPU workload"), gpu.name),
-        ),
-    }
-}
-
-fn is_of_commands(observed: &Observed, finding: &Finding) -> bool {
-    let mut reports = observed.reports.iter().filter(|report| finding.checks.contains(&report.name));
-    reports.all(|report| matches!(report.kind, CheckKind::Command { .. }))
 }
 
 /// With a capital and a full stop.

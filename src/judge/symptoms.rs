@@ -5,7 +5,7 @@ use super::files::loaded_line;
 use super::loaded::LoadedLibraries;
 use super::wording::Situation;
 use super::{Observed, checks, machine};
-use crate::model::{Cause, CheckKind, CheckReport, CheckResult, CheckStatus, Fault, Finding, Library};
+use crate::model::{Cause, CheckKind, CheckReport, CheckResult, CheckStatus, Fact, Fault, Finding, Library};
 use crate::text;
 
 /// A failure that was printed earlier than this is one that the program lived through.
@@ -20,6 +20,7 @@ pub fn findings(
 ) -> Vec<Finding> {
     let output = text::printable(text::tail(&report.output, 8000));
     let lines: Vec<&str> = output.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    let lines = without_survived_warnings(lines);
     let clip = |line: &str| line.chars().take(400).collect::<String>();
     let reason = check.reason.clone().unwrap_or_default();
 
@@ -36,9 +37,15 @@ pub fn findings(
         let in_log = stacks_fault(&log).filter(|_| is_its_end).map(|cause| (cause, clip(&log.root_line)));
         seen.splice(0..0, in_log);
     }
+    let is_import = matches!(report.kind, CheckKind::Import | CheckKind::WheelImport);
+    let unknown = if is_import { Cause::ImportFailed } else { Cause::Undetermined };
     if seen.is_empty() {
-        let cause = if report.kind == CheckKind::Import { Cause::ImportFailed } else { Cause::Undetermined };
-        seen.push((cause, reason));
+        seen.push((unknown, reason));
+    }
+    for (cause, _) in &mut seen {
+        if !could_apply(*cause, observed, report) {
+            *cause = unknown;
+        }
     }
     let finding = |(cause, symptom): (Cause, String)| {
         let mut evidence = vec![format!("{}: {symptom}", report.name)];
@@ -46,10 +53,49 @@ pub fn findings(
             evidence.extend(lines.iter().rev().take(3).rev().map(|line| clip(line)));
         }
         let log = Some(&log).filter(|log| log.cause == cause && cause != Cause::Undetermined);
-        let (summary, fix) = words(observed, report, cause, &symptom, log, loaded, &mut evidence);
+        let (summary, mut fix) = words(observed, report, cause, &symptom, log, loaded, &mut evidence);
+        if cause == Cause::Undetermined {
+            fix = advice_without_cause(observed, &report.name, &lines);
+        }
         Finding { cause, summary, checks: vec![report.name.clone()], evidence, fix }
     };
     seen.into_iter().map(finding).collect()
+}
+
+/// Drops Python's warnings, unless one is the last line and so may have ended the program.
+fn without_survived_warnings(mut lines: Vec<&str>) -> Vec<&str> {
+    let last = lines.pop();
+    lines.retain(|line| !line.contains("Warning: "));
+    lines.extend(last);
+    lines
+}
+
+/// Whether the cell had the thing that a cause blames. Libraries use the same words when it is absent.
+fn could_apply(cause: Cause, observed: &Observed, report: &CheckReport) -> bool {
+    match cause {
+        Cause::OutOfMemory => observed.gpu.is_some(),
+        Cause::DriverTooOld | Cause::DriverLibraryMismatch => {
+            observed.driver_mode.is_some()
+                || report.mapped.iter().any(|file| file.key == Library::Driver.key())
+        }
+        _ => true,
+    }
+}
+
+/// What only a matrix can change, if the check's last lines call for it. A failed assertion outranks what came before.
+fn advice_without_cause(observed: &Observed, name: &str, lines: &[&str]) -> String {
+    for line in lines.iter().rev().take(TELLING_LINES) {
+        if observed.gpu.is_none() && machine::says_no_device(line) {
+            return format!(
+                "`{name}` needs a GPU. Give it `gpu: true`, so that it is skipped where there is none."
+            );
+        } else if line.contains("Read-only file system") {
+            return format!("Have `{name}` write under $KNOWNGOOD_WORK; the matrix's folder is read-only.");
+        } else if line.to_lowercase().contains("assert") {
+            break;
+        }
+    }
+    format!("Read the log of `{name}`, and compare it with a cell in which it passes.")
 }
 
 fn cause_of_fault(fault: &Fault) -> Cause {
@@ -123,22 +169,19 @@ fn words(
         Cause::DriverTooOld | Cause::CudnnVersionMismatch | Cause::CpuOnlyBuild => {
             situation.exact_summary(cause)
         }
-        Cause::ImportFailed => {
+        Cause::ImportFailed if report.kind != CheckKind::WheelImport => {
             let framework = observed.framework.map_or("The framework", |framework| &framework.title);
             Some(format!("{framework} does not import: {symptom}"))
         }
         _ => None,
     };
-    // What only a matrix can change.
+    let computed_on_cpu = observed.gpu.is_none() || report.facts.contains(&Fact::RanOnCpu);
     let fix = match cause {
-        Cause::Undetermined if observed.gpu.is_none() && machine::says_no_device(&report.output) => {
-            format!("`{name}` needs a GPU. Give it `gpu: true`, so that it is skipped where there is none.")
+        Cause::WrongResult if computed_on_cpu => {
+            "Do not use this combination: it computes wrong numbers on the CPU. Try other releases of its packages.".into()
         }
-        Cause::Undetermined if report.output.contains("Read-only file system") => {
-            format!("Have `{name}` write under $KNOWNGOOD_WORK; the matrix's folder is read-only.")
-        }
-        Cause::Undetermined => {
-            format!("Read the log of `{name}`, and compare it with a cell in which it passes.")
+        Cause::ImportFailed if report.kind == CheckKind::WheelImport => {
+            "Correct the wheel, or have it require what its import needs. The log has the traceback.".into()
         }
         Cause::ImportFailed => format!("{} A matrix pins under `packages`.", situation.fix(cause)),
         _ => log.and_then(|log| log.particular_fix).map_or_else(|| situation.fix(cause), str::to_owned),

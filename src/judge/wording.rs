@@ -93,6 +93,9 @@ impl Situation {
     pub fn fix(&self, cause: Cause) -> String {
         let (program, search_path) = (self.program(), self.search_path());
         match cause {
+            Cause::DependencyConflict => {
+                "Correct the wheel's requirements, or list a wheel of what it needs under `packages`. If that has been published since, run `knowngood fetch --update`.".into()
+            }
             Cause::SystemAbiMismatch if self.on_windows => {
                 "Install the current Visual C++ runtime, and use 64-bit builds of the program and every DLL.".into()
             }
@@ -215,6 +218,7 @@ impl Situation {
 
 fn meaning(cause: Cause) -> &'static str {
     match cause {
+        Cause::DependencyConflict => "The project's own package cannot be installed.",
         Cause::SystemAbiMismatch => "The system's C or C++ runtime does not fit the program.",
         Cause::CudnnSublibraryMismatch => "cuDNN is mixed: its parts are from different releases.",
         Cause::LibraryShadowed => "Another copy of a library was loaded than the one that was meant.",

@@ -119,7 +119,13 @@ pub async fn look_up(fetcher: &Fetcher, request: &Request) -> Result<Pin, Obstac
             Ok(Pin { version: version_of(&packages, &project_of(requirement)), ..Pin::default() })
         }
         Request::Wheels { wanted, target, .. } => {
-            fetcher.uv().await?.resolve(wanted, target, true).await.map(Pin::of)
+            let uv = fetcher.uv().await?;
+            match uv.resolve(wanted, target, true).await {
+                Err(Obstacle::Unavailable(why)) => {
+                    Err(super::conflict::diagnose(&uv, wanted, target, why).await?)
+                }
+                other => other.map(Pin::of),
+            }
         }
         Request::Programs(specs, glibc) => {
             fetcher.conda().await?.solve_on(specs, &glibc.to_string()).map(Pin::of)
@@ -218,7 +224,7 @@ async fn cudnn(
             version: version_of(&packages, &name),
             for_cuda: Some(Version::new(&[major])),
             packages,
-            unavailable: None,
+            ..Pin::default()
         }));
     }
     candidates.retain(|pin| flavour.is_none_or(|flavour| pin.for_cuda.as_ref() == Some(flavour)));

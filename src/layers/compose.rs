@@ -42,6 +42,8 @@ pub struct Blueprint {
     pub libraries: BTreeMap<Library, String>,
     /// The parts of cuDNN that its layer has.
     pub cudnn_parts: Vec<String>,
+    /// The modules to import of each of the project's own wheels, by its name.
+    pub own_wheels: Vec<(String, Vec<String>)>,
     pub stock: Stock,
     /// The digests of the CUDA libraries in the tree.
     pub sealed: BTreeMap<String, String>,

@@ -65,13 +65,20 @@ impl Fetcher {
             self.network.permit(&format!("`{key}`, which is not in the lock"))?;
             let pin = match Box::pin(catalogue::look_up(self, request)).await {
                 Err(Obstacle::Unavailable(why)) => Pin { unavailable: Some(why), ..Pin::default() },
+                Err(Obstacle::Uninstallable(why)) => {
+                    Pin { unavailable: Some(why), uninstallable: true, ..Pin::default() }
+                }
                 other => other?,
             };
             self.lock.add(key.clone(), pin.clone());
             Ok(pin)
         };
         let pin = self.pins.get(key.clone(), find).await?;
-        pin.unavailable.clone().map_or(Ok(pin), |why| Err(Obstacle::Unavailable(why)))
+        match pin.unavailable {
+            None => Ok(pin),
+            Some(why) if pin.uninstallable => Err(Obstacle::Uninstallable(why)),
+            Some(why) => Err(Obstacle::Unavailable(why)),
+        }
     }
 
     /// Takes another machine's answer to a request.

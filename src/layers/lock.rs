@@ -30,6 +30,9 @@ pub struct Pin {
     /// Why nothing answers the request.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unavailable: Option<String>,
+    /// Whether that is the fault of the user's own wheels.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub uninstallable: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub packages: Vec<Package>,
 }

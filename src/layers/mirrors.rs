@@ -38,12 +38,14 @@ pub fn conda_channel() -> Result<Url, Obstacle> {
     let address = variable("KNOWNGOOD_CONDA_CHANNEL")
         .or_else(|| variable("CONDA_CHANNEL_ALIAS").map(|alias| under(&alias)))
         .or_else(in_condarc)
-        .unwrap_or_else(|| {
-            under(ChannelConfig::default_with_root_dir(PathBuf::new()).channel_alias.as_str())
-        });
+        .unwrap_or_else(|| under(default_conda_alias().as_str()));
     Url::parse(&format!("{}/", address.trim_end_matches('/'))).map_err(|error| {
         Obstacle::Input(format!("The conda mirror is no address ({error}); check KNOWNGOOD_CONDA_CHANNEL, CONDA_CHANNEL_ALIAS and .condarc."))
     })
+}
+
+fn default_conda_alias() -> Url {
+    ChannelConfig::default_with_root_dir(PathBuf::new()).channel_alias
 }
 
 fn under(alias: &str) -> String {
@@ -117,6 +119,16 @@ pub fn with_login(address: &Url, logins: impl IntoIterator<Item = Url>) -> Url {
 
 /// The index addresses that hold a user name. uv leaves it out of the addresses that it reports.
 pub fn index_logins() -> Vec<Url> {
+    python_indexes().into_iter().filter(|url| !url.username().is_empty()).collect()
+}
+
+/// Every address that the user's settings give for packages.
+pub fn configured_indexes() -> Vec<Url> {
+    let is_default = |channel: &Url| channel.origin() == default_conda_alias().origin();
+    python_indexes().into_iter().chain(conda_channel().ok().filter(|channel| !is_default(channel))).collect()
+}
+
+fn python_indexes() -> Vec<Url> {
     let variables = [
         "UV_DEFAULT_INDEX",
         "UV_INDEX_URL",
@@ -124,15 +136,14 @@ pub fn index_logins() -> Vec<Url> {
         "UV_EXTRA_INDEX_URL",
         "PIP_INDEX_URL",
         "PIP_EXTRA_INDEX_URL",
+        "UV_FIND_LINKS",
+        "PIP_FIND_LINKS",
     ];
     let texts: Vec<String> =
         variables.into_iter().filter_map(variable).chain(uv_files()).chain(pip_files()).collect();
     let words =
         texts.iter().flat_map(|text| text.split(|c: char| c.is_whitespace() || c == '"' || c == '\''));
-    words
-        .filter_map(|word| Url::parse(&word[word.find("http")?..]).ok())
-        .filter(|url| !url.username().is_empty())
-        .collect()
+    words.filter_map(|word| Url::parse(&word[word.find("http")?..]).ok()).collect()
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use url::Url;
 use super::mirrors;
 use super::package::{Package, Source};
 use crate::model::{Obstacle, Version};
-use crate::{digest, text};
+use crate::{digest, redact, text};
 
 /// uv's words for a name of which the index has no release at all.
 pub const UNKNOWN_NAME: &str = "was not found in the package registry";
@@ -42,6 +42,10 @@ pub enum Index {
 #[derive(Clone, Default)]
 pub struct Wanted {
     pub requirements: Vec<String>,
+    /// Those of the requirements that are the user's own files.
+    pub own_wheels: Vec<String>,
+    /// By project, the digests of which its file must have one.
+    pub hashes: BTreeMap<String, Vec<String>>,
     /// Projects that are left out, whoever requires them.
     pub excluded: Vec<String>,
     /// Projects of plain Python with no dependencies, whose source archive is taken as it is.
@@ -104,6 +108,10 @@ impl fmt::Display for Index {
 impl Wanted {
     pub fn one(requirement: &str) -> Self {
         Self { requirements: vec![requirement.into()], ..Self::default() }
+    }
+
+    pub fn allows(&self, project: &str, sha256: &str) -> bool {
+        self.hashes.get(project).is_none_or(|hashes| hashes.contains(&sha256.to_lowercase()))
     }
 }
 
@@ -181,7 +189,9 @@ impl Uv {
             }
         }
         let package = |locked: Locked| {
-            let wheel = locked.files(wanted).last()?;
+            let is_allowed =
+                |wheel: &&Wheel| wheel.hashes.get("sha256").is_some_and(|it| wanted.allows(&locked.name, it));
+            let wheel = locked.files(wanted).filter(is_allowed).last().or(locked.files(wanted).last())?;
             let described =
                 wheel.hashes.get("sha256").zip(wheel.address(&wanted.index)).map(|(sha256, address)| {
                     Package {
@@ -336,7 +346,9 @@ fn obstacle(stderr: &str) -> Obstacle {
         .any(|sign| message.contains(sign));
     match message.split_once("No solution found when resolving dependencies") {
         Some((_, why)) if !was_refused => {
-            Obstacle::Unavailable(why.trim_start_matches([':', ' ']).trim_start_matches("cause: ").to_owned())
+            // This goes into the lock, which holds no address.
+            let why = why.trim_start_matches([':', ' ']).trim_start_matches("cause: ");
+            Obstacle::Unavailable(redact::without_addresses(why))
         }
         _ if message.contains("Couldn't parse requirement") => {
             Obstacle::Input(format!("One of the matrix's `packages` is no requirement: {message}"))

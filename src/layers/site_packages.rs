@@ -7,6 +7,7 @@ use super::cache::Layer;
 use super::compose::{Blueprint, Fetched, is_of_cudnn, is_of_toolkit};
 use super::libraries::{LibraryFolder, is_shared_library, stem};
 use super::package::Source;
+use super::pypi::project_of;
 use super::recipe::Recipe;
 use super::tree::Entry;
 use super::wheel;
@@ -16,8 +17,9 @@ const PREFIX: &str = "python";
 const PROGRAMS: &[&str] =
     if cfg!(windows) { &["python", "python/Library/bin", "python/Scripts"] } else { &["python/bin"] };
 const RECORDER: &str = include_str!("record_imports.py");
-/// Folders that many wheels ship by mistake, and that every project has one of its own of.
-const NOT_UNDER_TEST: [&str; 7] = ["benchmarks", "docs", "examples", "scripts", "test", "tests", "tools"];
+/// What many wheels ship by mistake, and every project has one of its own of.
+const NOT_UNDER_TEST: [&str; 10] =
+    ["benchmarks", "conftest", "docs", "examples", "noxfile", "scripts", "setup", "test", "tests", "tools"];
 
 impl Blueprint {
     /// `libraries` are the cell's, as its library path has them.
@@ -38,6 +40,14 @@ impl Blueprint {
 
         let own_wheels = &wheels[recipe.wheels.packages.len()..];
         let mut watched: BTreeSet<String> = own_wheels.iter().flat_map(|layer| top_modules(layer)).collect();
+        for layer in own_wheels {
+            let name = project_of(layer.manifest.label.split('-').next().unwrap_or_default());
+            let modules = modules_to_import(top_modules(layer));
+            // The framework's own check imports its wheel.
+            if !modules.is_empty() && recipe.framework.as_ref().is_none_or(|it| it.project != name) {
+                self.own_wheels.push((name, modules));
+            }
+        }
         if let Some(framework) = &recipe.framework {
             watched.extend(framework.module.clone());
             // These bring headers and compilers too, and frameworks have their folders on their RPATH.
@@ -126,17 +136,67 @@ fn is_renamed(name: &str) -> bool {
 }
 
 /// The outermost modules of a wheel: `mine`, or in a namespace `company.mine`.
-fn top_modules(wheel: &Layer) -> impl Iterator<Item = String> {
-    let files = &wheel.manifest.files;
-    let module = |path: &str| {
-        let (name, end) = path.split_once('.').filter(|(_, end)| !end.contains('/'))?;
-        let name = name.strip_suffix("/__init__").unwrap_or(name);
-        let is_inner = name
-            .match_indices('/')
-            .any(|(at, _)| files.contains_key(&format!("{}/__init__.py", &name[..at])));
-        let is_code = ["py", "so", "pyd"].contains(&end.rsplit('.').next()?);
-        (is_code && !is_inner && !NOT_UNDER_TEST.contains(&name.split('/').next()?))
-            .then(|| name.replace('/', "."))
-    };
-    files.keys().filter_map(move |path| module(path))
+fn top_modules(wheel: &Layer) -> BTreeSet<String> {
+    let files: BTreeSet<&str> = wheel.manifest.files.keys().map(|path| in_site_packages(path)).collect();
+    files.iter().filter_map(|path| top_module(path, &files)).collect()
+}
+
+/// A wheel may keep its modules under `NAME.data/purelib` or `platlib`.
+fn in_site_packages(path: &str) -> &str {
+    let inside = path.split_once(".data/purelib/").or(path.split_once(".data/platlib/"));
+    inside.filter(|(top, _)| !top.contains('/')).map_or(path, |(_, rest)| rest)
+}
+
+/// The module in the file at `path`, unless it lies inside another.
+fn top_module(path: &str, files: &BTreeSet<&str>) -> Option<String> {
+    let (name, ending) = path.split_once('.').filter(|(_, ending)| !ending.contains('/'))?;
+    let is_plain_library = ending == "so" && crate::text::file_name(name).starts_with("lib");
+    let is_code = ending == "py" || ["so", "pyd"].contains(&ending.rsplit('.').next()?);
+    let name = name.strip_suffix("/__init__").unwrap_or(name);
+    let is_inner =
+        name.match_indices('/').any(|(at, _)| files.contains(&*format!("{}/__init__.py", &name[..at])));
+    let is_importable = name.split('/').all(|part| {
+        !part.is_empty() && part != "__main__" && part.chars().all(|c| c.is_alphanumeric() || c == '_')
+    });
+    let is_under_test = !NOT_UNDER_TEST.contains(&name.split('/').next()?);
+    (is_code && !is_plain_library && !is_inner && is_importable && is_under_test)
+        .then(|| name.replace('/', "."))
+}
+
+/// Of a namespace, only its shallowest modules: deeper ones are often optional parts with needs of their own.
+fn modules_to_import(modules: BTreeSet<String>) -> Vec<String> {
+    let depth = |module: &str| module.matches('.').count();
+    let mut shallowest: BTreeMap<Option<&str>, usize> = BTreeMap::new();
+    for module in &modules {
+        let least = shallowest.entry(module.split('.').next()).or_insert(usize::MAX);
+        *least = depth(module).min(*least);
+    }
+    modules.iter().filter(|module| depth(module) == shallowest[&module.split('.').next()]).cloned().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wheels_modules_are_imported_and_its_other_files_are_not() {
+        let paths = [
+            "mine/__init__.py",
+            "mine/inner.py",
+            "_speedups.cpython-312-x86_64-linux-gnu.so",
+            "company/part/__init__.py",
+            "company/extras/optional.py",
+            "company/__main__.py",
+            "mine-1.0.data/platlib/built.so",
+            "mine-1.0.data/scripts/tool.py",
+            "mine.libs/libz-1a2b3c4d.so",
+            "native/lib/libkernels.so",
+            "my-script.py",
+            "setup.py",
+            "tests/__init__.py",
+        ];
+        let files: BTreeSet<&str> = paths.into_iter().map(in_site_packages).collect();
+        let modules = files.iter().filter_map(|path| top_module(path, &files)).collect();
+        assert_eq!(modules_to_import(modules), ["_speedups", "built", "company.part", "mine"]);
+    }
 }

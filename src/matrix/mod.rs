@@ -5,6 +5,7 @@ mod expand;
 mod frameworks;
 mod problem;
 mod read;
+mod requirement;
 mod schema;
 mod shard;
 pub mod template;
@@ -13,6 +14,7 @@ mod workloads;
 mod yaml;
 
 pub use problem::MatrixError;
+pub use requirement::Requirement;
 pub use schema::schema;
 pub use shard::{shard, shard_numbers};
 pub use workloads::Builtin;
@@ -106,6 +108,14 @@ impl Matrix {
             selectors.push(selector);
         }
         Ok(in_profile.into_iter().filter(|cell| any(&selectors, cell)).cloned().collect())
+    }
+
+    /// Whether a run of `cells` is meant to run a `run:` workload. So is any run, if their `where`s match no cell at all.
+    pub fn asks_for_commands(&self, cells: &[Cell]) -> bool {
+        let has_one = |cell: &Cell| cell.commands().any(|command| !command.is_setup);
+        let mut listed = self.document.workloads.iter().filter_map(|entry| entry.workload.command.as_ref());
+        cells.iter().any(has_one)
+            || (listed.any(|command| !command.is_setup) && !self.cells.iter().any(has_one))
     }
 
     /// The one cell, of any profile, that has this id or else matches it as a selector.

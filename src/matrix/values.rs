@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::frameworks::Catalogue;
 use super::problem::{Checked, Fields};
+use super::requirement::Requirement;
 use super::yaml::{Content, Node};
 use crate::model::{
     Coordinate, CustomLayer, FrameworkPick, Gpu, Origin, Pick, Setting, Stray, StrayAction, StraySource,
@@ -150,12 +151,8 @@ pub fn version(node: &Node) -> Checked<Version> {
 
 /// A Python requirement, or the path of a wheel.
 pub fn requirement(node: &Node) -> Checked<&str> {
-    match node.word()? {
-        word if word.starts_with('-') || word.contains("://") => Err(node.problem(
-            "a package is a requirement such as numpy<2, or the path of a wheel; set indexes in uv's or pip's own settings",
-        )),
-        word => Ok(word),
-    }
+    let entry = node.word()?;
+    Requirement::parse(entry).map(|_| entry).map_err(|fault| node.problem(fault))
 }
 
 /// The one of `known` that is spelt as the node, in any letter case.

@@ -28,6 +28,9 @@ pub struct Bookkeeping {
     /// What is amiss with the newest run, or among those that `merge` joined.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub remarks: Vec<Remark>,
+    /// The ids of the cells that a stopped or killed run was asked for and did not finish.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unreached: Vec<String>,
 }
 
 /// How much of each result's history is kept.
@@ -49,6 +52,25 @@ pub struct RunnerRecord {
     pub selection: String,
     /// The version and a digest of each entry of its lock.
     pub lock: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub matrix: Option<MatrixFile>,
+    /// Whether it was meant to run a `run:` workload.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_commands: bool,
+    /// Whether it was given `--no-gpu`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_gpu: bool,
+}
+
+/// Tells one matrix from another, so that neither takes the other's results for its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct MatrixFile {
+    /// The matrix's `name`.
+    pub name: String,
+    /// The file's name without its folder.
+    pub file: String,
+    /// A digest of the path from the output folder to the file. Standard input has none.
+    pub location: Option<String>,
 }
 
 /// Counted from 1.
@@ -78,14 +100,43 @@ spelt!(RemarkKind {
     MissingShard = "missing-shard",
     Unfinished = "unfinished",
     AbsentRunner = "absent-runner",
+    StaleRun = "stale-run",
     Conflict = "conflict",
     LocksDiffer = "locks-differ",
 });
 
 #[cfg(test)]
 impl RemarkKind {
-    pub const ALL: [Self; 5] =
-        [Self::MissingShard, Self::Unfinished, Self::AbsentRunner, Self::Conflict, Self::LocksDiffer];
+    pub const ALL: [Self; 6] = [
+        Self::MissingShard,
+        Self::Unfinished,
+        Self::AbsentRunner,
+        Self::StaleRun,
+        Self::Conflict,
+        Self::LocksDiffer,
+    ];
+}
+
+impl Bookkeeping {
+    pub fn matrices(&self) -> impl Iterator<Item = &MatrixFile> + Clone {
+        self.runners.iter().filter_map(|runner| runner.matrix.as_ref())
+    }
+
+    /// `None` where no matrix had a say, as for `run --here`.
+    pub fn stated_retention(&self) -> Option<Retention> {
+        self.retention.or((!self.runners.is_empty()).then(Retention::default))
+    }
+}
+
+impl MatrixFile {
+    pub fn is_in_the_place_of(&self, other: &Self) -> bool {
+        self.location.is_some() && self.location == other.location
+    }
+
+    /// A matrix may be renamed or moved, but not both at once.
+    pub fn is(&self, other: &Self) -> bool {
+        self.is_in_the_place_of(other) || (self.name == other.name && self.file == other.file)
+    }
 }
 
 impl Default for Retention {

@@ -24,14 +24,16 @@ pub enum CheckKind {
     Load,
     /// Imports the framework.
     Import,
+    /// Imports the modules of one of the project's own wheels.
+    WheelImport,
     /// Lets the driver compile PTX, so that this does not count against a workload's time.
     WarmUp,
     /// A built-in workload that calls the libraries directly.
     Native,
     /// A built-in workload that goes through the framework.
     Framework,
-    /// A user's command, which says whether it needs a GPU.
-    Command { gpu: bool },
+    /// A user's workload or set-up step, which says whether it needs a GPU.
+    Command { gpu: bool, is_setup: bool },
 }
 
 /// Everything that was seen of one check.
@@ -91,7 +93,7 @@ impl CheckKind {
     }
 
     pub fn is_gpu_workload(self) -> bool {
-        self.is_workload() && self != Self::Command { gpu: false }
+        matches!(self, Self::Native | Self::Framework | Self::Command { gpu: true, .. })
     }
 }
 
@@ -131,6 +133,20 @@ impl CheckReport {
             Fact::Fault { fault } => Some(fault),
             _ => None,
         })
+    }
+
+    /// Rewrites what the check itself printed or raised.
+    pub fn rewrite_output(&mut self, rewrite: impl Fn(&str) -> String) {
+        self.output = rewrite(&self.output);
+        for fact in &mut self.facts {
+            if let Fact::Fault { fault: Fault::Import { message } | Fault::Exception { message } } = fact {
+                *message = rewrite(message);
+            }
+        }
+    }
+
+    pub fn has_wrong_result(&self) -> bool {
+        self.faults().any(|fault| matches!(fault, Fault::WrongResult { .. }))
     }
 
     /// The version that `wanted` gave for itself.

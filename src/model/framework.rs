@@ -179,6 +179,14 @@ impl Search {
     }
 }
 
+impl Framework {
+    /// The operation that proves the most: its convolution step, or else the first that it has.
+    pub fn step(&self) -> Option<Operation> {
+        let steps = [Operation::ConvStep, Operation::ConvForward];
+        steps.into_iter().find(|step| self.operations.contains(step)).or(self.operations.first().copied())
+    }
+}
+
 impl Operation {
     pub const TRAINING: [Self; 3] = [Self::PoolBackward, Self::BatchnormBackward, Self::ConvStep];
 

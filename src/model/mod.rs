@@ -9,6 +9,7 @@ mod diagnosis;
 mod evidence;
 mod fact;
 mod framework;
+mod gaps;
 mod gpu;
 mod host_os;
 mod library;
@@ -25,7 +26,7 @@ mod workload;
 
 pub use abort::{Abort, Lack, NtStatus, UnmetImport};
 pub use binary::{Binary, Links};
-pub use bookkeeping::{Bookkeeping, Gone, Remark, RemarkKind, Retention, RunnerRecord, Shard};
+pub use bookkeeping::{Bookkeeping, Gone, MatrixFile, Remark, RemarkKind, Retention, RunnerRecord, Shard};
 pub use cell::{
     AXES, Cell, Coordinate, CustomLayer, FrameworkPick, Origin, Pick, Setting, Stray, StrayAction,
     StraySource, axis_rank,
@@ -35,6 +36,7 @@ pub use diagnosis::{Card, Choice, Diagnosis, MachineFacts, Problem, Remedy, Riva
 pub use evidence::{CheckKind, CheckReport, Ending, Event, MappedFile};
 pub use fact::{Fact, Fault, IMPORTS_VARIABLE, Mismatch, Status};
 pub use framework::{BuildSource, Framework, FrameworkBuild, Need, Operation, Search, VersionRule};
+pub use gaps::{Limitation, PTX_VARIANT, first_capability_with};
 pub use gpu::{Gpu, Hardware, Pool};
 pub use host_os::HostOs;
 pub use library::{HOST_DRIVER, Library, LibraryName, cudnn_parts};
@@ -43,7 +45,7 @@ pub use obstacle::Obstacle;
 pub use progress::{Observer, Progress};
 pub use record::{
     Attempt, CellResult, CheckResult, CodeByFile, Coordinates, Dll, DriverMode, Finding, JOURNAL, Loaded,
-    LockedPackage, Outlook, Past, Prediction, Results, VariantResult,
+    LockedPackage, OUTPUT_MARKERS, OUTPUT_NAMES, Outlook, Past, Prediction, Results, Role, VariantResult,
 };
 pub use selector::{Expectation, Selector};
 pub use stock::{Stock, StockFile};

@@ -6,9 +6,12 @@ use super::Verdict;
 
 #[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
 pub enum Obstacle {
-    /// No such build exists.
+    /// No such build exists, or the cell's pins exclude each other.
     #[error("{0}")]
     Unavailable(String),
+    /// The user's own wheel needs what no index has.
+    #[error("{0}")]
+    Uninstallable(String),
     /// It cannot be run here.
     #[error("{0}")]
     Untested(String),
@@ -42,6 +45,7 @@ impl Obstacle {
     pub fn verdict(&self) -> Verdict {
         match self {
             Self::Unavailable(_) => Verdict::Unavailable,
+            Self::Uninstallable(_) => Verdict::Fails,
             Self::Untested(_) => Verdict::Untested,
             Self::Machine(_) | Self::Input(_) => Verdict::Error,
         }

@@ -12,6 +12,11 @@ use super::{Bookkeeping, Cause, Cell, CheckStatus, GpuCode, Timing, Verdict, Ver
 
 /// The file that marks a run's output folder.
 pub const JOURNAL: &str = "journal.jsonl";
+/// Everything that a run, `report` or `merge` writes to an output folder.
+pub const OUTPUT_NAMES: [&str; 8] =
+    [JOURNAL, "results.json", "logs", "index.html", "index.zh.html", "cells", "badge.svg", "badges"];
+/// A folder that has one of these is an output folder.
+pub const OUTPUT_MARKERS: [&str; 2] = [JOURNAL, "cells/knowngood-files.txt"];
 
 /// Axes and vars with their values, in the order of a cell's id.
 pub type Coordinates = IndexMap<String, String>;
@@ -128,6 +133,9 @@ pub struct Loaded {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct CheckResult {
     pub name: String,
+    /// Absent for a built-in check.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<Role>,
     pub status: CheckStatus,
     /// Why it did not pass.
     pub reason: Option<String>,
@@ -151,6 +159,11 @@ pub struct CheckResult {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub timings: Vec<Timing>,
 }
+
+spelt!(
+    /// Which kind of the user's commands a check is.
+    Role { Setup = "setup", Command = "command" }
+);
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Dll {
@@ -201,6 +214,9 @@ pub struct Past {
     /// The checks and workloads that failed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failed: Vec<String>,
+    /// The workloads that ran in it and have not run since.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ran: Vec<String>,
     /// `VERSION SHA256` (its start) by `LAYER/NAME`; kept only where a comparison needs it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub packages: BTreeMap<String, String>,
@@ -209,9 +225,27 @@ pub struct Past {
 impl Results {
     pub const FORMAT: u32 = 1;
 
+    /// Of a run that has no result yet.
+    pub fn new(name: String, started: Timestamp) -> Self {
+        let harness = env!("CARGO_PKG_VERSION").into();
+        Self {
+            format: Self::FORMAT,
+            name,
+            harness,
+            started,
+            cells: Vec::new(),
+            bookkeeping: Bookkeeping::default(),
+        }
+    }
+
     /// What the newest run made itself.
     pub fn fresh(&self) -> impl Iterator<Item = &CellResult> + Clone {
         self.cells.iter().filter(|result| result.time >= self.started)
+    }
+
+    /// When the last of its runners began. After `--resume`, `started` is that of the oldest result which was kept.
+    pub fn last_begun(&self) -> Timestamp {
+        self.bookkeeping.runners.iter().map(|runner| runner.started).fold(self.started, Ord::max)
     }
 
     /// In draft 7, which editors know best, and without the `format`s of numbers, which strict validators refuse.
@@ -286,11 +320,35 @@ impl CellResult {
 
     /// A cell that never started has no driver or GPU.
     pub fn is_keyless(&self) -> bool {
-        self.driver_mode.is_none() && !self.verdict.ran()
+        never_started(self.driver_mode, self.verdict, self.cause)
+    }
+
+    /// Whether `run --here` made it.
+    pub fn is_of_here(&self) -> bool {
+        self.axes.contains_key("here")
     }
 
     pub fn ran_on_gpu(&self) -> bool {
         self.gpu.is_some() && self.verdict.ran()
+    }
+
+    pub fn workloads_that_ran(&self) -> impl Iterator<Item = &str> {
+        let ran =
+            self.workloads.iter().filter(|check| self.verdict.ran() && check.status != CheckStatus::Skipped);
+        ran.map(|check| check.name.as_str())
+    }
+
+    pub fn skipped(&self, workload: &str) -> bool {
+        self.workloads.iter().any(|check| check.name == workload && check.status == CheckStatus::Skipped)
+    }
+
+    /// When a run last made it, or tried to make it anew.
+    pub fn last_tried(&self) -> Timestamp {
+        self.later_attempt.as_ref().map_or(self.time, |later| later.time)
+    }
+
+    pub fn has_wrong_result(&self) -> bool {
+        self.findings.iter().any(|finding| finding.cause == Cause::WrongResult)
     }
 
     pub fn has_unconfirmed_failure(&self) -> bool {
@@ -307,6 +365,11 @@ impl Attempt {
     pub fn of(result: &CellResult) -> Self {
         Self { time: result.time, verdict: result.verdict, summary: result.summary.clone() }
     }
+
+    /// Whether a time budget left the cell for another night, as it is meant to.
+    pub fn was_put_off(&self) -> bool {
+        self.summary == super::Obstacle::out_of_time().to_string()
+    }
 }
 
 impl Past {
@@ -315,17 +378,32 @@ impl Past {
             let digest = package.sha256.get(..8).unwrap_or_default();
             (format!("{}/{}", package.layer, package.name), format!("{} {digest}", package.version))
         };
-        Self { packages: result.packages.iter().map(package).collect(), ..Self::brief(result) }
+        Self {
+            packages: result.packages.iter().map(package).collect(),
+            ran: result.workloads_that_ran().map(str::to_owned).collect(),
+            ..Self::brief(result)
+        }
     }
 
-    /// Without its packages.
+    /// Without its packages and workloads.
     pub fn brief(result: &CellResult) -> Self {
         let CellResult { time, verdict, cause, driver_mode, .. } = *result;
         let (resolved, gpu) = (result.resolved.clone(), result.gpu.clone());
         let accepted = verdict == Verdict::Fails && !result.unexpected;
         let failures = result.checks.iter().chain(&result.workloads).filter(|it| it.status.is_failure());
         let failed = failures.map(|check| check.name.clone()).collect();
-        Self { time, verdict, cause, resolved, gpu, driver_mode, accepted, failed, packages: BTreeMap::new() }
+        Self {
+            time,
+            verdict,
+            cause,
+            resolved,
+            gpu,
+            driver_mode,
+            accepted,
+            failed,
+            ran: Vec::new(),
+            packages: BTreeMap::new(),
+        }
     }
 
     pub fn ran_on_gpu(&self) -> bool {
@@ -334,13 +412,17 @@ impl Past {
 
     /// See [`CellResult::is_keyless`].
     pub fn is_keyless(&self) -> bool {
-        self.driver_mode.is_none() && !self.verdict.ran()
+        never_started(self.driver_mode, self.verdict, self.cause)
     }
 
     /// The part of a key that depends on the runner.
     pub fn place(&self) -> (Option<&str>, Option<&str>, Option<DriverMode>) {
         (self.gpu.as_deref(), driver_branch(&self.resolved), self.driver_mode)
     }
+}
+
+fn never_started(driver_mode: Option<DriverMode>, verdict: Verdict, cause: Option<Cause>) -> bool {
+    driver_mode.is_none() && (!verdict.ran() || cause == Some(Cause::DependencyConflict))
 }
 
 fn driver_branch(resolved: &Coordinates) -> Option<&str> {

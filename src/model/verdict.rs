@@ -39,6 +39,7 @@ spelt!(listed Verdict {
 spelt!(listed
     /// In order of precedence: a cell's cause is the least of its findings'.
     Cause {
+        DependencyConflict = "dependency-conflict",
         SystemAbiMismatch = "system-abi-mismatch",
         CudnnSublibraryMismatch = "cudnn-sublibrary-mismatch",
         LibraryShadowed = "library-shadowed",

@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use super::spec::{Action, Spec, command_of};
+use super::shell;
+use super::spec::{Action, Spec};
 
 /// As shells answer a command that cannot be found.
 const CANNOT_START: i32 = 127;
@@ -16,7 +17,14 @@ pub fn enter(spec: &Spec) -> i32 {
         if *is_setup && !is_set_up {
             continue;
         }
-        let mut command = command_of(words);
+        let mut command = match shell::command(words, spec) {
+            Ok(command) => command,
+            Err(refusal) => {
+                say(format!("`{}` cannot start: {refusal}.", step.name));
+                (code, is_set_up) = (CANNOT_START, false);
+                continue;
+            }
+        };
         if *is_setup {
             say(format!("Setting up: {}", step.name));
             command.stdin(std::process::Stdio::null()).stdout(io::stderr());

@@ -8,6 +8,7 @@ mod native;
 mod process;
 pub mod runner_libc;
 mod script;
+mod shell;
 mod spec;
 mod supervisor;
 

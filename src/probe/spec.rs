@@ -50,6 +50,8 @@ pub struct Step {
     pub name: String,
     pub kind: CheckKind,
     pub timeout: Duration,
+    /// Whether its benches follow its checks, in a run that has benches.
+    pub is_timed: bool,
     pub action: Action,
 }
 
@@ -64,6 +66,10 @@ pub enum Action {
         python: String,
         adapter: Adapter,
         operation: Option<Operation>,
+    },
+    /// Imports these modules in the cell's Python.
+    Import {
+        modules: Vec<String>,
     },
     Command {
         words: Vec<String>,
@@ -154,7 +160,7 @@ impl Step {
     const LOAD_TIMEOUT: Duration = Duration::from_secs(300);
 
     pub fn load(name: &str, kind: CheckKind, action: Action) -> Self {
-        Self { name: name.to_owned(), kind, timeout: Self::LOAD_TIMEOUT, action }
+        Self { name: name.to_owned(), kind, timeout: Self::LOAD_TIMEOUT, is_timed: false, action }
     }
 
     /// Why a command is skipped.

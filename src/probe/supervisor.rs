@@ -11,8 +11,8 @@ use super::check::{EVIDENCE_LOST, Request};
 use super::identity::Identities;
 use super::process::{self, Watch};
 use super::runner_libc;
-use super::script;
 use super::spec::{Action, SEED, Spec, Step, command_of};
+use super::{script, shell};
 use crate::files;
 use crate::host::cgroup::LimitCounts;
 use crate::host::loader_trace;
@@ -119,6 +119,7 @@ impl Supervisor<'_> {
     fn run(&mut self, step: &Step, timeout: Duration, folder: &Path) -> io::Result<CheckReport> {
         let mut report = CheckReport::new(&step.name, step.kind, Ending::Exited(0));
         let facts = folder.join("facts.jsonl");
+        let is_timed = self.spec.benches && step.is_timed;
         let mut expect_output = None;
         let mut command = match &step.action {
             Action::Skip { reason } => {
@@ -128,13 +129,15 @@ impl Supervisor<'_> {
                 try_files(readable, writable)?;
                 return Ok(CheckReport { facts: vec![Fact::Closed { skipped: None }], ..report });
             }
-            Action::Native { check } => self.native_command(check, folder, &facts)?,
+            Action::Native { check } => self.native_command(check, is_timed, folder, &facts)?,
             Action::Script { python, adapter, operation } => {
-                script::command(python, adapter, *operation, self.spec, folder, &facts)?
+                let task = script::Task { operation: *operation, gpu: self.spec.gpu, is_timed };
+                script::command(python, adapter, &task, folder, &facts)?
             }
+            Action::Import { modules } => script::import_command(modules, folder, &facts)?,
             Action::Command { words, expect_output: expected, .. } => {
                 expect_output = expected.as_deref();
-                command_of(words)
+                shell::command(words, self.spec)?
             }
         };
         let imports = folder.join("imports.jsonl");
@@ -145,7 +148,7 @@ impl Supervisor<'_> {
         let (limits_before, cache_before) = (LimitCounts::read(), jit_cache_size());
         // No adapter is taken at its word that it used the GPU.
         let is_doubted = step.kind == CheckKind::Framework && self.spec.gpu;
-        let for_gpu_context = is_doubted || step.kind == CheckKind::Command { gpu: true };
+        let for_gpu_context = is_doubted || matches!(step.kind, CheckKind::Command { gpu: true, .. });
         let watch = Watch {
             timeout,
             expect_output,
@@ -209,14 +212,14 @@ impl Supervisor<'_> {
         Ok(report)
     }
 
-    fn native_command(&self, check: &str, folder: &Path, facts: &Path) -> io::Result<Command> {
+    fn native_command(&self, check: &str, benches: bool, folder: &Path, facts: &Path) -> io::Result<Command> {
         let scratch = folder.join("scratch");
         fs::create_dir(&scratch)?;
         let request = Request {
             name: check.to_owned(),
             libraries: self.spec.libraries.clone(),
             gpu: self.spec.gpu,
-            benches: self.spec.benches,
+            benches,
             seed: SEED,
             facts: facts.to_owned(),
             scratch,

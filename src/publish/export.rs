@@ -74,10 +74,12 @@ pub fn heading(result: &CellResult) -> String {
     };
     let version = |key| value(key).and_then(|text| text.parse::<Version>().ok());
     let floor = version("cuda").and_then(|cuda| rules::floors(&cuda, version("cudnn").as_ref(), None).driver);
+    let gaps = super::formats::words::gaps(result);
     let has_other_build = value("framework").is_some_and(|text| text.contains('+'));
     let lines = [
         Some(format!("{}: `{}` {place}, on {}.", result.id, result.verdict, result.time.strftime("%F"))),
         (result.verdict == Verdict::Fails).then(|| format!("WARNING: it failed. {}", result.summary)),
+        (!gaps.is_empty()).then(|| format!("Note: {}.", gaps.join(", "))),
         value("os").map(|os| format!("It ran on {os}.")),
         floor.map(|floor| format!("It needs NVIDIA's driver {floor} or newer, which this does not install.")),
         value("stray")

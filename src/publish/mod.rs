@@ -8,4 +8,4 @@ pub mod lookup;
 mod site;
 
 pub use labels::{Labels, axis_title};
-pub use site::write_site;
+pub use site::{check_folder, write_site};

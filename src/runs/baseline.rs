@@ -23,7 +23,9 @@ impl StoredRun {
         let (place, mut pauses) = (Place::of(name)?, PAUSES.into_iter());
         loop {
             let error = match place.results().await {
-                Ok(bytes) => return Self::parse(&bytes, place),
+                Ok(bytes) => {
+                    return Self::parse(&bytes, place).and_then(|run| run.check_clock().map(|()| run));
+                }
                 Err(error) => error,
             };
             match (error.kind(), pauses.next()) {

@@ -9,7 +9,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use futures::{StreamExt, stream};
 
 use super::{Joined, LOGS_AT_ONCE, Place, StoredRun};
-use crate::model::{CellResult, JOURNAL, Obstacle};
+use crate::model::{CellResult, JOURNAL, Obstacle, Results};
 use crate::store::{self, RESULTS};
 use crate::{files, text};
 
@@ -25,9 +25,15 @@ pub struct Copied {
     _only_writer: File,
 }
 
-impl Copied {
-    /// `joined` then names the logs that the folder has, and no others. Its `results.json` is the caller's to write.
-    pub async fn to(folder: &Path, joined: &mut Joined) -> Result<Self, Obstacle> {
+/// A folder that has been claimed for a site, and the results that it has.
+pub struct Destination {
+    folder: PathBuf,
+    pub existing: Option<Results>,
+    only_writer: File,
+}
+
+impl Destination {
+    pub fn claim(folder: &Path, joined: &Joined) -> Result<Self, Obstacle> {
         let only_writer = store::claim(folder).map_err(Obstacle::Input)?;
         if folder.join(JOURNAL).exists() && !joined.was_read_from(folder) {
             return Err(Obstacle::Input(format!(
@@ -35,7 +41,16 @@ impl Copied {
                 folder.display()
             )));
         }
-        let earlier = store::read_results(&folder.join(RESULTS)).map_err(Obstacle::Input)?;
+        let existing = store::read_results(&folder.join(RESULTS)).map_err(Obstacle::Input)?;
+        Ok(Self { folder: folder.to_owned(), existing, only_writer })
+    }
+}
+
+impl Copied {
+    /// `joined` then names the logs that the folder has, and no others. Its `results.json` is the caller's to write.
+    pub async fn to(destination: Destination, joined: &mut Joined) -> Result<Self, Obstacle> {
+        let Destination { folder, existing: earlier, only_writer } = destination;
+        let folder = folder.as_path();
         let unwritten = |error: io::Error| {
             Obstacle::Machine(format!("cannot write to {}: {}", folder.display(), text::chain(&error)))
         };
@@ -53,7 +68,8 @@ impl Copied {
                 (log, ..) => log,
             };
 
-        let (mut copies, mut missing, mut names) = (Vec::new(), Vec::new(), HashSet::new());
+        let (mut copies, mut missing) = (Vec::new(), Vec::new());
+        let mut names = users_logs(folder, earlier);
         let (mut held, mut held_bytes) = (HashMap::new(), 0);
         let mut logs = stream::iter(&joined.results.cells).map(&log).buffered(LOGS_AT_ONCE);
         for result in &joined.results.cells {
@@ -106,6 +122,21 @@ impl Copied {
     fn held(&self) -> MutexGuard<'_, HashMap<String, String>> {
         self.held.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// The files in `logs/` that are not ours, in lower case. A name of ours ends in eight hexadecimal digits.
+fn users_logs(folder: &Path, earlier: &[CellResult]) -> HashSet<String> {
+    let ours: HashSet<&str> = earlier.iter().filter_map(CellResult::log_name).collect();
+    let ends_in_digest = |name: &str| {
+        let digest = name.strip_suffix(".log").and_then(|stem| stem.rsplit('-').next());
+        digest.is_some_and(|digest| digest.len() == 8 && digest.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    };
+    let files = fs::read_dir(folder.join("logs")).into_iter().flatten().flatten();
+    let names = files.map(|file| format!("logs/{}", file.file_name().to_string_lossy()));
+    names
+        .filter(|name| !ours.contains(&**name) && !ends_in_digest(name))
+        .map(|name| name.to_lowercase())
+        .collect()
 }
 
 /// The log's own name, if that is safe in a link and no other log has it in any letter case.

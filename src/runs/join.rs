@@ -1,16 +1,15 @@
 //! Several runs as one.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::mem::take;
 use std::path::Path;
 
 use indexmap::IndexSet;
-use jiff::Timestamp;
 
 use super::{Place, StoredRun};
 use crate::model::{CellResult, Obstacle, Results};
-use crate::store::{self, Forget, Merged};
+use crate::store::{self, Forget, Merged, MergedNight};
 
 pub struct Joined {
     pub results: Results,
@@ -22,8 +21,8 @@ pub struct Joined {
 
 pub struct Night {
     pub joined: Joined,
-    /// The identities of what its runs made themselves.
-    pub made: HashSet<String>,
+    /// What its runs made themselves.
+    pub made: Vec<CellResult>,
     pub warnings: Vec<String>,
 }
 
@@ -39,7 +38,15 @@ impl Joined {
         if !is_alone {
             let ids: IndexSet<String> = cells.iter().map(|result| result.id.clone()).collect();
             let ids: Vec<&str> = ids.iter().map(String::as_str).collect();
-            cells = Merged::joined(cells).into_list(&ids, results.bookkeeping.retention);
+            cells = Merged::joined(cells).into_list(&ids);
+            let with_a_say = runs.iter().find(|run| run.results.bookkeeping.stated_retention().is_some());
+            results.bookkeeping.retention = with_a_say.and_then(|run| run.results.bookkeeping.retention);
+            // What is missing from one run is missing from the report of them all.
+            for run in &runs[1..] {
+                let remarks = &mut results.bookkeeping.remarks;
+                let others = run.results.bookkeeping.remarks.iter().filter(|it| !remarks.contains(it));
+                remarks.extend(others.cloned().collect::<Vec<_>>());
+            }
             results.bookkeeping.gone.retain(|gone| !ids.contains(&&*gone.id));
         }
         Ok(Self { results: Results { cells, ..results }, runs, origins })
@@ -52,20 +59,14 @@ impl Joined {
         forget: &Forget,
     ) -> Result<Night, Obstacle> {
         let (mut runs, name) = read_all(names).await?;
-        let (all, now) = (runs.iter().chain(baseline), Timestamp::now());
-        for run in all.clone() {
-            store::check_clock(&run.results, now)
-                .map_err(|fault| Obstacle::Machine(format!("{}: {fault}", run.place)))?;
+        for run in &runs {
+            run.check_clock()?;
         }
-        let mut warnings = forget.check(all.flat_map(|run| &run.results.cells)).map_err(Obstacle::Input)?;
-        let own: Vec<&Results> = runs.iter().map(|run| &run.results).collect();
-        let mut made: HashSet<_> = own.iter().flat_map(|run| run.fresh()).map(CellResult::identity).collect();
-        if baseline.is_some_and(|baseline| store::are_left_over(&own, &baseline.results, now)) {
-            made.clear();
-            warnings
-                .push("These runs are of an earlier night, and have nothing newer than the baseline.".into());
-        }
-        let results = store::merge_night(&own, baseline.map(|run| &run.results), forget);
+        let all = runs.iter().chain(baseline).flat_map(|run| &run.results.cells);
+        let warnings = forget.check(all).map_err(Obstacle::Input)?;
+        let named: Vec<_> = runs.iter().map(|run| (run.place.short_name(), &run.results)).collect();
+        let MergedNight { results, made } =
+            store::merge_night(&named, baseline.map(|run| &run.results), forget);
         runs.extend(baseline.cloned());
         let origins = origins(&runs);
         runs.iter_mut().for_each(|run| run.results.cells = Vec::new());

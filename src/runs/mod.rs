@@ -7,7 +7,7 @@ mod place;
 
 use std::ffi::OsStr;
 
-pub use copy::Copied;
+pub use copy::{Copied, Destination};
 pub use join::{Joined, Night};
 use place::Place;
 
@@ -40,6 +40,11 @@ impl StoredRun {
         let results =
             store::parse_results(bytes).map_err(|fault| Obstacle::Input(format!("{place}: {fault}")))?;
         Ok(Self { results, place })
+    }
+
+    fn check_clock(&self) -> Result<(), Obstacle> {
+        let checked = store::check_clock(&self.results, jiff::Timestamp::now());
+        checked.map_err(|fault| Obstacle::Machine(format!("{}: {fault}", self.place)))
     }
 
     /// `None` if the cell has no log. An error says why the one that it names cannot be had.

@@ -66,6 +66,13 @@ impl Place {
         Self::Site(address, Network::new(false))
     }
 
+    /// A name that can be published: the last part of a folder's or a file's path, and no address.
+    pub fn short_name(&self) -> String {
+        let Self::File(path) = self else { return RESULTS.into() };
+        let named = if path.ends_with(RESULTS) { files::folder_of(path) } else { path };
+        named.file_name().unwrap_or(".".as_ref()).to_string_lossy().into_owned()
+    }
+
     pub fn folder(&self) -> Option<&Path> {
         match self {
             Self::File(path) => Some(files::folder_of(path)),

@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::OnCheck;
 use crate::model::{CheckReport, Ending, Event, Gpu, Obstacle};
 use crate::probe::Spec;
+use crate::redact::Redactor;
 use crate::text;
 
 /// The reports that arrived, and why the rest did not.
@@ -28,6 +29,13 @@ impl Evidence {
     /// Otherwise a process of the cell may still be there, such as one that is stuck in the driver.
     pub fn ended_cleanly(&self) -> bool {
         self.cut_short.is_none() && self.reports.iter().all(|report| report.ending != Ending::TimedOut)
+    }
+
+    /// Comes before the judge, which quotes parts of lines and so could cut a secret in two.
+    pub fn mask_secrets(&mut self, redactor: &Redactor) {
+        for report in &mut self.reports {
+            report.rewrite_output(|output| redactor.mask_secrets(&text::printable(output)));
+        }
     }
 }
 

@@ -31,10 +31,11 @@ pub struct Local {
     idle_probes: Mutex<Vec<(LocalProbe, LocalFolders)>>,
     /// Cells see the user's whole environment, for `run --here`.
     as_it_is: bool,
+    no_gpu: bool,
 }
 
 impl Local {
-    pub async fn as_it_is(cache: &Arc<Cache>, working_folder: &Path) -> Result<Self, Obstacle> {
+    pub async fn as_it_is(cache: &Arc<Cache>, working_folder: &Path, no_gpu: bool) -> Result<Self, Obstacle> {
         let driver = hardware::driver_library();
         let mut local = Self {
             cache: Arc::clone(cache),
@@ -47,7 +48,11 @@ impl Local {
             path: installed::path_without_libraries(),
             idle_probes: Mutex::default(),
             as_it_is: true,
+            no_gpu,
         };
+        if no_gpu {
+            return Ok(local);
+        }
         let mut evidence = Evidence::default();
         if let Some(driver) = driver {
             let libraries = [(Library::Driver, driver.to_string_lossy().into_owned())].into();
@@ -62,14 +67,14 @@ impl Local {
     }
 
     /// Cells see only the variables that a container would, and `PATH`.
-    pub async fn confined(cache: &Arc<Cache>, working_folder: &Path) -> Result<Self, Obstacle> {
+    pub async fn confined(cache: &Arc<Cache>, working_folder: &Path, no_gpu: bool) -> Result<Self, Obstacle> {
         if [system::PATH_SEPARATOR, ";"]
             .iter()
             .any(|separator| cache.root().to_string_lossy().contains(separator))
         {
             return Err(Obstacle::Machine("A library path cannot hold the : or ; in the cache's path; set KNOWNGOOD_CACHE to another folder.".into()));
         }
-        Ok(Self { as_it_is: false, ..Self::as_it_is(cache, working_folder).await? })
+        Ok(Self { as_it_is: false, ..Self::as_it_is(cache, working_folder, no_gpu).await? })
     }
 
     fn folders_for(&self, job: &Job) -> std::io::Result<LocalFolders> {
@@ -97,6 +102,8 @@ impl Local {
                 .envs(self.path.iter().map(|path| ("PATH", path)))
                 .envs(system::essential_variables(&folders.home, &folders.temporary))
                 .env("CUDA_VISIBLE_DEVICES", job.gpu.as_ref().map_or(NO_DEVICES, |gpu| &gpu.uuid));
+        } else if self.no_gpu {
+            command.env("CUDA_VISIBLE_DEVICES", NO_DEVICES);
         }
         command.current_dir(&self.working_folder);
         command

@@ -118,6 +118,8 @@ pub struct Wishes<'a> {
     pub choice: Choice,
     pub working_folder: &'a Path,
     pub offline: bool,
+    /// No cell is to get a GPU, and a broken one is no fault.
+    pub no_gpu: bool,
     /// The file of the cluster's settings.
     pub kubernetes: Option<&'a Path>,
 }
@@ -147,7 +149,7 @@ pub enum Choice {
 
 /// The runtime, and a sentence that says which it is and why.
 pub async fn choose(wishes: &Wishes<'_>, cache: &Arc<Cache>) -> Result<(Box<dyn Runtime>, String), Obstacle> {
-    let Wishes { choice, working_folder, .. } = *wishes;
+    let Wishes { choice, working_folder, no_gpu, .. } = *wishes;
     let reason = match choice {
         Choice::Local => "as asked".to_owned(),
         #[cfg(windows)]
@@ -168,10 +170,7 @@ pub async fn choose(wishes: &Wishes<'_>, cache: &Arc<Cache>) -> Result<(Box<dyn 
         Choice::Auto | Choice::Docker => match docker::connect().await {
             Ok(engine) => {
                 let reason = format!("Runtime: docker, {}", engine.traits.describe());
-                return Ok((
-                    Box::new(docker::Docker::new(engine, cache, working_folder, wishes.offline).await?),
-                    reason,
-                ));
+                return Ok((Box::new(docker::Docker::new(engine, cache, wishes).await?), reason));
             }
             Err(fault) if choice == Choice::Auto => format!("because no container engine answers ({fault})"),
             Err(fault) => {
@@ -181,7 +180,10 @@ pub async fn choose(wishes: &Wishes<'_>, cache: &Arc<Cache>) -> Result<(Box<dyn 
             }
         },
     };
-    Ok((Box::new(Local::confined(cache, working_folder).await?), format!("Runtime: local, {reason}.")))
+    Ok((
+        Box::new(Local::confined(cache, working_folder, no_gpu).await?),
+        format!("Runtime: local, {reason}."),
+    ))
 }
 
 /// The driver's cache of compiled PTX. It lasts, because filling it can take tens of minutes.

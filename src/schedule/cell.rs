@@ -1,6 +1,5 @@
 //! One cell's way from its recipe to its result.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -8,10 +7,10 @@ use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::canary::{Proof, Trouble};
-use super::inputs::NamedFiles;
 use super::placement::{self, Placement};
 use super::plan::Planned;
 use super::policy::Policy;
+use super::project::Project;
 use crate::judge::{self, Observed};
 use crate::layers::{Blueprint, Fetcher, Image};
 use crate::matrix::Settings;
@@ -20,6 +19,7 @@ use crate::model::{
     axis_rank,
 };
 use crate::once::OncePerKey;
+use crate::redact::Redactor;
 use crate::runtime::{Evidence, ImageSource, Runtime};
 use crate::{digest, rules};
 
@@ -27,14 +27,13 @@ pub struct Runner<'a> {
     pub runtime: &'a dyn Runtime,
     pub fetcher: &'a Fetcher,
     pub settings: &'a Settings,
-    /// The matrix's folder.
-    pub folder: &'a Path,
     pub benches: bool,
     pub observer: Observer,
     pub cancel: CancellationToken,
     pub images: OncePerKey<String>,
     pub canaries: OncePerKey<()>,
-    pub named_files: NamedFiles,
+    pub project: Project,
+    pub redactor: Redactor,
     pub policy: Policy,
 }
 
@@ -168,7 +167,11 @@ impl Runner<'_> {
             Timestamp::now(),
         );
         result.resolved = in_order(&plan.recipe.resolved);
-        result.prediction = rules::predict(&plan.cell, &result.resolved);
+        result.prediction = plan.prediction();
+        if let Obstacle::Uninstallable(_) = obstacle {
+            judge::blame_own_wheel(&mut result);
+            judge::apply_expectations(&self.settings.expectations, &plan.cell, &mut result);
+        }
         // Whatever an earlier result was made from, it was not these files.
         result.inputs = matches!(obstacle, Obstacle::Input(_)).then(|| digest::of_bytes(&result.summary));
         Outcome::of(result, Vec::new())
@@ -298,10 +301,11 @@ impl Runner<'_> {
         }
         judge::apply_expectations(&self.settings.expectations, cell, &mut result);
         result.seconds = started.elapsed().as_millis() as f64 / 1000.0;
-        let may_pass = match &evidence.cut_short {
-            Some(obstacle) => matches!(obstacle, Obstacle::Machine(_)),
-            None => result.verdict == Verdict::Error && !evidence.reports.iter().any(judge::would_recur),
-        };
+        let may_pass = result.verdict == Verdict::Error
+            && match &evidence.cut_short {
+                Some(obstacle) => matches!(obstacle, Obstacle::Machine(_)),
+                None => !evidence.reports.iter().any(judge::would_recur),
+            };
         let outcome = Box::new(Outcome::of(result, evidence.reports));
         if may_pass { Tried::Fault(outcome) } else { Tried::Done(outcome) }
     }

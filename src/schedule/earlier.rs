@@ -19,10 +19,6 @@ impl Earlier {
         Self { known: by_id(known), finished: by_id(resumed) }
     }
 
-    pub fn knows(&self, id: &str) -> bool {
-        self.known.contains_key(id)
-    }
-
     pub(super) fn finished(&self, id: &str) -> &[CellResult] {
         self.finished.get(id).map_or(&[], Vec::as_slice)
     }
@@ -31,17 +27,6 @@ impl Earlier {
     pub(super) fn has_failure(&self, new: &CellResult) -> bool {
         self.of(&new.id)
             .any(|old| old.verdict == Verdict::Fails && (old.key(), old.cause) == (new.key(), new.cause))
-    }
-
-    /// Whether the cell was last seen to fail, to end in an error, or to belie its `expect`.
-    pub fn went_wrong(&self, id: &str) -> bool {
-        self.of(id).any(|old| {
-            let later = old.later_attempt.as_ref().map(|later| later.verdict);
-            old.unexpected
-                || old.has_unconfirmed_failure()
-                || matches!(old.verdict, Verdict::Fails | Verdict::Error)
-                || later == Some(Verdict::Error)
-        })
     }
 
     /// When the cell last ran on one of these GPUs, or else on none. Another runner's card is no evidence for this one's.

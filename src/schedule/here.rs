@@ -16,11 +16,13 @@ use super::steps::{Equipment, builtins};
 use crate::host::installed::{self, Copies};
 use crate::host::python::{self, Python};
 use crate::judge::{self, Observed};
+use crate::layers::configured_indexes;
 use crate::model::{
     Cell, CellResult, Command, DriverMode, Fact, Library, LibraryName, Limits, Observer, Obstacle, Progress,
     Stock, Verdict, Version, Workload,
 };
 use crate::probe::Spec;
+use crate::redact::Redactor;
 use crate::rules::{self, Framework};
 use crate::runtime::{Evidence, Job, Runtime};
 
@@ -74,10 +76,6 @@ pub async fn run_here(
         );
         finish(targets.len(), Outcome::of(result, Vec::new()));
     }
-}
-
-pub fn is_of_here(result: &CellResult) -> bool {
-    result.axes.contains_key("here")
 }
 
 fn cell_of(place: &str, framework: Option<&Framework>) -> Cell {
@@ -153,6 +151,7 @@ async fn run(
         libraries: &libraries,
         cudnn_parts: &cudnn_parts,
         framework: target.framework.zip(target.python.map(|python| python.executable.as_str())),
+        own_wheels: &[],
         gpus: gpu.map(std::slice::from_ref).unwrap_or_default(),
         memory_bytes: None,
         warm_up: is_cold.then_some(Limits::default().warm_up),
@@ -166,6 +165,7 @@ async fn run(
             runtime.execute(&job, &|check| observer(Progress::Checking { cell: id, check }), cancel).await
         }
     };
+    evidence.mask_secrets(&Redactor::new(&[], &configured_indexes()));
     // A GPU that cannot be used is an error, unless the checks have found the reason.
     if let Some(fault) = hardware
         .fault

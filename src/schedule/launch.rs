@@ -72,7 +72,8 @@ impl Runner<'_> {
     pub(super) async fn run_job(&self, job: &Job, tree: TempDir) -> Evidence {
         let (observer, cell) = (&self.observer, job.name.as_str());
         let on_check = |check: &str| observer(Progress::Checking { cell, check });
-        let evidence = self.runtime.execute(job, &on_check, &self.cancel).await;
+        let mut evidence = self.runtime.execute(job, &on_check, &self.cancel).await;
+        evidence.mask_secrets(&self.redactor);
         observer(Progress::Idle { cell });
         // The next cell need not wait for that. What cannot be removed now, the next run sweeps up.
         tokio::task::spawn_blocking(move || drop(tree));
@@ -105,6 +106,7 @@ impl Runner<'_> {
             libraries: &libraries,
             cudnn_parts: &blueprint.cudnn_parts,
             framework: cell.description().map(|framework| (framework, "python")),
+            own_wheels: &blueprint.own_wheels,
             gpus,
             memory_bytes: self.runtime.memory_bytes(),
             warm_up: is_cold.then_some(settings.limits.warm_up),

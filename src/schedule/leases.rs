@@ -27,12 +27,17 @@ pub struct Leases<'a> {
 /// `None` where the file cannot be locked, which leaves the lease to bind this run alone.
 type Hold = Option<File>;
 
+/// Where the runs of this host keep their leases.
+pub fn folder() -> PathBuf {
+    let chosen = std::env::var_os("KNOWNGOOD_LEASES").filter(|path| !path.is_empty());
+    // Not TMPDIR or the cache: CI gives each job its own.
+    let shared = || std::env::var_os("ProgramData").filter(|_| cfg!(windows)).unwrap_or("/tmp".into());
+    chosen.unwrap_or_else(shared).into()
+}
+
 impl<'a> Leases<'a> {
     pub fn of_host(gpus: &'a [Gpu], observer: &'a Observer) -> Self {
-        let chosen = std::env::var_os("KNOWNGOOD_LEASES").filter(|path| !path.is_empty());
-        // Not TMPDIR or the cache: CI gives each job its own.
-        let shared = || std::env::var_os("ProgramData").filter(|_| cfg!(windows)).unwrap_or("/tmp".into());
-        Self::in_folder(chosen.unwrap_or_else(shared).into(), gpus, observer)
+        Self::in_folder(folder(), gpus, observer)
     }
 
     pub fn in_folder(folder: PathBuf, gpus: &'a [Gpu], observer: &'a Observer) -> Self {

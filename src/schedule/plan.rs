@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::placement;
 use crate::layers::{Circumstances, Fetcher, Recipe, Resolver};
-use crate::model::{Cell, Hardware, HostOs, Obstacle};
+use crate::model::{Cell, Hardware, HostOs, Obstacle, Outlook, Prediction};
+use crate::rules;
 
 pub struct Planned {
     pub cell: Cell,
@@ -13,6 +14,15 @@ pub struct Planned {
     pub obstacle: Option<Obstacle>,
     /// For a cell whose GPU the runner lacks: the wheels whose code shows whether they would run on it.
     pub inspected: Option<Recipe>,
+}
+
+impl Planned {
+    /// The vendors' tables know nothing of pins, so they must not call a cell `supported` that cannot be installed.
+    pub fn prediction(&self) -> Option<Prediction> {
+        let prediction = rules::predict(&self.cell, &self.recipe.resolved)?;
+        let cannot_be_installed = self.obstacle.as_ref().is_some_and(|it| it.verdict().is_decided());
+        (!cannot_be_installed || prediction.outlook != Outlook::Supported).then_some(prediction)
+    }
 }
 
 /// What a runner can give its cells.
@@ -45,12 +55,12 @@ pub async fn resolve(
         };
         let obstacle = match unresolved {
             Some(input @ Obstacle::Input(_)) => return Err(input),
-            Some(unavailable @ Obstacle::Unavailable(_)) => Some(unavailable),
+            Some(decided) if decided.verdict().is_decided() => Some(decided),
             other => ruled_out.or(other),
         };
         let mut inspected = None;
         let has_wheels =
-            cell.framework().is_some() || resolver.settings.packages.iter().any(|it| it.ends_with(".whl"));
+            cell.framework().is_some() || resolver.settings.packages.iter().any(|it| it.contains(".whl"));
         let is_untested =
             matches!(obstacle, Some(Obstacle::Untested(_))) && cell.written("os") != Some("windows");
         if has_wheels && is_untested && placement::lacks_gpu(&cell, supplies.hardware) {

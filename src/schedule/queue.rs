@@ -208,7 +208,8 @@ impl<'a, F: FnMut(usize, Outcome)> Queue<'a, F> {
         let result = &outcome.result;
         let is_new =
             result.verdict == Verdict::Fails && result.unexpected && !self.earlier.has_failure(result);
-        is_new && self.runner.policy.confirms && !self.is_suspect(turn)
+        // No second try could make up for a wrong result.
+        is_new && !result.has_wrong_result() && self.runner.policy.confirms && !self.is_suspect(turn)
     }
 
     fn retry(&mut self, turn: usize, fault: Box<Outcome>) {

@@ -30,6 +30,8 @@ pub struct Equipment<'a> {
     pub cudnn_parts: &'a [String],
     /// With the Python that has it.
     pub framework: Option<(&'a Framework, &'a str)>,
+    /// The modules to import of each of the project's own wheels, by its name.
+    pub own_wheels: &'a [(String, Vec<String>)],
     pub gpus: &'a [Gpu],
     /// All of the machine's.
     pub memory_bytes: Option<u64>,
@@ -45,6 +47,11 @@ impl Equipment<'_> {
         fill: impl Fn(&str) -> Result<String, Obstacle>,
     ) -> Result<Vec<Step>, Obstacle> {
         let (mut steps, mut skipped_setup) = (Vec::new(), None);
+        for name in self.reference_checks() {
+            if workloads.iter().all(|workload| workload.name != name) {
+                steps.push(Step { is_timed: false, ..self.workload(&Workload::builtin(&name), &fill)? });
+            }
+        }
         for workload in workloads {
             let mut step = self.workload(workload, &fill)?;
             match (&workload.command, skipped_setup) {
@@ -56,6 +63,10 @@ impl Equipment<'_> {
             }
             steps.push(step);
         }
+        // A wheel may need what a set-up step builds.
+        let is_setup = |step: &Step| matches!(step.kind, CheckKind::Command { is_setup: true, .. });
+        let after_setup = steps.iter().rposition(is_setup).map_or(0, |last| last + 1);
+        steps.splice(after_setup..after_setup, self.wheel_imports());
         let workloads = steps;
         // Users' commands are not run twice, since they may change things.
         let compiling = workloads
@@ -66,11 +77,42 @@ impl Equipment<'_> {
                 name: format!("warm-up of {}", step.name),
                 kind: CheckKind::WarmUp,
                 timeout: self.warm_up?,
-                action: step.action.clone(),
+                ..step.clone()
             })
         });
         let warm_ups: Vec<Step> = warm_ups.collect();
         Ok([self.load_checks(), warm_ups, workloads].concat())
+    }
+
+    /// The workloads that run on a GPU whatever the matrix lists, so that `works` always means right numbers.
+    fn reference_checks(&self) -> Vec<String> {
+        if self.gpus.is_empty() {
+            return Vec::new();
+        }
+        let has = |library| self.libraries.contains_key(&library);
+        let mut names = Vec::new();
+        if has(Library::Cudnn) {
+            names.extend(["pool-backward", "batchnorm-backward", "conv-backward"].map(str::to_owned));
+        }
+        // A CUDA without cuBLAS has nothing else to compute with, so the skipped product keeps it from `works`.
+        if has(Library::Cublas) || (has(Library::Cudart) && !has(Library::Cudnn) && self.framework.is_none())
+        {
+            names.push("gemm".into());
+        }
+        if has(Library::Nvrtc) {
+            names.push("jit-kernel".into());
+        }
+        if let Some((framework, _)) = self.framework {
+            names.extend(framework.step().map(|operation| operation.workload_name(&framework.name)));
+        }
+        names
+    }
+
+    fn wheel_imports(&self) -> impl Iterator<Item = Step> {
+        self.own_wheels.iter().map(|(name, modules)| {
+            let action = Action::Import { modules: modules.clone() };
+            Step::load(&format!("import {name}"), CheckKind::WheelImport, action)
+        })
     }
 
     pub fn load_checks(&self) -> Vec<Step> {
@@ -119,7 +161,7 @@ impl Equipment<'_> {
                     gpus: gpus.iter().filter(|_| gpus.len() > 1).map(|gpu| gpu.uuid.clone()).collect(),
                 },
             };
-            (CheckKind::Command { gpu: command.gpus > 0 }, action)
+            (CheckKind::Command { gpu: command.gpus > 0, is_setup: command.is_setup }, action)
         } else if let Some(native) = WORKLOADS.iter().find(|native| native.name == workload.name) {
             let lacking = native.needs.iter().find(|library| !self.libraries.contains_key(library));
             let action = lacking.map_or(Action::Native { check: workload.name.clone() }, |library| {
@@ -137,7 +179,7 @@ impl Equipment<'_> {
             });
             (CheckKind::Framework, action.unwrap_or_else(|| skip("the cell lacks that framework".into())))
         };
-        Ok(Step { name: workload.name.clone(), kind, timeout: workload.timeout, action })
+        Ok(Step { name: workload.name.clone(), kind, timeout: workload.timeout, is_timed: true, action })
     }
 }
 

@@ -1,13 +1,13 @@
 //! What changed between two nights. The site, `diff` and `--baseline` all ask here.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::merge::are_rivals;
+use super::merge::{are_rivals, by_id};
 use super::{history, timings};
-use crate::model::{self, Attempt, CellResult, CheckStatus, Gone, Obstacle, Past, Results, Verdict};
+use crate::model::{self, Attempt, CellResult, Gone, Past, Results, Verdict};
 
 /// The worst news first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -18,7 +18,7 @@ pub enum Kind {
     EvidenceLost,
     Slower,
     Flaky,
-    /// It had an answer, though none from a GPU, and now has an `error` or is `untested`.
+    /// It had an answer, though none from a GPU, and now has an `error`, is `untested`, or skips what failed.
     Undecided,
     /// Any other change of verdict or cause.
     Changed,
@@ -113,7 +113,13 @@ fn between<'a>(old: &[CellResult], new: &'a Results) -> Vec<Change<'a>> {
         let known = same.and_then(|same| Some(same.later_attempt.as_ref()?.time));
         let mut earlier: Vec<Past> = rivals.iter().flat_map(|old| history::timeline(old)).collect();
         let now = Past::brief(result);
-        earlier.retain(|past| same.is_none() && history::are_alike(past, &now));
+        let forgotten = new.bookkeeping.gone.iter().filter(|gone| gone.id == result.id);
+        let forgotten =
+            forgotten.filter(|gone| gone.platform == result.platform && history::are_alike(&gone.last, &now));
+        let forgotten_until = forgotten.map(|gone| gone.last.time).max();
+        earlier.retain(|past| {
+            same.is_none() && history::are_alike(past, &now) && Some(past.time) > forgotten_until
+        });
         earlier.sort_by_key(|past| past.time);
         let attempt = result.later_attempt.as_ref();
         let case = Case {
@@ -144,12 +150,6 @@ fn between<'a>(old: &[CellResult], new: &'a Results) -> Vec<Change<'a>> {
     sorted(changes)
 }
 
-fn by_id(results: &[CellResult]) -> HashMap<&str, Vec<&CellResult>> {
-    let mut by_id: HashMap<&str, Vec<&CellResult>> = HashMap::new();
-    results.iter().for_each(|result| by_id.entry(&result.id).or_default().push(result));
-    by_id
-}
-
 /// By kind. What a cell got in place of its lost evidence is not new as well.
 fn sorted(mut changes: Vec<Change<'_>>) -> Vec<Change<'_>> {
     let lost = changes.iter().filter(|change| change.kind == Kind::EvidenceLost);
@@ -159,11 +159,6 @@ fn sorted(mut changes: Vec<Change<'_>>) -> Vec<Change<'_>> {
     });
     changes.sort_by_key(|change| change.kind);
     changes
-}
-
-/// A time budget is meant to leave some results as they are.
-fn was_put_off(attempt: &Attempt) -> bool {
-    attempt.summary == Obstacle::out_of_time().to_string()
 }
 
 fn timed(result: &CellResult) -> Vec<(Kind, String, f64)> {
@@ -203,11 +198,17 @@ impl<'a> Case<'a, '_> {
         if let Some(regression) = history::regression(&timeline) {
             let since = Some(regression.first_failure.time);
             changes.push(Change { since, attempt, ..change(Kind::Regressed, Some(regression.last_pass)) });
+        } else if let Some(lost) =
+            history::lost_evidence(timeline[..timeline.len() - 1].iter().copied(), result)
+        {
+            let is_lost = lost.ran_on_gpu() || (lost.verdict.passed() && now.verdict.is_decided());
+            let kind = if is_lost { Kind::EvidenceLost } else { Kind::Undecided };
+            changes.push(Change { attempt, ..change(kind, Some(lost)) });
         } else {
             let own = self.is_fresh.then(|| outcome(before, result, &now)).flatten();
             changes.extend(own.map(|kind| change(kind, before)));
             // An attempt that `fails` did so on another driver branch, which is not compared with this one.
-            let lost = attempt.filter(|attempt| now.verdict.ran() && !was_put_off(attempt)).map(|attempt| {
+            let lost = attempt.filter(|attempt| now.verdict.ran() && !attempt.was_put_off()).map(|attempt| {
                 if now.ran_on_gpu() || attempt.verdict == Verdict::Fails {
                     Kind::EvidenceLost
                 } else {
@@ -228,15 +229,11 @@ impl<'a> Case<'a, '_> {
     }
 }
 
-/// For a result that is no regression.
+/// For a result that is no regression, and lacks no evidence that it once had.
 fn outcome(before: Option<&Past>, result: &CellResult, now: &Past) -> Option<Kind> {
     use Verdict::*;
     let Some(before) = before else { return Some(Kind::New) };
-    let skips_its_failure = (result.workloads.iter())
-        .any(|check| check.status == CheckStatus::Skipped && before.failed.contains(&check.name));
     Some(match (before.verdict, now.verdict) {
-        (Fails, Loads) if skips_its_failure && before.ran_on_gpu() => Kind::EvidenceLost,
-        (Fails, Loads) if skips_its_failure => Kind::Undecided,
         (Works | Loads | Fails, Fails) if now.accepted && !before.accepted => Kind::Accepted,
         (Fails, Works | Loads) => Kind::Fixed,
         (Works, Loads) => Kind::EvidenceLost,
@@ -332,11 +329,6 @@ impl<'a> Change<'a> {
 
     pub fn is_decided_anew(&self) -> bool {
         matches!(self.subject, Subject::Fresh(result) if result.verdict.is_decided())
-    }
-
-    /// Whether the newer run made or tried this result, and did not just carry it along.
-    pub fn was_tried(&self) -> bool {
-        matches!(self.subject, Subject::Fresh(_)) || self.attempt.is_some()
     }
 
     pub fn versions(&self) -> Vec<(&str, &str, &str)> {

@@ -1,77 +1,128 @@
-//! An output folder: `results.json`, `logs/`, and the journal that a run writes as its cells finish.
+//! An output folder while a run writes to it: `results.json`, `logs/`, and the journal of its finished cells.
 
 use std::collections::HashSet;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexSet;
 use jiff::Timestamp;
 
 use super::Forget;
+use super::contents::{Contents, RESULTS, in_folder};
 use super::journal::{Entry, Journal};
 use super::merge::Merged;
-use super::night::note_displaced;
-use crate::model::{
-    Attempt, Bookkeeping, CellResult, JOURNAL, Remark, Results, Retention, RunnerRecord, Verdict,
-};
-use crate::{digest, files, limits, system};
+use super::night::LONGEST_NIGHT;
+use super::redaction::redact_result;
+use super::renewal::{LastRunners, Tonight};
+use crate::model::{Bookkeeping, CellResult, JOURNAL, Remark, RemarkKind, Results, Retention, RunnerRecord};
+use crate::redact::Redactor;
+use crate::{digest, files};
 
-pub const RESULTS: &str = "results.json";
+/// How much of its matrix a run was asked for. That decides whether it begins a new night in its folder, or amends
+/// the last one and leaves the rest of that as it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    /// A profile, or a shard of one.
+    Night,
+    /// What `--only` selects. It begins a night, and still owes the cells that the last one did not reach.
+    Selection,
+    /// `--cell` or `--failed`.
+    Rerun,
+    /// Cells that are no part of a matrix's night: those of `--here` and of `bisect`.
+    Aside,
+}
+
+pub struct Plan<'a> {
+    pub name: &'a str,
+    pub extent: Extent,
+    /// The cells to run, as far as they are known beforehand.
+    pub ids: Vec<String>,
+    pub resumes: bool,
+    pub baseline: Option<&'a Results>,
+}
 
 pub struct Folder {
     path: PathBuf,
-    name: String,
-    started: Timestamp,
+    /// The night that this run begins or amends, without its cells.
+    night: Results,
+    /// For a run that amends a night, the cells of that night.
+    amended: Option<HashSet<String>>,
+    /// The ids of another run's matrix, which an [`Extent::Aside`] keeps.
+    kept_ids: Vec<String>,
+    /// When this run began, or the oldest result that it has resumed.
+    began: Timestamp,
+    planned: HashSet<String>,
+    unreached: IndexSet<String>,
+    /// What tells which keys had runners of their own in the night before.
+    last_runners: LastRunners,
     journal: Journal,
     results: Merged,
-    /// When the run began that was stored last.
-    last_started: Option<Timestamp>,
-    bookkeeping: Bookkeeping,
     /// Every log that a run has written here. Only these are ever deleted.
     logs: HashSet<String>,
+    runner: Option<RunnerRecord>,
+    redactor: Redactor,
     _only_writer: File,
 }
 
 impl Folder {
-    /// Takes in what a killed run left in the journal, and begins a new one.
-    pub fn open(path: &Path, name: &str) -> Result<Self, String> {
-        let in_folder = |error| in_folder(path, error);
-        let only_writer = claim(path)?;
-        let earlier = read_results(&path.join(RESULTS))?;
-        let last_started = earlier.as_ref().map(|results| results.started);
-        let earlier = earlier.map(|results| results.cells).unwrap_or_default();
-        let (mut journal, unstored) =
-            Journal::open(path).map_err(|error| self::in_folder(&path.join(JOURNAL), error))?;
-        let named = earlier.iter().chain(&unstored.results).filter_map(|result| result.log.clone());
-        let logs = named.chain(unstored.logs).filter(|name| CellResult::is_log_name(name)).collect();
-        let mut results = Merged::of(earlier);
-        for result in unstored.results {
-            // A run may be killed between storing its results and saying so.
-            let is_stored = |old: &CellResult| {
-                old.key() == result.key()
-                    && old.later_attempt.as_ref().map_or(old.time, |later| later.time) >= result.time
-            };
-            if !results.of_id(&result.id).iter().any(is_stored) {
-                results.add(result);
+    /// Takes in the baseline's results without their logs, and notes the plan in the journal.
+    pub fn begin(contents: Contents, plan: Plan, redactor: Redactor) -> Result<Self, String> {
+        let Contents { path, last_night, logs, journal_length, only_writer, .. } = contents;
+        let began = Timestamp::now();
+        let amended = last_night.as_ref().and_then(|night| cells_if_amended(night, &plan));
+        let mut last = last_night.unwrap_or_else(|| Results::new(plan.name.to_owned(), began));
+        let last_runners = LastRunners::of(plan.baseline.unwrap_or(&last));
+        let mut night = Results::new(plan.name.to_owned(), began);
+        night.bookkeeping.retention =
+            last.bookkeeping.retention.or(plan.baseline.and_then(|baseline| baseline.bookkeeping.retention));
+        let mut unreached: IndexSet<String> = plan.ids.iter().cloned().collect();
+        if amended.is_some() || plan.extent == Extent::Selection {
+            unreached.extend(std::mem::take(&mut last.bookkeeping.unreached));
+        }
+        let mut kept_ids = Vec::new();
+        if amended.is_some() {
+            if plan.extent == Extent::Aside {
+                let with_results =
+                    last.cells.iter().filter(|result| !result.is_of_here()).map(|result| &result.id);
+                kept_ids = last.bookkeeping.matrix.iter().chain(with_results).cloned().collect();
+                night.name = last.name;
             }
+            (night.started, night.bookkeeping) = (last.started, last.bookkeeping);
         }
-        for (id, time) in unstored.unreached {
-            let summary = "The run was killed before this cell ended.".into();
-            let attempt = Attempt { time, verdict: Verdict::Untested, summary };
-            let own = results.of_id(&id).iter_mut().filter(|old| old.platform == system::platform());
-            own.for_each(|old| old.later_attempt = Some(attempt.clone()));
-        }
-        let started = Timestamp::now();
-        journal.append(&Entry::Begun { format: Results::FORMAT, time: started }).map_err(in_folder)?;
+        let results = match plan.baseline {
+            None => Merged::of(last.cells),
+            Some(baseline) => {
+                last.cells
+                    .extend(baseline.cells.iter().map(|result| CellResult { log: None, ..result.clone() }));
+                Merged::joined(last.cells)
+            }
+        };
+        let planned = plan.ids.iter().cloned().collect();
+
+        let start_journal = || {
+            let mut journal = Journal::open(&path, journal_length)?;
+            journal.append(&Entry::Begun { format: Results::FORMAT, time: began })?;
+            let amends = amended.is_some();
+            let ids = if amends { plan.ids } else { unreached.iter().cloned().collect() };
+            journal.append(&Entry::Planned { time: began, ids, resumes: plan.resumes, amends })?;
+            Ok(journal)
+        };
+        let journal = start_journal().map_err(|error| in_folder(&path.join(JOURNAL), error))?;
         Ok(Self {
-            path: path.to_owned(),
-            name: name.to_owned(),
-            started,
+            path,
+            night,
+            amended,
+            kept_ids,
+            began,
+            planned,
+            unreached,
+            last_runners,
             journal,
             results,
-            last_started,
-            bookkeeping: Bookkeeping::default(),
             logs,
+            runner: None,
+            redactor,
             _only_writer: only_writer,
         })
     }
@@ -80,46 +131,68 @@ impl Folder {
         self.results.iter().cloned().collect()
     }
 
-    /// What the last stored run made, and killed runs after it.
-    pub fn results_of_last_run(&self) -> Vec<CellResult> {
-        self.results.iter().filter(|result| Some(result.time) >= self.last_started).cloned().collect()
-    }
-
     /// The results that this run has not made.
     pub fn carried_mut(&mut self) -> impl Iterator<Item = &mut CellResult> {
-        let started = self.started;
-        self.results.groups_mut().flatten().filter(move |result| result.time < started)
+        let began = self.began;
+        self.results.groups_mut().flatten().filter(move |result| result.time < began)
     }
 
-    /// Takes in another run's results and history, without its logs.
-    pub fn adopt(&mut self, other: &Results) {
-        let adopted = other.cells.iter().map(|result| CellResult { log: None, ..result.clone() });
-        self.results = Merged::joined(std::mem::take(&mut self.results).into_results().chain(adopted));
+    /// When this run began, or the oldest result that it has resumed.
+    pub fn began(&self) -> Timestamp {
+        self.began
     }
 
-    pub fn describe(&mut self, retention: Option<Retention>, runner: RunnerRecord) {
-        (self.bookkeeping.retention, self.bookkeeping.runners) = (retention, vec![runner]);
+    /// This run's record, if it is one of a matrix.
+    pub fn runner(&self) -> Option<&RunnerRecord> {
+        self.runner.as_ref()
     }
 
-    pub fn remark(&mut self, remark: Remark) {
-        self.bookkeeping.remarks.push(remark);
+    pub fn describe(&mut self, retention: Option<Retention>, runner: RunnerRecord) -> io::Result<()> {
+        let (mut record, bookkeeping) = (runner.clone(), &mut self.night.bookkeeping);
+        bookkeeping.retention = retention;
+        let runs_whole_night = self.amended.as_ref().is_none_or(|cells| cells.is_subset(&self.planned));
+        if runs_whole_night || bookkeeping.runners.is_empty() {
+            // The night's one cell may be run again by its id, and is still its shard.
+            if let [last] = &bookkeeping.runners[..] {
+                (record.shard, record.selection) = (last.shard, last.selection.clone());
+            }
+            bookkeeping.runners = vec![record.clone()];
+        }
+        if runs_whole_night {
+            self.night.started = self.began;
+        }
+        self.runner = Some(runner);
+        if self.amended.is_some() {
+            Ok(())
+        } else {
+            self.journal.append(&Entry::Runner { record: Box::new(record) })
+        }
     }
 
-    /// Says which cells are to run, so that their older results are not resumed from if this run is killed.
-    pub fn plan(&mut self, ids: Vec<String>) -> io::Result<()> {
-        self.journal.append(&Entry::Planned { time: self.started, ids })
-    }
-
-    pub fn record(&mut self, result: &mut CellResult, log: Option<String>) -> io::Result<()> {
-        if let Some(runner) = self.bookkeeping.runners.first().filter(|_| result.is_keyless()) {
+    /// Stores a copy that is fit to publish. `is_unfinished` if the run was stopped before the cell had its answer.
+    pub fn record(
+        &mut self,
+        result: &CellResult,
+        log: Option<String>,
+        is_unfinished: bool,
+    ) -> io::Result<()> {
+        let mut result = result.clone();
+        redact_result(&mut result, &self.redactor);
+        if let Some(runner) = self.runner.as_ref().filter(|_| result.is_keyless()) {
             result.runner_gpus = runner.gpus.clone();
         }
-        let logged = log.map(|log| self.write_log(result, &log)).transpose().map(|name| result.log = name);
+        self.planned.insert(result.id.clone());
+        if is_unfinished {
+            self.unreached.insert(result.id.clone());
+        } else {
+            self.unreached.swap_remove(&result.id);
+        }
+        let logged = log.map(|log| self.write_log(&result, &log)).transpose().map(|name| result.log = name);
         self.results.add(result.clone());
-        logged.and(self.journal.append(&Entry::Cell { result: Box::new(result.clone()) }))
+        logged.and(self.journal.append(&Entry::Cell { result: Box::new(result), is_unfinished }))
     }
 
-    /// For a result that was adopted.
+    /// For a result of the baseline.
     pub fn add_log(&mut self, result: &CellResult, log: &str) -> io::Result<()> {
         let name = self.write_log(result, log)?;
         let own = self.results.of_id(&result.id).iter_mut().find(|own| own.key() == result.key());
@@ -131,42 +204,59 @@ impl Folder {
         let name = log_name(result);
         self.journal.append(&Entry::Log { name: name.clone() })?;
         self.logs.insert(name.clone());
-        fs::write(self.path.join(&name), log).map(|()| name)
+        fs::write(self.path.join(&name), self.redactor.for_publishing(log)).map(|()| name)
     }
 
     /// Drops the carried results that are to be forgotten, and tells the rest of what has run in their place.
-    pub fn review_carried(&mut self, baseline: Option<&Results>, forget: &Forget) {
-        self.bookkeeping.gone = forget.apply(&mut self.results, self.started);
-        baseline.into_iter().for_each(|baseline| note_displaced(&mut self.results, baseline, self.started));
+    pub fn review_carried(&mut self, forget: &Forget) {
+        let began = self.began;
+        self.night.bookkeeping.gone.extend(forget.apply(&mut self.results, began));
+        // `--here` tests a machine as it is, whether or not that has a GPU today.
+        let no_gpu = self.runner.as_ref().is_none_or(|runner| runner.no_gpu);
+        let has_made = |result: &CellResult| result.time >= began && self.planned.contains(&result.id);
+        Tonight { began, has_made: &has_made, no_gpu }.note_displaced(&mut self.results, &self.last_runners);
     }
 
     /// Counts one of the folder's results as this run's, as today's `expect`s see it.
-    pub fn resume(&mut self, result: &CellResult) {
-        self.started = self.started.min(result.time);
+    pub fn resume(&mut self, result: &CellResult) -> io::Result<()> {
+        self.began = self.began.min(result.time);
+        self.night.started = self.night.started.min(result.time);
+        self.unreached.swap_remove(&result.id);
         for own in self.results.of_id(&result.id).iter_mut().filter(|own| own.key() == result.key()) {
             (own.expected, own.unexpected) = (result.expected.clone(), result.unexpected);
         }
+        self.journal.append(&Entry::Kept { id: result.id.clone(), time: result.time })
     }
 
     /// Writes `results.json` in the order of `ids`. Results of other ids are dropped if they are `obsolete`.
     pub fn store(&mut self, ids: &[&str], obsolete: fn(&CellResult) -> bool) -> io::Result<Results> {
-        let mut bookkeeping = std::mem::take(&mut self.bookkeeping);
-        let results = Results {
-            format: Results::FORMAT,
-            name: self.name.clone(),
-            harness: env!("CARGO_PKG_VERSION").into(),
-            started: self.started,
-            cells: std::mem::take(&mut self.results).close(ids, obsolete, &mut bookkeeping),
-            bookkeeping,
-        };
-        write_results(&self.path, &results)?;
+        let ids: IndexSet<&str> =
+            self.kept_ids.iter().map(String::as_str).chain(ids.iter().copied()).collect();
+        let mut stored = self.night.clone();
+        // A night whose cells have all been run again since, one at a time, has become a later one.
+        if let Some(oldest) = self.oldest_of_amended()
+            && oldest.duration_since(stored.started) >= LONGEST_NIGHT
+        {
+            stored.started = oldest;
+        }
+        let unreached = ids.iter().filter(|id| self.unreached.contains(**id));
+        note_unreached(&mut stored.bookkeeping, unreached.map(|id| (*id).to_owned()).collect());
+        let retention = stored.bookkeeping.retention.unwrap_or_default();
+        let results = std::mem::take(&mut self.results);
+        stored.cells = results.close(&Vec::from_iter(ids), obsolete, &[retention], &mut stored.bookkeeping);
+        write_results(&self.path, &stored)?;
         self.journal.append(&Entry::Stored)?;
-        let kept: HashSet<&String> = results.cells.iter().filter_map(|result| result.log.as_ref()).collect();
+        let kept: HashSet<&String> = stored.cells.iter().filter_map(|result| result.log.as_ref()).collect();
         for name in self.logs.iter().filter(|name| !kept.contains(name)) {
             // A log that stays behind does no harm.
             let _ = fs::remove_file(self.path.join(name));
         }
-        Ok(results)
+        Ok(stored)
+    }
+
+    fn oldest_of_amended(&self) -> Option<Timestamp> {
+        let last_tried = |id: &String| self.results.get(id).iter().map(CellResult::last_tried).max();
+        self.amended.as_ref()?.iter().map(last_tried).min()?
     }
 
     pub fn read_log(&self, result: &CellResult) -> Option<String> {
@@ -174,24 +264,28 @@ impl Folder {
     }
 }
 
-fn in_folder(path: &Path, error: io::Error) -> String {
-    format!("{}: {error}; choose another folder with --out", path.display())
+/// The cells of the folder's last night, if the planned run is a part of that night.
+fn cells_if_amended(night: &Results, plan: &Plan) -> Option<HashSet<String>> {
+    let tried =
+        night.cells.iter().filter(|result| result.last_tried() >= night.started).map(|result| &result.id);
+    let cells: HashSet<String> = tried.chain(&night.bookkeeping.unreached).cloned().collect();
+    let is_over = plan.baseline.is_some_and(|baseline| baseline.started > night.started);
+    let amends = match plan.extent {
+        Extent::Night | Extent::Selection => false,
+        Extent::Rerun => !is_over,
+        Extent::Aside => !night.bookkeeping.runners.is_empty(),
+    };
+    amends.then_some(cells)
 }
 
-/// Creates an output folder. Whoever holds the file is its only writer.
-pub fn claim(path: &Path) -> Result<File, String> {
-    let in_folder = |error| in_folder(path, error);
-    fs::create_dir_all(path.join("logs")).map_err(in_folder)?;
-    let only_writer = system::lock_file_of(path).map_err(in_folder)?;
-    // A file system without locks is still one to write to.
-    if let Err(TryLockError::WouldBlock) = only_writer.try_lock() {
-        return Err(format!(
-            "{}: another run is writing here; wait for it, or choose another folder with --out",
-            path.display()
-        ));
+fn note_unreached(bookkeeping: &mut Bookkeeping, unreached: Vec<String>) {
+    let is_about_them = |remark: &Remark| remark.kind == RemarkKind::Unfinished;
+    if unreached.is_empty() {
+        bookkeeping.remarks.retain(|remark| !is_about_them(remark));
+    } else if !bookkeeping.remarks.iter().any(is_about_them) {
+        bookkeeping.remarks.push(Remark::unfinished("was interrupted"));
     }
-    [path, &path.join("cells")].into_iter().for_each(files::remove_drafts);
-    Ok(only_writer)
+    bookkeeping.unreached = unreached;
 }
 
 /// Readable, and unique to one run of one cell.
@@ -204,16 +298,4 @@ pub fn log_name(result: &CellResult) -> String {
 
 pub fn write_results(folder: &Path, results: &Results) -> io::Result<()> {
     files::replace(&folder.join(RESULTS), super::json::to_bytes(results)?)
-}
-
-/// `None` if the file is not there.
-pub fn read_results(path: &Path) -> Result<Option<Results>, String> {
-    let read = match limits::read_file(path, limits::RESULTS_MIB) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        Err(error) => Err(error.to_string()),
-        Ok(bytes) => super::parse_results(&bytes),
-    };
-    read.map(Some).map_err(|fault| {
-        format!("{}: {fault}; move the file away, or choose another folder with --out", path.display())
-    })
 }

@@ -3,8 +3,8 @@
 use indexmap::IndexSet;
 use jiff::Timestamp;
 
-use super::Merged;
-use crate::model::{AXES, Cell, CellResult, Gone, Selector};
+use super::{Merged, history};
+use crate::model::{AXES, Cell, CellResult, Gone, Selector, Verdict};
 use crate::text;
 
 /// What a selector may name besides axes and vars.
@@ -35,11 +35,23 @@ impl Forget {
             .collect())
     }
 
-    /// Only results from before `started` are dropped.
+    pub fn matches(&self, result: &CellResult) -> bool {
+        self.0.iter().any(|(_, selector)| matches(selector, result))
+    }
+
+    /// Drops the matching results from before `started`. A newer one that has lost evidence drops its history, which
+    /// accepts that loss; the history of any other is what tells a regression, and stays.
     pub fn apply(&self, merged: &mut Merged, started: Timestamp) -> Vec<Gone> {
-        merged.remove(|result| {
-            result.time < started && self.0.iter().any(|(_, selector)| matches(selector, result))
-        })
+        let mut gone = merged.remove(|result| result.time < started && self.matches(result));
+        for result in merged.groups_mut().flatten().filter(|result| self.matches(result)) {
+            if result.verdict != Verdict::Error
+                && history::lost_evidence(result.history.iter(), result).is_some()
+            {
+                let last = std::mem::take(&mut result.history).pop();
+                gone.extend(last.map(|last| Gone { last, ..Gone::of(result) }));
+            }
+        }
+        gone
     }
 }
 

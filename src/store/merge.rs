@@ -28,6 +28,14 @@ pub fn are_rivals(a: &CellResult, b: &CellResult) -> bool {
         && !is_another_runners(b, a)
 }
 
+pub fn by_id(results: &[CellResult]) -> HashMap<&str, Vec<&CellResult>> {
+    let mut by_id: HashMap<&str, Vec<&CellResult>> = HashMap::new();
+    for result in results {
+        by_id.entry(&result.id).or_default().push(result);
+    }
+    by_id
+}
+
 impl Merged {
     pub fn of(results: Vec<CellResult>) -> Self {
         let mut merged = Self::default();
@@ -136,25 +144,30 @@ impl Merged {
         mut self,
         ids: &[&str],
         obsolete: impl Fn(&CellResult) -> bool,
+        retentions: &[Retention],
         bookkeeping: &mut Bookkeeping,
     ) -> Vec<CellResult> {
         let planned: HashSet<&str> = ids.iter().copied().collect();
         bookkeeping.gone.extend(self.remove(|result| !planned.contains(&*result.id) && obsolete(result)));
+        bookkeeping.matrix.clear();
         if ids.iter().any(|id| self.get(id).is_empty()) {
             bookkeeping.matrix = ids.iter().map(|id| (*id).to_owned()).collect();
         }
-        self.into_list(ids, bookkeeping.retention)
+        let mut list = self.into_list(ids);
+        for result in &mut list {
+            history::trim(result, retentions);
+        }
+        list
     }
 
     /// In the order of `ids`, which results of other ids follow.
-    pub fn into_list(mut self, ids: &[&str], retention: Option<Retention>) -> Vec<CellResult> {
+    pub fn into_list(mut self, ids: &[&str]) -> Vec<CellResult> {
         self.by_id.values_mut().for_each(drop_idle_runners);
         let mut list: Vec<CellResult> =
             ids.iter().filter_map(|id| self.by_id.remove(*id)).flatten().collect();
         let mut others: Vec<CellResult> = self.into_results().collect();
         others.sort_by(|a, b| a.id.cmp(&b.id));
         list.append(&mut others);
-        list.iter_mut().for_each(|result| history::trim(result, retention.unwrap_or_default()));
         list
     }
 }
@@ -197,7 +210,7 @@ mod tests {
         let mut merged = Merged::default();
         results.into_iter().for_each(|result| merged.add(result));
         merged
-            .into_list(&[], None)
+            .into_list(&[])
             .iter()
             .map(|result| (result.verdict, result.later_attempt.as_ref().map(|later| later.verdict)))
             .collect()
@@ -237,7 +250,11 @@ mod tests {
             merged.add(CellResult { time: jiff::Timestamp::from_second(second).unwrap(), ..result });
         }
         let verdicts = |result: &CellResult| result.history.iter().map(|past| past.verdict).collect();
-        merged.into_list(&[], None).iter().map(verdicts).collect()
+        merged
+            .close(&[], |_| false, &[Retention::default()], &mut Bookkeeping::default())
+            .iter()
+            .map(verdicts)
+            .collect()
     }
 
     #[test]

@@ -1,23 +1,31 @@
 //! Keeps and compares runs. It must not render.
 
 pub mod changes;
+mod contents;
 mod folder;
 mod forget;
 mod history;
 mod journal;
 mod json;
+mod last_results;
 mod log;
 mod merge;
 mod night;
+pub mod objections;
+pub mod ownership;
+mod redaction;
 mod remarks;
+mod renewal;
 #[cfg(test)]
 mod tests;
 mod timings;
 
-pub use folder::{Folder, RESULTS, claim, log_name, read_results, write_results};
+pub use contents::{Contents, RESULTS, claim, read_results};
+pub use folder::{Extent, Folder, Plan, log_name, write_results};
 pub use forget::Forget;
 pub use journal::has_unfinished_run;
 pub use json::parse_results;
+pub use last_results::LastResults;
 pub use log::transcript;
 pub use merge::Merged;
-pub use night::{are_left_over, check_clock, merge_night};
+pub use night::{LONGEST_NIGHT, MergedNight, check_clock, is_held_by, merge_night};

@@ -1,63 +1,88 @@
-//! Makes one night of several runners' runs, and says which earlier results nobody renewed.
+//! Makes one night of several runners' runs.
 
 use std::collections::HashSet;
 
 use indexmap::IndexSet;
 use jiff::{SignedDuration, Timestamp};
 
-use super::merge::{Merged, are_rivals};
+use super::merge::{Merged, are_rivals, by_id};
+use super::renewal::{LastRunners, Tonight};
 use super::{Forget, history, remarks};
-use crate::model::{Attempt, Bookkeeping, CellResult, DriverMode, Gpu, RemarkKind, Results, Verdict};
+use crate::model::{Bookkeeping, CellResult, Gpu, Remark, RemarkKind, Results, Retention, Verdict};
 
 /// A run that began so long before the newest is of an earlier night, and its results show their age.
-const LONGEST_NIGHT: SignedDuration = SignedDuration::from_hours(20);
+pub const LONGEST_NIGHT: SignedDuration = SignedDuration::from_hours(20);
 const CLOCK_TOLERANCE: SignedDuration = SignedDuration::from_hours(1);
 
 /// The platform and the GPU model.
 type Place<'a> = (&'a str, Option<String>);
 
-/// `runs` are newest first, and at least one.
-pub fn merge_night(runs: &[&Results], baseline: Option<&Results>, forget: &Forget) -> Results {
-    let newest = runs[0];
-    let is_tonights = |run: &&Results| newest.started.duration_since(run.started) < LONGEST_NIGHT;
-    let tonight: Vec<&Results> = runs.iter().copied().filter(is_tonights).collect();
-    let started = tonight.iter().map(|run| run.started).min().unwrap_or(newest.started);
-    let made: Vec<&CellResult> = runs.iter().flat_map(|run| run.fresh()).collect();
+/// A run to merge, with the name by which messages know it.
+pub type Named<'a> = (String, &'a Results);
+
+pub struct MergedNight {
+    pub results: Results,
+    /// What tonight's runs made themselves, including any result that another of its key has outranked.
+    pub made: Vec<CellResult>,
+}
+
+/// `named` are newest first, and at least one.
+pub fn merge_night(named: &[Named], baseline: Option<&Results>, forget: &Forget) -> MergedNight {
+    let runs: Vec<&Results> = named.iter().map(|(_, run)| *run).collect();
+    let (tonight, stale_remarks) = tonights_runs(named, baseline);
+    let started = tonight.iter().map(|run| run.started).min().unwrap_or(runs[0].started);
     let fresh: Vec<&CellResult> = tonight.iter().flat_map(|run| run.fresh()).collect();
     let earlier = baseline.map_or(&[][..], |baseline| &baseline.cells);
 
     let all = runs.iter().flat_map(|run| &run.cells).chain(earlier);
     let mut merged = Merged::joined(without_noise(all, &fresh, earlier, started));
+    let with_a_say =
+        runs.iter().copied().chain(baseline).find(|run| run.bookkeeping.stated_retention().is_some());
     let mut bookkeeping = Bookkeeping {
-        retention: newest.bookkeeping.retention,
+        retention: with_a_say.and_then(|run| run.bookkeeping.retention),
         runners: tonight.iter().rev().flat_map(|run| run.bookkeeping.runners.clone()).collect(),
         gone: forget.apply(&mut merged, started),
+        unreached: tonight.iter().flat_map(|run| run.bookkeeping.unreached.clone()).collect(),
         ..Bookkeeping::default()
     };
     let mut reported: HashSet<Place> = fresh.iter().map(|result| place(result)).collect();
     for runner in &bookkeeping.runners {
         reported.extend(runner.gpus.iter().map(|gpu| (&*runner.platform, Some(Gpu::model_key(gpu)))));
     }
-    let ids = ids(runs);
+    let ids = ids(&runs);
     // A run that does not name its matrix's cells may have run only some of them.
     let knows_matrix = tonight.iter().all(|run| !run.bookkeeping.runners.is_empty());
-    let could_have_run = earlier.iter().filter(|result| knows_matrix && reported.contains(&place(result)));
+    let could_have_run = earlier
+        .iter()
+        .filter(|result| knows_matrix && !result.is_of_here() && reported.contains(&place(result)));
     let left: HashSet<&str> =
         could_have_run.map(|result| &*result.id).filter(|id| !ids.contains(id)).collect();
     let mut gone = merged.remove(|result| left.contains(&*result.id));
     gone.extend(tonight.iter().flat_map(|run| run.bookkeeping.gone.clone()));
 
-    let mut remarks = remarks::of_shards(&bookkeeping.runners);
+    let mut remarks = stale_remarks;
+    remarks.extend(remarks::of_shards(&bookkeeping.runners));
     let of_runs = runs.iter().flat_map(|run| &run.bookkeeping.remarks);
     remarks.extend(of_runs.filter(|remark| remark.kind == RemarkKind::Unfinished).cloned());
+    // A night that is merged again is no more complete than it was.
+    let of_tonight = tonight.iter().flat_map(|run| &run.bookkeeping.remarks);
+    remarks.extend(
+        of_tonight.filter(|it| matches!(it.kind, RemarkKind::StaleRun | RemarkKind::AbsentRunner)).cloned(),
+    );
     remarks.dedup();
     if let Some(baseline) = baseline {
-        note_displaced(&mut merged, baseline, started);
+        let identities: HashSet<String> = fresh.iter().map(|result| result.identity()).collect();
+        let renewal = Tonight {
+            began: tonight.iter().map(|run| run.last_begun()).min().unwrap_or(started),
+            has_made: &|result| identities.contains(&result.identity()),
+            no_gpu: knows_matrix && bookkeeping.runners.iter().all(|runner| runner.no_gpu),
+        };
+        renewal.note_displaced(&mut merged, &LastRunners::of(baseline));
         let lacks_shards = !remarks.is_empty();
         let is_covered = |result: &CellResult| !lacks_shards && reported.contains(&place(result));
-        remarks.extend(remarks::of_absence(&note_absent(&mut merged, started, is_covered)));
+        remarks.extend(remarks::of_absence(&renewal.note_absent(&mut merged, is_covered)));
     }
-    remarks.extend(remarks::of_conflicts(&made));
+    remarks.extend(remarks::of_conflicts(&fresh));
     remarks.extend(remarks::of_locks(&bookkeeping.runners));
     bookkeeping.remarks = remarks;
 
@@ -65,15 +90,52 @@ pub fn merge_night(runs: &[&Results], baseline: Option<&Results>, forget: &Forge
         bookkeeping.gone.iter().map(|gone| (gone.id.clone(), gone.last.time)).collect();
     gone.retain(|gone| merged.get(&gone.id).is_empty() && seen.insert((gone.id.clone(), gone.last.time)));
     bookkeeping.gone.extend(gone);
-    let cells = merged.close(&Vec::from_iter(ids), |_| false, &mut bookkeeping);
-    let (format, name, harness) = (newest.format, newest.name.clone(), newest.harness.clone());
-    Results { format, name, harness, started, cells, bookkeeping }
+    // Runs of several matrices each keep as much as they ask for.
+    let mut retentions: Vec<Retention> =
+        tonight.iter().filter_map(|run| run.bookkeeping.stated_retention()).collect();
+    retentions.push(bookkeeping.retention.unwrap_or_default());
+    let cells = merged.close(&Vec::from_iter(ids), |_| false, &retentions, &mut bookkeeping);
+    let (format, name, harness) = (runs[0].format, runs[0].name.clone(), runs[0].harness.clone());
+    let results = Results { format, name, harness, started, cells, bookkeeping };
+    MergedNight { results, made: fresh.into_iter().cloned().collect() }
 }
 
-/// Whether `runs` are only what an earlier night left lying about: old, and no newer than the baseline.
-pub fn are_left_over(runs: &[&Results], baseline: &Results, now: Timestamp) -> bool {
-    let newest = |run: &Results| run.cells.iter().map(|result| result.time).max();
-    runs.iter().all(|run| now.duration_since(run.started) >= LONGEST_NIGHT && newest(run) <= newest(baseline))
+/// With a remark for each other run whose work tonight's have not done anew. If the baseline holds every run, they
+/// are still merged as one night, so that the site stays as it was.
+fn tonights_runs<'a>(named: &[Named<'a>], baseline: Option<&Results>) -> (Vec<&'a Results>, Vec<Remark>) {
+    let (held, new): (Vec<&Named>, Vec<&Named>) =
+        named.iter().partition(|(_, run)| baseline.is_some_and(|baseline| is_held_by(run, baseline)));
+    let candidates = if new.is_empty() { &held } else { &new };
+    let newest = candidates.iter().map(|(_, run)| run.last_begun()).max().unwrap_or_default();
+    let (tonight, old): (Vec<&Named>, Vec<&Named>) =
+        candidates.iter().partition(|(_, run)| newest.duration_since(run.last_begun()) < LONGEST_NIGHT);
+
+    let done = tonight.iter().filter(|_| !new.is_empty()).flat_map(|(_, run)| run.fresh());
+    let done: HashSet<_> = done.map(CellResult::key).collect();
+    let is_made_up_for =
+        |run: &Results| !new.is_empty() && run.fresh().all(|result| done.contains(&result.key()));
+    let mut remarks = Vec::new();
+    for (name, run) in held.iter().filter(|(_, run)| !is_made_up_for(run)) {
+        remarks.push(remarks::of_stale_run(name, run, "the baseline already holds it"));
+    }
+    // A run of no matrix, such as one of `--here`, belongs to no night.
+    for (name, run) in old.iter().filter(|(_, run)| !new.is_empty() && !run.bookkeeping.runners.is_empty()) {
+        if !is_made_up_for(run) {
+            remarks.push(remarks::of_stale_run(name, run, "the newest run is 20 hours younger or more"));
+        }
+    }
+    (tonight.into_iter().map(|(_, run)| *run).collect(), remarks)
+}
+
+/// Whether `site` has taken in `run` before, or has newer results in its place.
+pub fn is_held_by(run: &Results, site: &Results) -> bool {
+    let known = by_id(&site.cells);
+    let is_known = |result: &CellResult| {
+        let mut own = known.get(&*result.id).into_iter().flatten();
+        own.any(|old| are_rivals(old, result) && old.time >= result.time)
+    };
+    let mut ran = run.fresh().filter(|result| result.verdict.ran()).peekable();
+    run.last_begun() <= site.last_begun() && (ran.peek().is_none() || ran.any(is_known))
 }
 
 /// A result that is dated in the future would outrank those of every night until then.
@@ -126,59 +188,4 @@ fn without_noise<'a>(
         own
     };
     all.filter(|result| !is_idle(result)).map(clean).collect()
-}
-
-/// A runner that has lost its GPU, or fails on a new driver branch, makes a result with another key. That must not
-/// pass for news of a new runner, so the result that it stands in for is told of it.
-pub fn note_displaced(merged: &mut Merged, baseline: &Results, started: Timestamp) {
-    for own in merged.groups_mut().filter(|own| own.len() > 1) {
-        for at in 0..own.len() {
-            let old = &own[at];
-            let displaces = |new: &&CellResult| {
-                let lacks_gpu = old.gpu.is_some() && new.gpu.is_none();
-                let fails = new.verdict == Verdict::Fails && new.unexpected && new.gpu == old.gpu;
-                let ran_beside = old.time >= baseline.started
-                    && new.history.iter().any(|past| past.verdict.ran() && past.time >= baseline.started);
-                new.time >= started
-                    && new.verdict.ran()
-                    && new.platform == old.platform
-                    && (lacks_gpu || fails)
-                    && !ran_beside
-            };
-            if is_untried(old, started) {
-                own[at].later_attempt =
-                    own.iter().find(displaces).map(Attempt::of).or(old.later_attempt.clone());
-            }
-        }
-    }
-}
-
-/// Marks and returns the results that some runner should have renewed. One that `is_covered` is of a runner which
-/// reported, so if nobody tried its cell, that was not selected.
-fn note_absent(
-    merged: &mut Merged,
-    started: Timestamp,
-    is_covered: impl Fn(&CellResult) -> bool,
-) -> Vec<CellResult> {
-    let mut absent = Vec::new();
-    for own in merged.groups_mut() {
-        for at in 0..own.len() {
-            let old = &own[at];
-            let mut tried = own.iter().filter(|new| new.platform == old.platform && new.time >= started);
-            // Where the lock supplies the driver, it has moved on to another branch.
-            let is_superseded = old.driver_mode != Some(DriverMode::Host)
-                && tried.clone().any(|new| (&new.gpu, new.driver_mode) == (&old.gpu, old.driver_mode));
-            if is_untried(old, started) && !is_superseded && (tried.next().is_some() || !is_covered(old)) {
-                absent.push(old.clone());
-                let summary = "No runner reported this result.".into();
-                own[at].later_attempt = Some(Attempt { time: started, verdict: Verdict::Untested, summary });
-            }
-        }
-    }
-    absent
-}
-
-fn is_untried(result: &CellResult, started: Timestamp) -> bool {
-    let last_tried = result.later_attempt.as_ref().map_or(result.time, |later| later.time);
-    result.verdict.ran() && last_tried < started
 }

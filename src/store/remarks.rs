@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
 
-use crate::model::{CellResult, Remark, RemarkKind, RunnerRecord};
+use crate::model::{CellResult, Remark, RemarkKind, Results, RunnerRecord};
 use crate::text;
 
 /// Like runners must have run every shard of one selection.
@@ -75,6 +75,14 @@ pub fn of_locks(runners: &[RunnerRecord]) -> Vec<Remark> {
         format!("The locks differ in `{request}`: {}. Give every runner one lock.", pins.join(", "))
     });
     remarks(RemarkKind::LocksDiffer, summaries)
+}
+
+pub fn of_stale_run(name: &str, run: &Results, why: &str) -> Remark {
+    let began = run.last_begun().strftime("%Y-%m-%d %H:%M UTC");
+    let summary = format!(
+        "The run `{name}` is of an earlier night: it began on {began}, and {why}. Did its job start tonight?"
+    );
+    Remark { kind: RemarkKind::StaleRun, summary }
 }
 
 pub fn of_absence(absent: &[CellResult]) -> Vec<Remark> {

@@ -38,13 +38,14 @@ fn run(night: i64, adopted: &[CellResult], own: Vec<CellResult>, retention: Rete
     let mut merged = Merged::joined(adopted.to_vec());
     own.into_iter().for_each(|result| merged.add(result));
     let mut bookkeeping = Bookkeeping { retention: Some(retention), ..Bookkeeping::default() };
-    let cells = merged.close(&IDS, |_| true, &mut bookkeeping);
+    let cells = merged.close(&IDS, |_| true, &[retention], &mut bookkeeping);
     let (name, harness) = Default::default();
     Results { format: Results::FORMAT, name, harness, started: time(night, 0), cells, bookkeeping }
 }
 
 fn merged(runs: &[Results], baseline: Option<&Results>) -> Results {
-    merge_night(&Vec::from_iter(runs), baseline, &Forget::default())
+    let named: Vec<_> = runs.iter().map(|run| (String::new(), run)).collect();
+    merge_night(&named, baseline, &Forget::default()).results
 }
 
 fn text(results: &Results) -> String {
@@ -113,8 +114,10 @@ fn any_parts_in_any_order_merge_to_the_whole() {
             parts.shuffle(rng);
             let joined = merged(&parts, site.as_ref());
             assert_eq!(text(&joined), text(&whole), "seed {seed}, night {night}");
-            // Merging again, also against what was just published, changes nothing.
-            assert_eq!(text(&merged(&parts, Some(&joined))), text(&whole), "seed {seed}, night {night}");
+            // Merging again against what was just published changes no result, and says that nothing is new.
+            let mut again = merged(&parts, Some(&joined));
+            assert!(!std::mem::take(&mut again.bookkeeping.remarks).is_empty());
+            assert_eq!(text(&again), text(&whole), "seed {seed}, night {night}");
             site = Some(joined);
         }
     }

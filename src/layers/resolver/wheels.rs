@@ -2,11 +2,12 @@
 
 use super::build::{Build, Place, pinned_to};
 use super::{Resolver, note};
+use crate::digest;
 use crate::layers::catalogue::Request;
 use crate::layers::pypi::{Index, Target, Wanted, project_of};
 use crate::layers::recipe::{DEFAULT_PYTHON, Installed, Recipe, Supply};
 use crate::layers::wheel::{self, OwnWheel};
-use crate::matrix::template;
+use crate::matrix::{Requirement, template};
 use crate::model::{Cell, Obstacle, Pick, Version};
 
 /// What uv is asked for, how the lock knows it, and the files among it.
@@ -23,9 +24,20 @@ impl Order {
         self.wanted.requirements.push(requirement);
     }
 
+    /// `entry` is the requirement as the matrix has it, with its hashes.
+    fn require_entry(&mut self, entry: &str, requirement: Requirement) {
+        self.described.push(entry.to_owned());
+        self.wanted.requirements.push(requirement.text.to_owned());
+        if !requirement.hashes.is_empty() {
+            self.wanted.hashes.entry(project_of(requirement.text)).or_default().extend(requirement.hashes);
+        }
+    }
+
     fn take_files(&mut self, wheels: Vec<OwnWheel>, extras: &str) {
         for wheel in wheels {
-            self.wanted.requirements.push(format!("{}{extras} @ {}", wheel.project, wheel.address));
+            let requirement = format!("{}{extras} @ {}", wheel.project, wheel.address);
+            self.wanted.own_wheels.push(requirement.clone());
+            self.wanted.requirements.push(requirement);
             self.described.push(format!("{}{extras}", wheel.description));
             self.own.push(wheel);
         }
@@ -100,25 +112,29 @@ impl Resolver<'_> {
             self.order_framework(&mut order, build, packages, target)?;
         }
         for entry in packages {
-            match entry.ends_with(".whl") {
-                true => order.take_files(wheel::find(self.folder(), entry, &target.python)?, ""),
-                false => order.require(entry.clone()),
-            }
+            self.order_entry(&mut order, entry, target)?;
         }
         let Order { wanted, described, own } = order;
         if wanted.requirements.is_empty() {
             return Ok(());
         }
-        let request = Request::Wheels { wanted, described, target: target.clone() };
+        let request = Request::Wheels { wanted: wanted.clone(), described, target: target.clone() };
         let locked = self.pinned(request).await.map_err(|obstacle| match obstacle {
-            // The framework's build exists, and pip would build that dependency.
-            Obstacle::Unavailable(why) if build.is_some() && why.contains("no usable wheels") => {
+            // What is under test exists, and pip would build that dependency.
+            Obstacle::Unavailable(why) | Obstacle::Uninstallable(why)
+                if (build.is_some() || !own.is_empty()) && why.contains("no usable wheels") =>
+            {
                 Obstacle::Untested(format!(
                     "A dependency has no wheel; build one and list it under `packages`. {why}"
                 ))
             }
             other => other,
         })?;
+        for package in &locked.packages {
+            if !wanted.allows(&package.name, &package.sha256) {
+                return Err(self.wrong_hash(package.file_name(), &package.sha256));
+            }
+        }
         recipe.wheels = Supply { own_files: own.iter().map(|wheel| wheel.path.clone()).collect(), ..locked };
         let Some(build) = build else { return Ok(()) };
 
@@ -141,6 +157,38 @@ impl Resolver<'_> {
         recipe.resolved.insert("framework".into(), format!("{} {shown}{suffix}", framework.name));
         recipe.framework = Some(Installed::new(framework, project, release));
         self.settle(recipe, cell, build, packages).await
+    }
+
+    /// Adds one entry of `packages`.
+    fn order_entry(&self, order: &mut Order, entry: &str, target: &Target) -> Result<(), Obstacle> {
+        let refused = |fault| Obstacle::Input(format!("{}: under `packages`, {fault}.", self.file.display()));
+        let requirement = Requirement::parse(entry).map_err(refused)?;
+        if !requirement.is_wheel() {
+            // Only the folder can tell `deps.lock` from a project such as `flufl.lock`.
+            if requirement.text.contains('.') && self.folder().join(requirement.text).is_file() {
+                return Err(refused(requirement.refusal_as_file()));
+            }
+            order.require_entry(entry, requirement);
+            return Ok(());
+        }
+        let wheels = wheel::find(self.folder(), requirement.text, &target.python)?;
+        for wheel in wheels.iter().filter(|_| !requirement.hashes.is_empty()) {
+            let name = wheel.path.file_name().unwrap_or_default().to_string_lossy();
+            let sha256 =
+                digest::of_file(&wheel.path).map_err(Obstacle::while_trying(format!("read {name}")))?;
+            if !requirement.hashes.contains(&sha256) {
+                return Err(self.wrong_hash(&name, &sha256));
+            }
+        }
+        order.take_files(wheels, "");
+        Ok(())
+    }
+
+    fn wrong_hash(&self, file: &str, sha256: &str) -> Obstacle {
+        Obstacle::Input(format!(
+            "{}: under `packages`, no --hash matches {file}, whose hash is sha256:{sha256}. Add that hash if you trust the file.",
+            self.file.display()
+        ))
     }
 
     fn order_framework(
@@ -206,9 +254,11 @@ impl Resolver<'_> {
 
 /// Whether a requirement or a wheel's path is for that project, under its own name or NVIDIA's.
 pub fn is_of_project(entry: &str, project: &str) -> bool {
-    let name = match entry.ends_with(".whl") {
-        true => project_of(crate::text::file_name(entry).split('-').next().unwrap_or_default()),
-        false => project_of(entry),
+    let name = match Requirement::parse(entry) {
+        Ok(wheel) if wheel.is_wheel() => {
+            project_of(crate::text::file_name(wheel.text).split('-').next().unwrap_or_default())
+        }
+        _ => project_of(entry),
     };
     name == project || name.trim_start_matches("nvidia-") == project
 }

@@ -11,7 +11,7 @@ use super::ffi::driver::CUDA_ERROR_OUT_OF_MEMORY;
 use super::reference::Exact;
 use super::tensor::{Element, Format, Tensor};
 use super::tolerance::{self, Arithmetic};
-use crate::model::{Fact, Fault, Library, Status};
+use crate::model::{Fact, Fault, Library, Status, first_capability_with};
 use crate::probe::check::{Check, Stop};
 
 /// More than any workload needs, with its libraries' own code and workspaces.
@@ -91,11 +91,7 @@ impl Session<'_> {
 
     /// Skips a type that this card has no arithmetic for.
     pub fn require_element(&self, element: Element) -> Result<(), Stop> {
-        let oldest = match element {
-            Element::F32 => 0,
-            Element::F16 => 5,
-            Element::Bf16 => 8,
-        };
+        let oldest = first_capability_with(&element.to_string());
         if self.device.gpu.capability.major() < oldest {
             return Err(Stop::Skip(format!("{element} needs compute capability {oldest}.0")));
         }

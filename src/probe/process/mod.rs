@@ -22,6 +22,7 @@ pub use this::{kill_descendants, take_charge};
 
 /// How much of each end of a check's output is kept.
 const KEPT_BYTES: usize = 128 << 10;
+const LONGEST_WORD: usize = 4096;
 /// For processes to die and their output to drain. One that is stuck in the driver may never do so.
 const GRACE: Duration = Duration::from_secs(10);
 
@@ -106,11 +107,17 @@ impl Capture {
     }
 
     fn text(&self) -> String {
-        let mut bytes = self.head.clone();
+        let (mut bytes, mut tail) = (self.head.clone(), Vec::from(self.tail.clone()));
         if self.left_out > 0 {
-            bytes.extend(format!("\n[{} bytes left out]\n", self.left_out).bytes());
+            // A part of a secret could not be masked later, so the word on each side of the cut goes too.
+            let is_of_word = |byte: &&u8| !byte.is_ascii_whitespace();
+            let before = bytes.iter().rev().take(LONGEST_WORD).take_while(is_of_word).count();
+            let after = tail.iter().take(LONGEST_WORD).take_while(is_of_word).count();
+            bytes.truncate(bytes.len() - before);
+            tail.drain(..after);
+            bytes.extend(format!("\n[{} bytes left out]\n", before + self.left_out + after).bytes());
         }
-        bytes.extend(&self.tail);
+        bytes.append(&mut tail);
         system::decode_output(&bytes).into_owned()
     }
 }
@@ -126,6 +133,15 @@ mod tests {
             capture.push(bytes);
         }
         assert!(capture.saw_expected);
-        assert!(capture.text().contains("a\n[4 bytes left out]\nz"));
+        assert!(capture.text().contains("a\n[8196 bytes left out]\nz"));
+    }
+
+    #[test]
+    fn a_cut_leaves_no_part_of_a_word() {
+        let (mut capture, filler) = (Capture::expecting(None), [b' '; KEPT_BYTES - 4]);
+        for bytes in [&filler[..], b"hf_a-secret-token", &filler] {
+            capture.push(bytes);
+        }
+        assert_eq!(capture.text().trim(), "[17 bytes left out]");
     }
 }

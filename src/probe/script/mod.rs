@@ -12,7 +12,6 @@ use serde_json::json;
 
 use super::native::tensor::Tensor;
 use super::native::tolerance;
-use super::spec::Spec;
 use crate::model::{Fact, Fault, Framework, Mismatch, Operation, Timing};
 use cases::Case;
 
@@ -57,12 +56,20 @@ impl Adapter {
     }
 }
 
+/// What an adapter is to do.
+#[derive(Default)]
+pub struct Task {
+    /// `None` only imports the framework.
+    pub operation: Option<Operation>,
+    pub gpu: bool,
+    pub is_timed: bool,
+}
+
 /// Writes the scripts and their task to `folder`.
 pub fn command(
     python: &str,
     adapter: &Adapter,
-    operation: Option<Operation>,
-    spec: &Spec,
+    task: &Task,
     folder: &Path,
     facts: &Path,
 ) -> io::Result<Command> {
@@ -70,7 +77,7 @@ pub fn command(
         Adapter::BuiltIn(name) => folder.join(format!("with_{}.py", name.replace('-', "_"))),
         Adapter::Users(path) => path.clone(),
     };
-    MODULES.iter().try_for_each(|(name, text)| fs::write(folder.join(format!("{name}.py")), text))?;
+    write_modules(folder)?;
     // An adapter that cannot be read is no framework that fails to import.
     fs::File::open(&adapter).map_err(|error| io::Error::other(format!("{}: {error}", adapter.display())))?;
     let describe = |case: Case| {
@@ -80,12 +87,26 @@ pub fn command(
     };
     let task = json!({
         "adapter": adapter,
-        "gpu": spec.gpu,
-        "timed": spec.gpu && spec.benches,
+        "gpu": task.gpu,
+        "timed": task.gpu && task.is_timed,
         "facts": facts,
         "outputs": folder.join("outputs.json"),
-        "cases": operation.into_iter().flat_map(cases::of).map(describe).collect::<Vec<_>>(),
+        "cases": task.operation.into_iter().flat_map(cases::of).map(describe).collect::<Vec<_>>(),
     });
+    harness_command(python, &task, folder)
+}
+
+/// The command that imports `modules`. The working folder is not on its path, so sources cannot stand in for a wheel.
+pub fn import_command(modules: &[String], folder: &Path, facts: &Path) -> io::Result<Command> {
+    write_modules(folder)?;
+    harness_command("python", &json!({ "modules": modules, "facts": facts }), folder)
+}
+
+fn write_modules(folder: &Path) -> io::Result<()> {
+    MODULES.iter().try_for_each(|(name, text)| fs::write(folder.join(format!("{name}.py")), text))
+}
+
+fn harness_command(python: &str, task: &serde_json::Value, folder: &Path) -> io::Result<Command> {
     fs::write(folder.join("task.json"), task.to_string())?;
     let mut command = Command::new(python);
     command.arg(folder.join("harness.py")).arg(folder.join("task.json"));
@@ -171,7 +192,7 @@ mod tests {
     fn every_built_in_framework_has_a_script() {
         for framework in crate::rules::frameworks() {
             let (folder, adapter) = (tempfile::tempdir().unwrap(), Adapter::of(framework));
-            command("python", &adapter, None, &Spec::default(), folder.path(), folder.path()).unwrap();
+            command("python", &adapter, &Task::default(), folder.path(), folder.path()).unwrap();
         }
     }
 }

@@ -1,4 +1,4 @@
-"""Runs one task through a framework's adapter, and reports facts as JSON lines.
+"""Runs one task through a framework's adapter, or imports a wheel's modules, and reports facts as JSON lines.
 
 docs/frameworks.md describes an adapter. All of this must start on Python 3.6, which old frameworks need.
 """
@@ -80,8 +80,22 @@ class Task:
         if event == "os.add_dll_directory":
             self.report("dll-folder", path=os.fspath(arguments[0]))
 
+    def import_modules(self) -> None:
+        # This script's folder must not hide a module of the wheel.
+        here = os.path.dirname(os.path.realpath(__file__))
+        sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
+        sys.argv[1:] = []
+        try:
+            for name in self.settings["modules"]:
+                importlib.import_module(name)
+        except Exception as error:
+            self.report_exception("import", error)
+
     def run(self) -> Optional[str]:
         """Returns the reason if the task was skipped."""
+        if "modules" in self.settings:
+            self.import_modules()
+            return None
         if hasattr(os, "add_dll_directory"):
             sys.addaudithook(self.note_dll_folder)
         path, cases = self.settings["adapter"], self.settings["cases"]

@@ -19,7 +19,7 @@ fn outcome(result: &CellResult) -> Option<&'static str> {
         Verdict::Fails => Some("failure"),
         _ if result.unexpected => Some("failure"),
         Verdict::Untested | Verdict::Unavailable => Some("skipped"),
-        Verdict::Works | Verdict::Loads => None,
+        Verdict::Works | Verdict::Loads => result.notable_skips().next().map(|_| "skipped"),
     }
 }
 

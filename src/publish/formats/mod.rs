@@ -8,10 +8,10 @@ mod junit;
 mod layout;
 mod markdown;
 mod markers;
-pub(super) mod words;
+pub mod words;
 
 pub use self::csv::csv;
-pub use badges::write_badges;
+pub use badges::{BADGE_SIGNATURE, badge_paths, write_badges};
 pub use junit::{junit, junit_wants_log};
 pub use layout::Axes;
 pub use markdown::markdown;

@@ -10,12 +10,12 @@ pub fn tally(verdict: Verdict, count: Option<usize>) -> String {
 
 pub fn meaning(verdict: Verdict) -> &'static str {
     match verdict {
-        Verdict::Works => "GPU workloads passed on a named GPU",
+        Verdict::Works => "it computed right numbers on a named GPU",
         Verdict::Loads => "what ran passed, but that is no proof on a GPU",
         Verdict::Fails => "a check failed, crashed or timed out",
         Verdict::Error => "the test machine was at fault",
         Verdict::Untested => "it could not run here",
-        Verdict::Unavailable => "no such build exists",
+        Verdict::Unavailable => "its packages cannot be had together",
     }
 }
 
@@ -33,13 +33,28 @@ pub fn hardware(result: &CellResult) -> Vec<String> {
     gpu.into_iter().chain(result.driver_mode.map(|mode: DriverMode| format!("{mode} driver"))).collect()
 }
 
+/// What a pass leaves unproved, in a few words each. No output shows a verdict without them.
+pub fn gaps(result: &CellResult) -> Vec<String> {
+    let mut gaps: Vec<String> = result.limitations().iter().map(ToString::to_string).collect();
+    let skipped: Vec<&str> = result.notable_skips().map(|check| check.name.as_str()).collect();
+    if result.skipped_every_workload() {
+        gaps.push("every workload skipped".into());
+    } else if !skipped.is_empty() {
+        gaps.push(format!("skipped {}", skipped.join(" and ")));
+    }
+    if result.flaky.is_some() {
+        gaps.push("flaky".into());
+    }
+    gaps
+}
+
 /// What a reader must know before relying on the verdict.
 pub fn caveats(result: &CellResult) -> Vec<String> {
     let unused = result.unused.iter().map(|axis| format!("{} not used", axis_title(axis)));
     let surprise =
         (result.unexpected && result.verdict != Verdict::Fails).then(|| "was expected to fail".into());
     let later = result.later_attempt.as_ref().map(|later| format!("a later attempt: {}", later.verdict));
-    unused.chain(surprise).chain(later).collect()
+    gaps(result).into_iter().chain(unused).chain(surprise).chain(later).collect()
 }
 
 /// The `why` of a failure that was expected.

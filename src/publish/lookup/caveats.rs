@@ -2,7 +2,7 @@
 
 use super::candidates::{Candidate, Origin, architecture};
 use super::{Machine, Offer};
-use crate::model::{CellResult, DriverMode, FrameworkBuild, Target, Version};
+use crate::model::{CellResult, DriverMode, FrameworkBuild, Limitation, Target, Version};
 
 pub fn of(candidate: &Candidate, offer: &Offer, machine: &Machine) -> Vec<String> {
     match candidate.origin {
@@ -46,5 +46,8 @@ fn of_run(candidate: &Candidate, result: &CellResult, machine: &Machine) -> Vec<
         result.unused.iter().map(|axis| format!("The framework used nothing of `{axis}` in that run."));
     let failed =
         failed.map(|failure| format!("It failed on {}.", failure.gpu.as_deref().unwrap_or_default()));
-    caveats.into_iter().flatten().chain(unused).chain(failed).collect()
+    let limitations = result.limitations();
+    let limitations = limitations.iter().map(Limitation::sentence);
+    let skipped = result.notable_skips().map(|check| format!("`{}` was skipped in that run.", check.name));
+    caveats.into_iter().flatten().chain(limitations).chain(skipped).chain(unused).chain(failed).collect()
 }

@@ -75,7 +75,7 @@ pub fn section<'a>(sheet: &'a Sheet<'a>) -> Section<'a> {
 /// An absent runner is shown with its carried results.
 fn remark_title(kind: RemarkKind) -> Option<&'static str> {
     match kind {
-        RemarkKind::MissingShard | RemarkKind::Unfinished => Some("Incomplete"),
+        RemarkKind::MissingShard | RemarkKind::Unfinished | RemarkKind::StaleRun => Some("Incomplete"),
         RemarkKind::Conflict => Some("Conflict"),
         RemarkKind::LocksDiffer => Some("Locks differ"),
         RemarkKind::AbsentRunner => None,

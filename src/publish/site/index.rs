@@ -31,16 +31,16 @@ pub fn render(sheet: &Sheet) -> tera::Result<Vec<(&'static str, String)>> {
         let count = sheet.cells.iter().filter(|cell| cell.verdict == *verdict).count();
         json!({ "verdict": verdict, "symbol": verdict.symbol(), "count": count, "meaning": meaning(*verdict) })
     });
-    let ran = results.cells.iter().filter(|result| result.verdict.ran());
+    let proved = results.cells.iter().filter(|result| result.verdict == Verdict::Works);
     // A checkout on Windows may have turned the line ends, and a browser hashes them as `\n`.
     let script = SCRIPTS.concat().replace('\r', "");
     let mut context = Context::new();
     context.insert("name", &results.name);
     context.insert("harness", &results.harness);
     context.insert("started", &minute(results.started));
-    context.insert("gpus", &ran.filter_map(|result| result.gpu.as_ref()).collect::<IndexSet<_>>());
+    context.insert("gpus", &proved.filter_map(|result| result.gpu.as_ref()).collect::<IndexSet<_>>());
     context.insert("legend", &legend.collect::<Vec<_>>());
-    context.insert("tables", &ranges::tables(sheet));
+    context.insert("tables", &json!({ "works": ranges::tables(sheet, Verdict::Works), "loads": ranges::tables(sheet, Verdict::Loads) }));
     context.insert("grids", &grids(&results.cells, &sheet.labels));
     context.insert("cells", &sheet.cells);
     context.insert("footnotes", &sheet.footnotes);

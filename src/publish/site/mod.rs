@@ -5,6 +5,7 @@ mod cell;
 mod changes;
 mod charts;
 mod failures;
+mod foreign;
 mod index;
 mod language;
 mod ranges;
@@ -14,6 +15,7 @@ mod written;
 use std::path::Path;
 use std::{fs, io, thread};
 
+pub use self::foreign::check_folder;
 use self::language::Language;
 pub(super) use self::sheet::phrase;
 use self::sheet::{Entry, Sheet};
@@ -29,6 +31,7 @@ pub fn write_site(
     folder: &Path,
     read_log: impl Fn(&CellResult) -> Option<String> + Sync,
 ) -> io::Result<()> {
+    check_folder(folder, results.cells.iter().map(|result| &result.axes)).map_err(io::Error::other)?;
     fs::create_dir_all(folder.join("cells"))?;
     files::overwrite(&folder.join("cells/knowngood.css"), STYLE)?;
     files::overwrite(

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::sheet::{Entry, Sheet, circumstances, grid_link, rank};
 use crate::model::{Verdict, Version};
 use crate::publish::axis_title;
-use crate::publish::formats::words::day;
+use crate::publish::formats::words::{day, gaps};
 use crate::publish::grid::{NO_FRAMEWORK, framework_title, platform_title};
 
 /// The axes that have a column each. The others share one.
@@ -68,9 +68,10 @@ struct Block<'a> {
     cells: Vec<&'a Entry<'a>>,
 }
 
-pub fn tables<'a>(sheet: &'a Sheet<'a>) -> Vec<Table<'a>> {
+/// One table for each platform, of the cells that have this verdict.
+pub fn tables<'a>(sheet: &'a Sheet<'a>, verdict: Verdict) -> Vec<Table<'a>> {
     let mut platforms: BTreeMap<&str, BTreeMap<Option<&str>, Vec<&Entry>>> = BTreeMap::new();
-    for cell in passes(sheet) {
+    for cell in passes(sheet).filter(|cell| cell.verdict == verdict) {
         let framework = sheet.values_of(cell).find(|(axis, _)| *axis == "framework");
         let name = framework.and_then(|(_, label)| label.split([' ', '+']).next());
         platforms.entry(&cell.result.platform).or_default().entry(name).or_default().push(cell);
@@ -96,9 +97,7 @@ pub fn tables<'a>(sheet: &'a Sheet<'a>) -> Vec<Table<'a>> {
             }
         };
         let mut frameworks: Vec<Framework> = frameworks.iter().map(framework).collect();
-        frameworks.sort_by_cached_key(|own| {
-            (own.rows[0].verdict, own.title == NO_FRAMEWORK, own.title.to_lowercase())
-        });
+        frameworks.sort_by_cached_key(|own| (own.title == NO_FRAMEWORK, own.title.to_lowercase()));
         Table {
             platform: platform_title(platform),
             has_others: frameworks
@@ -130,8 +129,8 @@ fn passes<'a>(sheet: &'a Sheet<'a>) -> impl Iterator<Item = &'a Entry<'a>> {
     })
 }
 
-/// Joins blocks that differ on one axis alone, which keeps each one a whole product. The strongest evidence
-/// comes first, then the widest block, then the newest versions.
+/// Joins blocks that differ on one axis alone, which keeps each one a whole product. The widest block
+/// comes first, then the newest versions.
 fn blocks<'a>(cells: &[&'a Entry<'a>]) -> Vec<Block<'a>> {
     let single = |cell: &&'a Entry<'a>| Block {
         sides: cell.values.iter().map(|value| BTreeSet::from([*value])).collect(),
@@ -146,7 +145,7 @@ fn blocks<'a>(cells: &[&'a Entry<'a>]) -> Vec<Block<'a>> {
         for Block { mut sides, cells } in blocks {
             let (side, result) = (std::mem::take(&mut sides[axis]), cells[0].result);
             let later = result.later_attempt.as_ref().map(|later| later.verdict);
-            let evidence = (result.verdict, &result.gpu, result.driver_mode, &result.unused, later);
+            let evidence = (&result.gpu, result.driver_mode, &result.unused, later, gaps(result));
             let key = (evidence, side.contains(&None), sides);
             let block = joined
                 .entry(key)
@@ -158,7 +157,7 @@ fn blocks<'a>(cells: &[&'a Entry<'a>]) -> Vec<Block<'a>> {
     }
     blocks.sort_by_cached_key(|block| {
         let first: &'a Entry<'a> = block.cells[0];
-        (first.verdict, std::cmp::Reverse((block.cells.len(), first.position())))
+        std::cmp::Reverse((block.cells.len(), first.position()))
     });
     blocks
 }
@@ -189,7 +188,7 @@ fn row<'a>(sheet: &Sheet<'a>, block: &Block<'a>, columns: &[&str], known: &[BTre
         others: others.map(|axis| field(axis)).filter(|field| !field.spans.is_empty()).collect(),
         verdict: first.verdict,
         symbol: first.symbol,
-        caveats: circumstances(first.result).chain(later).collect(),
+        caveats: circumstances(first.result).chain(gaps(first.result)).chain(later).collect(),
         dates: Vec::from_iter(dates).join(" – "),
         cells: block.cells.len(),
         anchor: (block.cells.len() == 1).then_some(&first.anchor),
@@ -263,8 +262,10 @@ mod tests {
             let sides: Vec<String> = sides.filter(|spans| !spans.is_empty()).map(list).collect();
             format!("{} {}", row.verdict, sides.join(" × "))
         };
-        tables(&sheet)
+        [Works, Loads]
+            .map(|verdict| tables(&sheet, verdict))
             .iter()
+            .flatten()
             .flat_map(|table| &table.frameworks)
             .flat_map(|own| &own.rows)
             .map(text)

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::model::{CellResult, DriverMode, Results, Verdict, Version, axis_rank};
-use crate::publish::formats::words::known_failure;
+use crate::publish::formats::words::{gaps, known_failure};
 use crate::publish::grid::framework_title;
 use crate::publish::{Labels, axis_title};
 use crate::{digest, text};
@@ -132,6 +132,7 @@ fn caveats(result: &CellResult, started: Timestamp) -> Vec<String> {
     cause
         .into_iter()
         .chain(circumstances(result))
+        .chain(gaps(result))
         .chain(unused)
         .chain(surprise)
         .chain(age(result.time, started))

@@ -6,7 +6,6 @@ mod images;
 mod leftovers;
 mod terminal;
 
-use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -22,7 +21,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::evidence::{self, Chunk};
-use super::{Evidence, ImageSource, Job, Local, OnCheck, Runtime, layout};
+use super::{Evidence, ImageSource, Job, Local, OnCheck, Runtime, Wishes, layout};
 use crate::layers::Cache;
 use crate::model::{Hardware, HostOs, Obstacle};
 use crate::system;
@@ -44,14 +43,10 @@ pub struct Docker {
 }
 
 impl Docker {
-    pub async fn new(
-        engine: Engine,
-        cache: &Arc<Cache>,
-        working_folder: &Path,
-        offline: bool,
-    ) -> Result<Self, Obstacle> {
+    pub async fn new(engine: Engine, cache: &Arc<Cache>, wishes: &Wishes<'_>) -> Result<Self, Obstacle> {
+        let Wishes { working_folder, offline, no_gpu, .. } = *wishes;
         // Layers are bind mounts, so the engine's machine is this one.
-        let mut hardware = Local::as_it_is(cache, working_folder).await?.hardware().clone();
+        let mut hardware = Local::as_it_is(cache, working_folder, no_gpu).await?.hardware().clone();
         if let Some(fault) = engine.traits.gpu_fault().filter(|_| !hardware.gpus.is_empty()) {
             hardware = Hardware { fault: Some(fault), ..Hardware::default() };
         }

@@ -49,6 +49,12 @@ pub async fn write_images(
     file: &Path,
 ) -> Result<Vec<String>, Obstacle> {
     let settings = Settings::read(settings)?;
+    if file.symlink_metadata().is_ok() && !is_archive_of_images(file) {
+        return Err(Obstacle::Input(format!(
+            "{}: knowngood did not write this file, and will not replace it; choose another with --out.",
+            file.display()
+        )));
+    }
     let unwritten = || Obstacle::while_trying::<io::Error>(format!("write {}", file.display()));
     let draft = system::temporary(0o666).tempfile_in(files::folder_of(file)).map_err(unwritten())?;
     let mut archive =
@@ -75,6 +81,23 @@ pub async fn write_images(
     };
     close().map_err(unwritten())?;
     Ok(archive.names)
+}
+
+/// Whether [`write_images`] made it: it names each part by its digest, and its manifest has the runner image.
+fn is_archive_of_images(file: &Path) -> bool {
+    let read = || -> io::Result<bool> {
+        for entry in tar::Archive::new(std::fs::File::open(file)?).entries_with_seek()? {
+            let entry = entry?;
+            let name = entry.path()?.to_string_lossy().into_owned();
+            if !digest::is_sha256(&name) {
+                return Ok(
+                    name == "manifest.json" && io::read_to_string(entry)?.contains(runner_repository())
+                );
+            }
+        }
+        Ok(false)
+    };
+    file.is_file() && read().unwrap_or(false)
 }
 
 /// The default base image's, unless this program needs a newer one.

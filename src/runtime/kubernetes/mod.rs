@@ -77,7 +77,10 @@ impl Kubernetes {
             ListParams::default().labels(&selector.join(",")),
         );
         let nodes = server.ask("list the cluster's nodes", || nodes.list(&usable)).await?.items;
-        let fleet = Fleet::of(&nodes, &manifest::tolerations(&settings));
+        let mut fleet = Fleet::of(&nodes, &manifest::tolerations(&settings));
+        if wishes.no_gpu {
+            fleet.hardware = Hardware::default();
+        }
         let mut about = format!(
             "{} at {}, in the namespace {}.",
             text::count(fleet.nodes, "node"),

@@ -8,7 +8,7 @@ use std::ptr::{null, null_mut};
 
 use rand::rngs::SmallRng;
 
-use crate::model::{Fact, Library, Status, Version};
+use crate::model::{Fact, Library, PTX_VARIANT, Status, Version};
 use crate::probe::check::{Check, Stop};
 use crate::probe::native::ffi::nvrtc::*;
 use crate::probe::native::ffi::{Nvrtc, answer, loader};
@@ -45,7 +45,7 @@ enum Form {
     Ptx,
 }
 
-const FORMS: [(&str, Form); 2] = [("sass", Form::Sass), ("ptx", Form::Ptx)];
+const FORMS: [(&str, Form); 2] = [("sass", Form::Sass), (PTX_VARIANT, Form::Ptx)];
 
 pub fn run(check: &Check) -> Result<(), Stop> {
     let nvrtc = Nvrtc::open(check)?;

@@ -6,13 +6,13 @@ loads: 仅能加载
 fails: 失败
 error: 测试机故障
 untested: 未测试
-unavailable: 无此构建
-GPU workloads passed on a named GPU: GPU 工作负载已在注明的显卡上通过
+unavailable: 无法安装
+it computed right numbers on a named GPU: 已在注明的显卡上算出正确结果
 what ran passed, but that is no proof on a GPU: 已运行的检查均通过，但未经 GPU 验证
 a check failed, crashed or timed out: 有检查失败、崩溃或超时
 the test machine was at fault: 问题出在测试机上
 it could not run here: 无法在此环境运行
-no such build exists: 不存在这样的构建
+its packages cannot be had together: 所需的软件包不存在或无法同时安装
 passed: 通过
 failed: 未通过
 crashed: 崩溃
@@ -22,6 +22,7 @@ supported: 受支持
 unknown: 未知
 
 # Causes
+dependency-conflict: 依赖无法满足
 system-abi-mismatch: 系统 ABI 不匹配
 cudnn-sublibrary-mismatch: cuDNN 子库版本不一致
 library-shadowed: 库被另一副本遮蔽
@@ -62,6 +63,11 @@ not used: 未使用
 CUDA not used: 未使用 CUDA
 cuDNN not used: 未使用 cuDNN
 driver not used: 未使用驱动
+f16 declined: 拒绝 f16
+bf16 declined: 拒绝 bf16
+PTX refused: PTX 被拒绝
+every workload skipped: 所有工作负载均已跳过
+flaky: 结果不稳定
 was expected to fail: 原本预期会失败
 from an earlier run: 来自较早的运行
 "{} day old": "{} 天前"
@@ -72,8 +78,9 @@ from an earlier run: 来自较早的运行
 # The index
 Dark: 深色
 Run of {{ started }}: 运行于 {{ started }}
-tested on {{ gpus | join(sep=", ") }}: 测试显卡：{{ gpus | join(sep=", ") }}
-no GPU ran any of these cells: 这些组合均未在 GPU 上运行
+"{{ legend.0.count }} of {{ cells | length }} proved on {{ gpus | join(sep=\", \") }}": "{{ cells | length }} 个组合中有 {{ legend.0.count }} 个已在 {{ gpus | join(sep=\", \") }} 上验证"
+none of these cells has been proved on a GPU: 这些组合均未经 GPU 验证
+Only known to load: 仅知能加载
 Sections: 页面导航
 Known to work: 已知可用
 Grid: 矩阵
@@ -88,8 +95,8 @@ A cell's evidence: 该组合的依据
 Open as a page: 单独打开
 Close: 关闭
 "Every combination of the values in a row was run and passed. A range has no gap: each release series in it was run.": 同一行中各取值的每种组合都已运行并通过。版本范围内没有空缺：其中每个版本系列都运行过。
-Nothing here has been proved on a GPU. These stacks are only known to load.: 以下内容均未经 GPU 验证，只能确定它们可以加载。
-Nothing has passed yet.: 尚无通过的组合。
+Nothing has been proved on a GPU.: 尚无经 GPU 验证的组合。
+These passed the checks that ran, which is no proof that they compute right on a GPU.: 以下组合通过了已运行的检查，但这不能证明它们在 GPU 上计算正确。
 Framework: 框架
 With: 其他条件
 Evidence: 依据
