@@ -50,6 +50,8 @@ fn a_timing_is_set_against_the_folders_earlier_runs() {
     };
     assert!(timing(100).get("comparison").is_none());
     assert_eq!(timing(100)["comparison"]["change"], "same");
+    // A run without benches loses none of the earlier timings.
+    project.run(&QUICK).exits(0);
     let slowed = timing(130);
     assert_eq!(
         (slowed["comparison"]["change"].as_str(), slowed["earlier"].as_array().unwrap().len()),
@@ -257,9 +259,8 @@ fn here_tests_the_libraries_as_they_are() {
         ["cuda", "cudnn", "driver"].map(|axis| cell.text(&format!("resolved/{axis}"))),
         ["13.0", "9.14.0", "580.65.06"]
     );
-    assert!(
-        cell.text("loaded/cudnn/path").starts_with(stack.cudnn.canonicalize().unwrap().to_str().unwrap())
-    );
+    let folder = stack.cudnn.file_name().unwrap().to_str().unwrap();
+    assert!(cell.text("loaded/cudnn/path").ends_with(&format!("/{folder}/libcudnn.so.9.14.0")));
     assert!(cell.log().ends_with("kept\n"));
     project
         .env("STANDIN_FAULT", "cudnnBatchNormalizationBackward:scale")

@@ -136,7 +136,13 @@ fn a_declined_precision_or_refused_ptx_is_shown_beside_works() {
         ("cudnnConvolutionForward@f16:status=3000", " f16 declined", "declined f16 in conv-backward"),
         ("cuModuleLoadData@ptx:status=222", " PTX refused", "PTX was refused"),
     ] {
-        let project = on_gpu(true, &format!("env: {{ STANDIN_FAULT: '{fault}' }}\nworkloads: []"));
+        let project = on_gpu(true, "workloads: []");
+        project.run(&[]).exits(0);
+        project.write(
+            "matrix.yaml",
+            project.read("matrix.yaml") + &format!("\nenv: {{ STANDIN_FAULT: '{fault}' }}"),
+        );
+        project.run(&[]).exits(3).says("lost their evidence");
         let ran = project.run(&[]).exits(0);
         ran.cell("").is("works").says(sentence);
         shown_everywhere(&project, &ran, label.trim());
@@ -146,10 +152,6 @@ fn a_declined_precision_or_refused_ptx_is_shown_beside_works() {
             .knowngood(&["lookup", "--from", "reports", "--gpu", "sm_90", "--driver", "580"])
             .says(sentence);
     }
-    // A card without bf16 declines nothing.
-    let old_card =
-        on_gpu(true, "env: { STANDIN_CAPABILITY: '75' }\nworkloads: []").env("STANDIN_CAPABILITY", "75");
-    assert!(!old_card.run(&[]).exits(0).stdout.contains("declined"));
 }
 
 #[test]

@@ -59,7 +59,7 @@ fn words(reason: Reason) -> (&'static str, &'static str) {
         Reason::Incomplete => ("Some of the night's work is missing", ""),
         Reason::LostEvidence => (
             "Some cells have lost their evidence",
-            ": what ran before was skipped or could not run. Restore that, take it out of the matrix, or accept the loss with --forget",
+            ": what ran before was skipped, declined or could not run. Restore that, take it out of the matrix, or accept the loss with --forget",
         ),
         Reason::NothingRan => ("Nothing ran", ""),
         Reason::NoCommandRan => (

@@ -154,7 +154,7 @@ impl Recorder<'_> {
             live::say("This shard has no cells.");
         } else if arguments.format == Format::Table {
             let closing = table::closing(&made, |result| rerun::command(arguments, result, false));
-            super::print(format!("\n{closing}"))?;
+            super::print(format!("\n{}", self.folder.redactor().mask_secrets(&closing)))?;
         }
         let stored = stored.map_err(|error| unwritten(&error))?;
         if arguments.format == Format::Json {

@@ -34,7 +34,8 @@ pub fn findings(
         && check.status != CheckStatus::TimedOut
     {
         let is_its_end = log.failed_at.is_some_and(|line| line as usize + TELLING_LINES > lines.len());
-        let in_log = stacks_fault(&log).filter(|_| is_its_end).map(|cause| (cause, clip(&log.root_line)));
+        let cause = stacks_fault(&log).filter(|cause| is_its_end && could_apply(*cause, observed, report));
+        let in_log = cause.map(|cause| (cause, clip(&log.root_line)));
         seen.splice(0..0, in_log);
     }
     let is_import = matches!(report.kind, CheckKind::Import | CheckKind::WheelImport);

@@ -96,3 +96,30 @@ impl fmt::Display for Limitation<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::{Cell, Verdict};
+
+    #[test]
+    fn only_a_precision_that_the_card_has_can_be_declined() {
+        let variants = [
+            ("f32 NCHW", "passed"),
+            ("f16 NCHW", "skipped"),
+            ("f16 NHWC", "passed"),
+            ("bf16 NHWC", "skipped"),
+        ];
+        let variants = variants.map(|(name, status)| json!({ "name": name, "status": status }));
+        let workload = json!([{ "name": "conv", "status": "passed", "seconds": 1, "variants": variants }]);
+        let (cell, time) = (Cell::new(Vec::new()), jiff::Timestamp::UNIX_EPOCH);
+        let mut result = CellResult::without_checks(&cell, "local", Verdict::Works, String::new(), time);
+        result.workloads = serde_json::from_value(workload).unwrap();
+        result.resolved.insert("gpu".into(), "sm_75".into());
+        assert_eq!(result.limitations(), []);
+        result.resolved.insert("gpu".into(), "sm_80".into());
+        assert_eq!(result.limitations(), [Limitation::Precision { name: "bf16", workloads: vec!["conv"] }]);
+    }
+}

@@ -87,6 +87,9 @@ pub struct CellResult {
     /// The command that runs this cell again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rerun: Option<String>,
+    /// The last timing of each bench that an earlier result of this key had and this one has not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_timings: Vec<Timing>,
     /// The last results of the same key, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Past>,
@@ -214,6 +217,9 @@ pub struct Past {
     /// The checks and workloads that failed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failed: Vec<String>,
+    /// What the stack would not do although the card can, such as `f16 declined`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub limitations: Vec<String>,
     /// The workloads that ran in it and have not run since.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ran: Vec<String>,
@@ -299,6 +305,7 @@ impl CellResult {
             packages: Vec::new(),
             gpu_code: BTreeMap::new(),
             rerun: None,
+            earlier_timings: Vec::new(),
             history: Vec::new(),
         }
     }
@@ -401,6 +408,7 @@ impl Past {
             driver_mode,
             accepted,
             failed,
+            limitations: result.limitations().iter().map(ToString::to_string).collect(),
             ran: Vec::new(),
             packages: BTreeMap::new(),
         }

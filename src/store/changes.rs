@@ -237,6 +237,9 @@ fn outcome(before: Option<&Past>, result: &CellResult, now: &Past) -> Option<Kin
         (Works | Loads | Fails, Fails) if now.accepted && !before.accepted => Kind::Accepted,
         (Fails, Works | Loads) => Kind::Fixed,
         (Works, Loads) => Kind::EvidenceLost,
+        (Works, Works) if now.limitations.iter().any(|new| !before.limitations.contains(new)) => {
+            Kind::EvidenceLost
+        }
         (_, Error | Untested | Unavailable) if before.ran_on_gpu() => Kind::EvidenceLost,
         (Loads | Fails, Error | Untested) => Kind::Undecided,
         (Loads, Works) | (Error | Untested | Unavailable, Works | Loads) => Kind::EvidenceGained,

@@ -142,6 +142,10 @@ impl Folder {
         self.began
     }
 
+    pub fn redactor(&self) -> &Redactor {
+        &self.redactor
+    }
+
     /// This run's record, if it is one of a matrix.
     pub fn runner(&self) -> Option<&RunnerRecord> {
         self.runner.as_ref()

@@ -22,6 +22,7 @@ pub fn timeline(result: &CellResult) -> impl Iterator<Item = Past> {
         driver_mode: None,
         accepted: false,
         failed: Vec::new(),
+        limitations: Vec::new(),
         ran: Vec::new(),
         packages: Default::default(),
     });

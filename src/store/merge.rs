@@ -54,7 +54,7 @@ impl Merged {
                 Entry::Occupied(mut entry) => {
                     let first = entry.get_mut();
                     if !timings::has_history(first) && timings::has_history(&result) {
-                        first.workloads = result.workloads;
+                        (first.workloads, first.earlier_timings) = (result.workloads, result.earlier_timings);
                     }
                     history::extend(first, result.history);
                     let attempts = first.later_attempt.take().into_iter().chain(result.later_attempt);

@@ -20,7 +20,8 @@ const MATTERS: f64 = 1.15;
 const INTERVAL: f64 = 1.96;
 
 pub fn has_history(result: &CellResult) -> bool {
-    result.workloads.iter().flat_map(|workload| &workload.timings).any(|timing| !timing.earlier.is_empty())
+    let mut timings = result.workloads.iter().flat_map(|workload| &workload.timings);
+    !result.earlier_timings.is_empty() || timings.any(|timing| !timing.earlier.is_empty())
 }
 
 /// `new`, compared with `old` and not with the runs that it knew of itself.
@@ -34,23 +35,27 @@ pub fn against(old: &CellResult, new: &CellResult) -> CellResult {
     new
 }
 
-/// Sets each timing of `new` against the runs that `old`, the result which it replaces, knew of.
+/// Sets each timing of `new` against the runs that `old`, the result which it replaces, knew of. Benches that `new`
+/// did not time, as after a failure or under `--no-benches`, wait in it for the next result that does.
 pub fn carry_history(old: &CellResult, new: &mut CellResult) {
-    let known: Vec<&Timing> = old.workloads.iter().flat_map(|workload| &workload.timings).collect();
+    let summary = |timing: &Timing| Timing {
+        samples_us: Vec::new(),
+        comparison: None,
+        time: timing.time.or(Some(old.time)),
+        ..timing.clone()
+    };
+    let timed = old.workloads.iter().flat_map(|workload| &workload.timings);
+    let mut known: Vec<Timing> = timed.chain(&old.earlier_timings).map(summary).collect();
     for timing in new.workloads.iter_mut().flat_map(|workload| &mut workload.timings) {
-        let Some(last) = known.iter().find(|last| last.name == timing.name) else { continue };
-        let summary = Timing {
-            samples_us: Vec::new(),
-            earlier: Vec::new(),
-            comparison: None,
-            time: Some(old.time),
-            ..(*last).clone()
-        };
-        let mut earlier: Vec<Timing> = last.earlier.iter().cloned().chain([summary]).collect();
+        let Some(at) = known.iter().position(|last| last.name == timing.name) else { continue };
+        let mut last = known.remove(at);
+        let mut earlier = std::mem::take(&mut last.earlier);
+        earlier.push(last);
         earlier.drain(..earlier.len().saturating_sub(HISTORY));
         timing.comparison = compare(&[timing], &earlier.iter().collect::<Vec<_>>());
         timing.earlier = earlier;
     }
+    new.earlier_timings = known;
 }
 
 /// Compares one or more runs of the new stack with earlier runs, given oldest first. `None` if

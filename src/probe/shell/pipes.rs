@@ -91,7 +91,8 @@ impl<'a> Reader<'a> {
         let start = self.at;
         let is_operator =
             !self.rest().starts_with(b"&>") && OPERATORS.iter().any(|operator| self.take(operator));
-        if !is_operator && !(self.in_backticks && self.take("`")) {
+        let is_closing_backtick = !is_operator && self.in_backticks && self.take("`");
+        if !is_operator && !is_closing_backtick {
             self.word();
         }
         let token = &self.text[start..self.at];

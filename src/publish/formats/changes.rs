@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::escape::markdown as plain;
-use super::words::{day, tally};
+use super::words::{day, gaps, tally};
 use crate::model::Remark;
 use crate::publish::site::phrase;
 use crate::store::changes::{Change, Kind, PackageChange};
@@ -104,7 +104,9 @@ pub fn details(change: &Change) -> Vec<String> {
     });
     let measures = Some(measures(change).collect::<Vec<_>>().join(", ")).filter(|words| !words.is_empty());
     let lock = lock(change).map(|packages| format!("In the lock: {packages}"));
-    [reason(change).map(Into::into), since, measures, lock].into_iter().flatten().collect()
+    let gaps = change.result().map(|result| gaps(result).join(", ")).filter(|gaps| !gaps.is_empty());
+    let gaps = gaps.filter(|_| reason(change).is_none()).map(|gaps| format!("Now: {gaps}."));
+    [reason(change).map(Into::into), gaps, since, measures, lock].into_iter().flatten().collect()
 }
 
 /// For a job's summary or a comment.
