@@ -76,3 +76,9 @@ fn a_mirror_that_fails_is_named_on_the_terminal_and_not_in_the_results() {
     project.run(&[]).exits(3).says(&server.host).cell("").is("error");
     assert!(!published(&project).contains("127.0.0.1"));
 }
+
+#[test]
+fn a_login_is_refused_where_it_would_become_a_cells_id() {
+    let project = Project::new("vars: { index: 'https://me:MadeUp@a.test/simple' }");
+    project.knowngood(&["plan"]).exits(2).says("matrix.yaml:1:").says("would publish its login");
+}

@@ -42,6 +42,11 @@ pub fn coordinates(key: &str, list: &Node, frameworks: &Catalogue) -> Checked<Ve
 
 fn free_text(node: &Node) -> Checked<&str> {
     let word = node.word()?;
+    if text::has_login(word) {
+        return Err(
+            node.problem("this value would publish its login in the cell's id; move the address to `env`")
+        );
+    }
     match word.starts_with(['<', '>', '!', '=']) {
         true => {
             Err(node
