@@ -10,32 +10,43 @@ const MASK: &str = "***";
 const ADDRESS_MASK: &str = "<address>";
 
 /// A word of a name that ends in one of these marks a secret, as in `HF_TOKEN` and `PGPASSWORD`.
-const SECRET_ENDINGS: [&str; 11] = [
-    "TOKEN",
-    "SECRET",
+const SURE_ENDINGS: [&str; 6] = ["TOKEN", "SECRET", "PASS", "PASSWORD", "PASSWD", "PASSPHRASE"];
+const SURE_WORDS: [&str; 3] = ["PW", "PWD", "PSW"];
+/// These also name settings, such as `SORT_KEY=date`, so they mark only a value that is unmistakable.
+const LIKELY_ENDINGS: [&str; 11] = [
+    "KEY",
+    "KEYS",
+    "TOKENS",
     "SECRETS",
-    "PASSWORD",
-    "PASSWD",
-    "PASSPHRASE",
-    "APIKEY",
+    "CREDS",
     "CREDENTIAL",
     "CREDENTIALS",
     "AUTHORIZATION",
     "SIGNATURE",
+    "WEBHOOK",
+    "PAT",
 ];
-/// These mark one only as whole words, so that `BYPASS` and `MONKEY` do not.
-const SECRET_WORDS: [&str; 9] = ["KEY", "PASS", "PWD", "PAT", "AUTH", "COOKIE", "JWT", "SIG", "WEBHOOK"];
-/// A name that ends in one of these says where a secret is kept.
-const PLACE_WORDS: [&str; 4] = ["FILE", "PATH", "DIR", "SOCK"];
+const LIKELY_WORDS: [&str; 4] = ["AUTH", "COOKIE", "JWT", "SIG"];
+const ORDINARY_WORDS: [&str; 3] = ["BYPASS", "COMPAT", "MONKEY"];
+/// A name that ends in one of these says where a secret is kept, or how it is used.
+const SETTING_WORDS: [&str; 7] = ["FILE", "PATH", "DIR", "SOCK", "MODE", "TYPE", "METHOD"];
 /// Shorter values, and these, are switches such as `USE_AUTH_TOKEN=true`.
 const SHORTEST_SECRET: usize = 4;
 const SWITCHES: [&str; 4] = ["true", "false", "none", "null"];
 /// A shorter secret may be a part of an ordinary word or number, so it is masked only where it stands alone.
 const SHORTEST_UNMISTAKABLE: usize = 8;
+/// Programs shorten a long value to its ends, as pytest does to 12 and 13 characters, and a log may be cut inside one.
+const SHORTEST_END: usize = 10;
 
 static ADDRESS: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"[A-Za-z][A-Za-z0-9+.-]*://[^\s"`<>]*[^\s"'`<>).,;:\]]"#));
-static LOGIN: LazyLock<Regex> = LazyLock::new(|| pattern(r#"://[^\s/"`<>]+@"#));
+/// A password may hold a `/`, unless what stands before that reads as a port.
+static LOGIN: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"://(?:[^\s/"`<>\[]*:[0-9]*[^\s/"`<>@0-9][^\s"`<>@]*|[^\s/"`<>]+)@(?:[^\s/"`<>]+@)?"#)
+});
+/// A proxy's address may lack its scheme.
+static BARE_LOGIN: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^[^\s:@/]+:([^\s@/][^\s@]*)@[A-Za-z0-9.-]+(?::[0-9]+)?/?$"));
 static PARAMETER: LazyLock<Regex> = LazyLock::new(|| pattern(r"([?&])([A-Za-z0-9_.-]+)=[^&#]+"));
 static HEADER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r#"((?i-u:authorization)["']?: *["']?(?i-u:basic|bearer|token) +)[A-Za-z0-9._~+/=-]+"#)
@@ -73,10 +84,13 @@ impl Redactor {
         for (name, value) in variables {
             let addresses = ADDRESS.find_iter(&value).filter_map(|found| Url::parse(found.as_str()).ok());
             secrets.extend(addresses.filter_map(|address| password_of(&address)));
-            if is_named_like_a_secret(&name) {
-                // A key of several lines is often printed line by line, and a value in an address is encoded.
-                secrets.extend(value.lines().map(|line| line.trim().to_owned()));
-                secrets.push(url::form_urlencoded::byte_serialize(value.as_bytes()).collect());
+            secrets.extend(BARE_LOGIN.captures(&value).map(|found| found[1].to_owned()));
+            // A connection string or a list of options has names of its own.
+            let inner = value.split([';', '&', ' ']).filter_map(|pair| pair.split_once('='));
+            for (name, value) in inner.filter(|(name, _)| !name.contains('/')).chain([(&*name, &*value)]) {
+                if shortest_secret_of(name).is_some_and(|shortest| value.len() >= shortest) {
+                    secrets.extend(spellings(value));
+                }
             }
         }
         secrets
@@ -99,6 +113,7 @@ impl Redactor {
                 is_unmistakable || !(before.is_alphanumeric() || after.is_alphanumeric())
             });
         }
+        let text = self.secrets.iter().fold(text, |text, secret| mask_ends(text, secret));
         let text = ADDRESS.replace_all(&text, |address: &Captures| mask_in_address(&address[0]));
         HEADER.replace_all(&text, format!("${{1}}{MASK}")).into_owned()
     }
@@ -137,16 +152,53 @@ pub fn without_addresses(text: &str) -> String {
     ADDRESS.replace_all(text, ADDRESS_MASK).into_owned()
 }
 
-fn is_named_like_a_secret(name: &str) -> bool {
+/// How long a value of this name must be to count as a secret. `None` if the name is not like a secret's.
+fn shortest_secret_of(name: &str) -> Option<usize> {
     let name = name.to_uppercase();
-    let words: Vec<&str> =
-        name.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty()).collect();
-    let marks_one =
-        |word: &&str| SECRET_WORDS.contains(word) || SECRET_ENDINGS.iter().any(|end| word.ends_with(end));
+    let mut words: Vec<&str> = name.split(|c: char| !c.is_ascii_alphabetic()).collect();
+    words.retain(|word| !word.is_empty() && !ORDINARY_WORDS.contains(word));
+    let has = |whole: &[&str], endings: &[&str]| {
+        words.iter().any(|word| whole.contains(word) || endings.iter().any(|ending| word.ends_with(ending)))
+    };
     // The shell's own `PWD` is the working folder.
-    words != ["PWD"]
-        && words.iter().any(marks_one)
-        && !words.last().is_some_and(|last| PLACE_WORDS.contains(last))
+    if name == "PWD" || words.last().is_some_and(|last| SETTING_WORDS.contains(last)) {
+        None
+    } else if has(&SURE_WORDS, &SURE_ENDINGS) {
+        Some(SHORTEST_SECRET)
+    } else {
+        has(&LIKELY_WORDS, &LIKELY_ENDINGS).then_some(SHORTEST_UNMISTAKABLE)
+    }
+}
+
+/// A key of several lines is often printed line by line, and a value may be encoded for an address, or quoted.
+fn spellings(value: &str) -> Vec<String> {
+    let escaped = value.replace('\\', "\\\\");
+    let encoded = url::form_urlencoded::byte_serialize(value.as_bytes()).collect();
+    let quoted = [escaped.replace('\'', "\\'"), escaped.replace('"', "\\\""), encoded];
+    value.lines().map(|line| line.trim().to_owned()).chain(quoted).collect()
+}
+
+/// Masks a token's start or end, as far as the text has it. An address or a path shares its ends with harmless text.
+fn mask_ends(mut text: String, secret: &str) -> String {
+    let is_token =
+        secret.chars().all(|c| c.is_ascii_graphic() && c != ':') && !secret.starts_with(['/', '-']);
+    if secret.len() < 2 * SHORTEST_END || !is_token {
+        return text;
+    }
+    let shared = |a: &mut dyn Iterator<Item = u8>, b: &mut dyn Iterator<Item = u8>| {
+        a.zip(b).take_while(|(a, b)| a == b).count()
+    };
+    let (first, last) = (&secret[..SHORTEST_END], &secret[secret.len() - SHORTEST_END..]);
+    for start in Vec::from_iter(text.match_indices(first).map(|(at, _)| at)).into_iter().rev() {
+        let length = shared(&mut text[start..].bytes(), &mut secret.bytes());
+        text.replace_range(start..start + length, MASK);
+    }
+    let mut searched = text.len();
+    while let Some(end) = text[..searched].rfind(last).map(|at| at + SHORTEST_END) {
+        searched = end - shared(&mut text[..end].bytes().rev(), &mut secret.bytes().rev());
+        text.replace_range(searched..end, MASK);
+    }
+    text
 }
 
 /// Some services take a token in the place of the user's name.
@@ -158,7 +210,7 @@ fn password_of(address: &Url) -> Option<String> {
 fn mask_in_address(address: &str) -> String {
     let address = LOGIN.replace_all(address, format!("://{MASK}@"));
     let mask_parameter = |found: &Captures| {
-        if is_named_like_a_secret(&found[2]) {
+        if shortest_secret_of(&found[2]).is_some() {
             format!("{}{}={MASK}", &found[1], &found[2])
         } else {
             found[0].into()
@@ -204,12 +256,17 @@ mod tests {
             "MYSQL_PWD",
             "NPM__AUTH",
             "TOKEN2",
+            "secretAccessKey",
+            "GITHUBPAT",
+            "DBPASS",
+            "CI_CREDS_PSW",
         ] {
-            assert!(is_named_like_a_secret(name), "{name}");
+            assert!(shortest_secret_of(name).is_some(), "{name}");
         }
         for name in [
             "TOKENIZERS_PARALLELISM",
-            "MAX_TOKENS",
+            "AUTH_MODE",
+            "CUDA_FORWARD_COMPAT",
             "PWD",
             "OLDPWD",
             "SSH_AUTH_SOCK",
@@ -217,7 +274,7 @@ mod tests {
             "PATH",
             "GIT_AUTHOR_NAME",
         ] {
-            assert!(!is_named_like_a_secret(name), "{name}");
+            assert_eq!(shortest_secret_of(name), None, "{name}");
         }
     }
 
@@ -228,10 +285,19 @@ mod tests {
             ("B_KEY", "-----BEGIN-----\nc2VjcmV0IGxpbmU=\n"),
             ("PIN_PASS", "1234"),
             ("USE_AUTH_TOKEN", "True"),
+            ("MAX_TOKENS", "4096"),
+            ("CACHE_KEY", "cuda"),
+            ("HF_TOKEN", "hf_0123456789abcdefghijklmnopqrstuvwx"),
+            ("DB_PW", "a\\b'c\"d"),
+            ("https_proxy", "bob:of-the-proxy@proxy.test:3128"),
+            ("CONNECTION", "Server=db;Password=of-the-db;"),
             ("DATABASE_URL", "postgres://app:s3cret-word@db.test/x"),
         ]);
         for (text, masked) in [
             ("xhf_abc/def+1y hf_abc%2Fdef%2B1", "x***y ***"),
+            ("'hf_012345678...lmnopqrstuvwx' é hf_0123456789ab", "'***...***' é ***"),
+            ("'a\\\\b\\'c\"d' of-the-proxy of-the-db cuda 4096", "'***' *** *** cuda 4096"),
+            ("redis://:a9/b@h.test https://a.test:8080/x@v1", "redis://***@h.test https://a.test:8080/x@v1"),
             ("> c2VjcmV0IGxpbmU=", "> ***"),
             ("pin 1234, 912345 elements, True", "pin ***, 912345 elements, True"),
             ("wrong password s3cret-word or in-pip.conf", "wrong password *** or ***"),

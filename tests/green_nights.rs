@@ -200,3 +200,92 @@ fn resume_keeps_a_pass_only_while_no_file_of_the_project_changes() {
     fs::remove_file(project.path(".env")).unwrap();
     assert_eq!(kept(), 0);
 }
+
+#[test]
+fn resume_sees_the_whole_checkout() {
+    let project = project("");
+    project.write(".git/HEAD", "");
+    project.write("ci/matrix.yaml", "vars: { n: 1 }\nworkloads: [{ name: it, run: 'test ! -e ../broken' }]");
+    run(&project, &["-f", "ci/matrix.yaml"]).exits(0);
+    project.write("broken", "");
+    run(&project, &["-f", "ci/matrix.yaml", "--resume"]).exits(1);
+}
+
+#[test]
+fn a_cell_whose_own_job_is_missing_is_owed_until_it_reports() {
+    let project = project("");
+    for (cells, code) in [(&["n=1", "n=2"][..], 0), (&["n=1"], 3), (&["n=1"], 3), (&["n=1", "n=2"], 0)] {
+        cells.iter().for_each(|cell| _ = run(&project, &["--cell", cell, "--out", cell]).exits(0));
+        project.knowngood(&[&["merge", "--baseline", "site", "--out", "site"], cells].concat()).exits(code);
+        cells.iter().for_each(|cell| fs::remove_dir_all(project.path(cell)).unwrap());
+    }
+}
+
+#[test]
+fn a_retried_job_goes_on_with_its_pipelines_night() {
+    let project = project("");
+    let shard = |pipeline, shard, out| {
+        let mut run = project.command(&["run", "--runtime", "local", "--shard", shard, "--out", out]);
+        project.ran(run.env("GITHUB_RUN_ID", pipeline).output().unwrap()).exits(0);
+    };
+    for baseline in [&["--baseline", "site"][..], &[]] {
+        let merge = || project.knowngood(&[&["merge", "one", "two", "--out", "site"], baseline].concat());
+        shard("7", "1/2", "one");
+        shard("7", "2/2", "two");
+        merge().exits(0);
+        shard("7", "2/2", "two");
+        merge().exits(0);
+        shard("8", "2/2", "two");
+        merge().exits(3).says("of an earlier night");
+    }
+}
+
+fn run_on(project: &Project, card: &str, flags: &[&str]) -> Ran {
+    let mut run = project.command(&[&["run", "--runtime", "local", "--no-confirm"], flags].concat());
+    run.env("LD_LIBRARY_PATH", standin::driver_with("580.65.06", "13.0", 1, card));
+    project.ran(run.env("CUDA_VISIBLE_DEVICES", "0").output().unwrap())
+}
+
+#[test]
+fn a_rerun_on_a_new_card_does_not_make_it_a_second_runner() {
+    let project = project("axes: { gpu: Stand-in }");
+    run_on(&project, "A", &["--out", "site"]).exits(0);
+    project.write("bad1", "");
+    for _ in 0..2 {
+        run_on(&project, "B", &["--cell", "gpu=Stand-in,n=1", "--out", "site"]).exits(1);
+    }
+    run_on(&project, "B", &["--baseline", "site", "--out", "site"]).exits(1);
+}
+
+#[test]
+fn a_new_card_does_not_end_the_loss_of_evidence() {
+    let project = project("axes: { gpu: Stand-in }");
+    run_on(&project, "A", &[]).exits(0);
+    project.write("code1", "77");
+    for card in ["A", "B", "B"] {
+        run_on(&project, card, &[]).exits(3).says("lost their evidence");
+    }
+}
+
+#[test]
+fn a_rerun_leaves_the_results_of_other_runners_alone() {
+    let project = project("axes: { driver: auto }");
+    run_on(&project, "A", &["--out", "gpu"]).exits(0);
+    run(&project, &["--out", "cpu"]).exits(0);
+    project.knowngood(&["merge", "gpu", "cpu", "--out", "site"]).exits(0);
+    run(&project, &["--baseline", "site", "--out", "cpu"]).exits(0);
+    run(&project, &["--cell", "driver=auto,n=1", "--out", "cpu"]).exits(0);
+    let results = stored(&project, "cpu");
+    assert!(results["cells"].as_array().unwrap().iter().all(|cell| cell["later_attempt"].is_null()));
+}
+
+#[test]
+fn a_runner_that_forgets_a_pass_still_tells_merge_of_the_skip() {
+    let project =
+        Project::new("vars: { n: [1, 2] }\nworkloads: [{ name: it, run: 'exit $(cat code{n} || echo 0)' }]");
+    run(&project, &["--out", "site"]).exits(0);
+    project.write("code1", "77");
+    run(&project, &["--baseline", "site", "--forget", "n=1", "--out", "one"]).exits(0);
+    assert_eq!(stored(&project, "one")["cells"][0]["verdict"], "untested");
+    project.knowngood(&["merge", "one", "--baseline", "site", "--out", "site"]).exits(3);
+}

@@ -184,6 +184,7 @@ fn locks_differ_only_where_they_answer_one_request_differently() {
     conda_mirror(&server, &["7.6.0", "7.6.5"]);
     project.knowngood(&["fetch", "--runtime", "local", "--update"]).exits(0);
     run(&project, "2", &["--shard", "2/2"]).exits(0);
+    std::fs::remove_dir_all(project.path("site")).unwrap();
     merge(&project, &["1", "2"]).exits(0).says("The locks differ in `cudnn 7`: 7.6.0").says("7.6.5");
 }
 

@@ -137,3 +137,39 @@ fn runs_of_no_matrix_leave_a_folders_night_and_retention_alone() {
         assert_eq!(stored(&project, command)["retention"], before[2]);
     }
 }
+
+#[test]
+fn two_projects_of_the_same_layout_are_two_matrices() {
+    let project = Project::new("");
+    for (folder, cells) in [("Alpha", "[1, 2]"), ("Beta", "[1]")] {
+        project.write(
+            &format!("{folder}/matrix.yaml"),
+            MATRIX.replace("Nightly", folder).replace("[1, 2]", cells),
+        );
+        run(&project, &["-f", &format!("{folder}/matrix.yaml"), "--out", &format!("{folder}/reports")])
+            .exits(0);
+    }
+    project.knowngood(&["merge", "Alpha/reports", "--out", "site"]).exits(0);
+    let commands: [&[&str]; 3] = [
+        &["merge", "Beta/reports"],
+        &["report", "Beta/reports"],
+        &["merge", "Beta/reports", "--baseline", "site"],
+    ];
+    for words in commands {
+        is_refused(&project, words, "site", "--replace");
+    }
+    run(&project, &["-f", "Beta/matrix.yaml", "--baseline", "site", "--out", "Beta/reports"]).exits(2);
+}
+
+#[test]
+fn a_namesake_takes_a_folder_neither_by_a_selection_nor_with_a_shorter_history() {
+    let project = Project::new(MATRIX);
+    run(&project, &[]).exits(0);
+    for (from, to) in [("[1, 2]", "[1, 7]"), ("history: 50", "history: 1")] {
+        project.write("sub/matrix.yaml", MATRIX.replace(from, to));
+        let words = ["run", "--runtime", "local", "-f", "sub/matrix.yaml", "--only", "n=1"];
+        is_refused(&project, &words, "reports", "--replace");
+    }
+    project.write("sub/matrix.yaml", MATRIX);
+    run(&project, &["-f", "sub/matrix.yaml"]).exits(0);
+}

@@ -30,6 +30,8 @@ fn an_own_wheel_is_imported_whatever_the_workloads() {
         write_wheel(&project, &["six"], broken);
         project.run(&["--no-confirm"]).exits(1).cell("").is("import-failed").says("`import mine` failed");
     }
+    write_wheel(&project, &["six"], "raise RuntimeError('Found no NVIDIA driver on your system.')");
+    assert_eq!(project.run(&[]).cell("").is("loads").check("import mine")["status"], "skipped");
 }
 
 #[test]

@@ -33,7 +33,7 @@ const VARIABLES: [(&str, &str); 3] = [
 ];
 
 fn with_secrets_in_the_matrix() -> String {
-    let env: serde_json::Value = VARIABLES.into_iter().collect();
+    let env: serde_json::Value = VARIABLES.into_iter().chain([("API_KEY", "MadeUp45-{a}")]).collect();
     serde_json::json!({ "vars": { "a": 1 }, "env": env, "workloads": [{ "name": "it", "run": TELLS }] })
         .to_string()
 }

@@ -208,6 +208,7 @@ fn advice_follows_from_the_evidence() {
         "",
         "x.py:5: UserWarning: CUDA initialization: The NVIDIA driver on your system is too old (found version 11040).",
         "SKIPPED [1] test_gpu.py:3: No CUDA GPUs are available",
+        "no GPU, using the CPU: libcuda.so.1: cannot open shared object file: No such file or directory",
         "PytestCacheWarning: could not create cache path: [Errno 30] Read-only file system",
         "CUDA error: CUDA driver version is insufficient for CUDA runtime version",
         "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB",
@@ -217,6 +218,7 @@ fn advice_follows_from_the_evidence() {
             "`it` failed: it exited with 1. Read the log of `it`, and compare it with a cell in which it passes."
         );
     }
+    assert!(fix("BrokenPipeError: [Errno 32] Broken pipe").contains("Write the output to a file first"));
     assert!(fix("RuntimeError: No CUDA GPUs are available").contains("Give it `gpu: true`"));
 }
 

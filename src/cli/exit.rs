@@ -53,7 +53,7 @@ fn words(reason: Reason) -> (&'static str, &'static str) {
         Reason::Regressed => ("Some cells have regressed", "; fix them, or accept them with an `expect`"),
         Reason::NewFailure => (
             "Some failures are not excused by the baseline",
-            ". It excuses only the same failure on the same card and driver, of a cell that has not passed before; fix them, or accept them with an `expect`",
+            ". It excuses only a failure that an earlier night had on the same card and driver, of a cell that has not passed before; fix them, or accept them with an `expect`",
         ),
         Reason::Error => ("Some cells ended in an error", ", which says nothing about their stacks"),
         Reason::Incomplete => ("Some of the night's work is missing", ""),

@@ -5,16 +5,16 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::Args;
-use jiff::Timestamp;
 
 use super::arguments::Format;
 use super::baseline::Baseline;
 use super::exit::{self, Exit, Failure};
 use super::{diff, live, print, print_json, report, table};
-use crate::model::{CellResult, Remark, RemarkKind, Results};
+use crate::model::{CellResult, Results};
 use crate::runs::{self, Joined};
 use crate::store::objections::Night;
-use crate::store::{self, Forget, changes, ownership};
+use crate::store::ownership::{self, Claimant};
+use crate::store::{self, Forget, changes};
 
 #[derive(Args)]
 pub struct Merge {
@@ -41,12 +41,12 @@ pub async fn merge(arguments: Merge) -> Result<Exit, Failure> {
         Joined::night(&arguments.runs, baseline.as_ref(), &forget).await?;
     let destination = report::claim(&arguments.out, &joined)?;
     if !arguments.replace {
-        check_baseline(earlier, &joined.results, &forget)?;
+        earlier.map_or(Ok(()), |baseline| check_baseline(baseline, &joined.results, &made, &forget))?;
         let cure = "name it with --baseline to go on from it";
         report::check_nothing_is_lost(&destination, &arguments.out, &joined.results, earlier, cure)?;
     }
     if let Some(site) = &destination.existing {
-        note_if_left_over(&mut joined.results, site);
+        store::note_left_over_runs(&mut joined.results, site);
     }
     report::write_site(&mut joined, destination, &arguments.out).await?;
 
@@ -82,26 +82,25 @@ pub async fn merge(arguments: Merge) -> Result<Exit, Failure> {
     Ok(exit::conclude(&night.objections()))
 }
 
-/// Cells leave only their own matrix, so the baseline must not lose those of one that has no run tonight.
-fn check_baseline(baseline: Option<&Results>, tonight: &Results, forget: &Forget) -> Result<(), Failure> {
-    let Some(baseline) = baseline else { return Ok(()) };
+/// Cells leave only their own matrix, so the baseline must not lose those of one that has no run tonight. Nor may it
+/// bring the results of a matrix that is none of tonight's.
+fn check_baseline(
+    baseline: &Results,
+    tonight: &Results,
+    made: &[CellResult],
+    forget: &Forget,
+) -> Result<(), Failure> {
+    let Some(absent) = ownership::absent_matrix(baseline, tonight) else { return Ok(()) };
     let ids: HashSet<&str> = tonight.cells.iter().map(|result| &*result.id).collect();
     let drops_some = baseline.cells.iter().any(|old| !ids.contains(&*old.id) && !forget.matches(old));
-    match baseline.bookkeeping.matrices().find(|matrix| ownership::is_foreign_baseline(tonight, matrix)) {
-        Some(matrix) if drops_some => Err(Failure::input(format!(
-            "the baseline has results of `{}` ({}), and none of these runs is of that matrix; add its run, name another --baseline, or drop them with --replace",
-            matrix.name, matrix.file
-        ))),
-        _ => Ok(()),
+    let forgotten = baseline.cells.iter().filter(|old| forget.matches(old));
+    let ids: HashSet<&str> = made.iter().chain(forgotten).map(|result| &*result.id).collect();
+    let goes_on =
+        tonight.bookkeeping.matrices().any(|file| Claimant { file, ids: ids.clone() }.continues(baseline));
+    if goes_on && !drops_some {
+        return Ok(());
     }
-}
-
-/// With no baseline, only the site in --out can show that every runner's job died and left last night's folder.
-fn note_if_left_over(tonight: &mut Results, site: &Results) {
-    let is_old = Timestamp::now().duration_since(tonight.last_begun()) >= store::LONGEST_NIGHT;
-    let is_noted = tonight.bookkeeping.remarks.iter().any(|remark| remark.kind == RemarkKind::StaleRun);
-    if is_old && !is_noted && !tonight.bookkeeping.runners.is_empty() && store::is_held_by(tonight, site) {
-        let summary = "These runs are of an earlier night, and the site already holds them. Did their jobs start tonight?";
-        tonight.bookkeeping.remarks.push(Remark { kind: RemarkKind::StaleRun, summary: summary.into() });
-    }
+    Err(Failure::input(format!(
+        "the baseline has results of {absent}, and none of these runs is of that matrix; add its run, name another --baseline, or drop them with --replace"
+    )))
 }

@@ -1,6 +1,6 @@
 //! `knowngood run`.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::Path;
 
 use futures::StreamExt;
@@ -12,11 +12,12 @@ use super::live;
 use super::recorder::{Ending, Opened};
 use super::workspace::{Chosen, open_cache};
 use crate::layers::configured_indexes;
-use crate::model::{Cell, CellResult, Coordinates, Observer, Progress, Results};
+use crate::model::{Cell, CellResult, Coordinates, Observer, Progress};
 use crate::redact::Redactor;
 use crate::runtime::{Beginning, Choice, Local, Runtime};
 use crate::schedule::{self, Policy, Runner};
-use crate::store::{Extent, LastResults, ownership};
+use crate::store::ownership::{self, Claimant};
+use crate::store::{Extent, LastResults};
 use crate::{judge, system};
 
 pub async fn run(arguments: Run) -> Result<Exit, Failure> {
@@ -62,7 +63,7 @@ async fn run_matrix(
     let is_whole =
         arguments.selection.only.is_empty() && arguments.selection.cell.is_none() && !arguments.failed;
     if !arguments.replace {
-        check_matrix(&opened, &chosen, is_whole)?;
+        check_matrix(&opened, &chosen)?;
     }
     if arguments.failed {
         let (last, path) = (LastResults::of(opened.runs()), opened.path.display());
@@ -131,31 +132,25 @@ fn extent(arguments: &Run) -> Extent {
 }
 
 /// Refuses a folder or a baseline whose results are another matrix's.
-fn check_matrix(opened: &Opened, chosen: &Chosen, drops_other_ids: bool) -> Result<(), Failure> {
-    let matrix = chosen.matrix_file(&opened.path);
-    let ids: HashSet<&str> = chosen.matrix.cells.iter().map(|cell| &*cell.id).collect();
-    let owner = |results: &Results| match results.bookkeeping.matrices().next() {
-        Some(owner) => format!("`{}` ({})", owner.name, owner.file),
-        None => format!("`{}`", results.name),
-    };
+fn check_matrix(opened: &Opened, chosen: &Chosen) -> Result<(), Failure> {
+    let file = &chosen.matrix_file(&opened.path);
+    let matrix = Claimant { file, ids: chosen.matrix.cells.iter().map(|cell| &*cell.id).collect() };
     if let Some(night) = &opened.contents.last_night
-        && ownership::are_of_another_matrix(night, &matrix, &ids, drops_other_ids)
+        && matrix.would_take_over(night, chosen.matrix.settings.retention)
     {
         return Err(Failure::input(format!(
             "{}: it holds the results of another matrix, {}; choose another folder with --out, or take it over with --replace",
             opened.path.display(),
-            owner(night)
+            ownership::owner_of(night)
         )));
     }
-    if let Some(baseline) = opened.baseline.as_ref().map(|run| &run.results)
-        && ownership::is_foreign_baseline(baseline, &matrix)
-    {
-        return Err(Failure::input(format!(
+    match opened.baseline.as_ref().map(|run| &run.results) {
+        Some(baseline) if !matrix.continues(baseline) => Err(Failure::input(format!(
             "the baseline is of another matrix, {}; name this one's with --baseline, or take it over with --replace",
-            owner(baseline)
-        )));
+            ownership::owner_of(baseline)
+        ))),
+        _ => Ok(()),
     }
-    Ok(())
 }
 
 /// The first Ctrl-C or SIGTERM stops the cells and keeps their results; a second one does not wait.

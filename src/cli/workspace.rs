@@ -17,6 +17,9 @@ use crate::runtime::{self, Beginning, Runtime};
 use crate::schedule::{self, Planned, Project, Runner, Supplies};
 use crate::{digest, files, limits, system, text};
 
+/// Those of GitHub Actions and of GitLab CI.
+const PIPELINE_VARIABLES: [&str; 2] = ["GITHUB_RUN_ID", "CI_PIPELINE_ID"];
+
 pub struct Chosen {
     pub matrix: Matrix,
     /// `None` for standard input.
@@ -83,9 +86,7 @@ impl Chosen {
             Some(id) => vec![matrix.cell(id)?],
             None => matrix.select(selection.profile.as_deref(), &selection.only)?,
         };
-        let mut ids: Vec<&str> = cells.iter().map(|cell| cell.id.as_str()).collect();
-        ids.sort_unstable();
-        let shard = (selection.shard, digest::of_bytes(ids.join("\n"))[..16].to_owned());
+        let shard = (selection.shard, RunnerRecord::selection_of(cells.iter().map(|cell| cell.id.as_str())));
         let cells = selection.shard.into_iter().fold(cells, matrix::shard);
         Ok(Self { matrix, file, cells, shard })
     }
@@ -105,6 +106,10 @@ impl Chosen {
             matrix: Some(self.matrix_file(out)),
             has_commands: self.matrix.asks_for_commands(&self.cells),
             no_gpu,
+            pipeline: PIPELINE_VARIABLES
+                .into_iter()
+                .find_map(|name| std::env::var(name).ok().filter(|id| !id.is_empty()))
+                .map(|id| digest::of_bytes(id)[..16].to_owned()),
         }
     }
 
@@ -126,7 +131,12 @@ impl Chosen {
             .collect();
         let mut indexes = configured_indexes();
         indexes.extend(addresses.into_iter().filter_map(|address| address.parse().ok()));
-        Redactor::new(&self.matrix.settings.env, &indexes)
+        // What a placeholder stands for is in the cell's id, so the secret is the text around it.
+        let env = &self.matrix.settings.env;
+        let pieces = env.iter().flat_map(|(name, value)| {
+            matrix::template::literals(value).into_iter().map(|piece| (name.clone(), piece.to_owned()))
+        });
+        Redactor::new(&Vec::from_iter(env.iter().cloned().chain(pieces)), &indexes)
     }
 
     pub fn folder(&self) -> &Path {

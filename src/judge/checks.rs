@@ -107,7 +107,8 @@ fn status(observed: &Observed, report: &CheckReport) -> (CheckStatus, Option<Str
         (Ending::Exited(0), Some(Fault::Import { message }))
             if report.kind == CheckKind::WheelImport
                 && observed.gpu.is_none()
-                && machine::says_no_device(message) =>
+                && (machine::says_no_device(message)
+                    || machine::asks_for_absent_driver(observed, report, message)) =>
         {
             (CheckStatus::Skipped, Some("it cannot be imported without a GPU".into()))
         }

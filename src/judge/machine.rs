@@ -36,10 +36,13 @@ pub fn says_no_device(text: &str) -> bool {
 pub fn wanted_absent_driver(observed: &Observed, report: &CheckReport) -> bool {
     let faults = report.faults().map(checks::describe);
     let words: String = faults.chain([text::tail(&report.output, 2000).to_owned()]).collect();
+    cfg!(windows) && asks_for_absent_driver(observed, report, &words)
+}
+
+pub fn asks_for_absent_driver(observed: &Observed, report: &CheckReport, words: &str) -> bool {
     let signs =
         [HOST_DRIVER, "cudaErrorInsufficientDriver", "driver version is insufficient", "no NVIDIA driver"];
-    cfg!(windows)
-        && observed.driver_mode.is_none()
+    observed.driver_mode.is_none()
         && report.mapped.iter().all(|file| file.key != Library::Driver.key())
         && (report.lacked_driver || signs.iter().any(|sign| words.contains(sign)))
 }

@@ -33,7 +33,10 @@ pub fn findings(
     } else if seen.iter().all(|(cause, _)| *cause == Cause::Undetermined)
         && check.status != CheckStatus::TimedOut
     {
-        let is_its_end = log.failed_at.is_some_and(|line| line as usize + TELLING_LINES > lines.len());
+        let is_its_end = log.failed_at.is_some_and(|line| {
+            let later = lines.get(line as usize..).unwrap_or_default();
+            later.len() < TELLING_LINES && !later.iter().any(|line| is_plain_assertion(line))
+        });
         let cause = stacks_fault(&log).filter(|cause| is_its_end && could_apply(*cause, observed, report));
         let in_log = cause.map(|cause| (cause, clip(&log.root_line)));
         seen.splice(0..0, in_log);
@@ -61,6 +64,11 @@ pub fn findings(
         Finding { cause, summary, checks: vec![report.name.clone()], evidence, fix }
     };
     seen.into_iter().map(finding).collect()
+}
+
+/// Whether a line reports a failed assertion, as Python or pytest's summary does, and names no fault of the stack.
+fn is_plain_assertion(line: &str) -> bool {
+    (line.contains("AssertionError") || line.contains(" - assert ")) && stacks_fault(&explain(line)).is_none()
 }
 
 /// Drops Python's warnings, unless one is the last line and so may have ended the program.
@@ -92,6 +100,10 @@ fn advice_without_cause(observed: &Observed, name: &str, lines: &[&str]) -> Stri
             );
         } else if line.contains("Read-only file system") {
             return format!("Have `{name}` write under $KNOWNGOOD_WORK; the matrix's folder is read-only.");
+        } else if line.contains("Broken pipe") {
+            return format!(
+                "A pipe's reader in `{name}`, such as `head`, left early. Write the output to a file first."
+            );
         } else if line.to_lowercase().contains("assert") {
             break;
         }

@@ -17,9 +17,9 @@ const PREFIX: &str = "python";
 const PROGRAMS: &[&str] =
     if cfg!(windows) { &["python", "python/Library/bin", "python/Scripts"] } else { &["python/bin"] };
 const RECORDER: &str = include_str!("record_imports.py");
-/// What many wheels ship by mistake, and every project has one of its own of.
+/// What many wheels ship by mistake, and every project has one of its own of. Each may end in an `s`.
 const NOT_UNDER_TEST: [&str; 10] =
-    ["benchmarks", "conftest", "docs", "examples", "noxfile", "scripts", "setup", "test", "tests", "tools"];
+    ["benchmark", "conftest", "demo", "doc", "example", "noxfile", "script", "setup", "test", "tool"];
 
 impl Blueprint {
     /// `libraries` are the cell's, as its library path has them.
@@ -39,10 +39,12 @@ impl Blueprint {
         wheels.iter().try_for_each(|layer| wheel::install(&mut self.tree, PREFIX, &python, layer))?;
 
         let own_wheels = &wheels[recipe.wheels.packages.len()..];
-        let mut watched: BTreeSet<String> = own_wheels.iter().flat_map(|layer| top_modules(layer)).collect();
+        let mut watched = BTreeSet::new();
         for layer in own_wheels {
             let name = project_of(layer.manifest.label.split('-').next().unwrap_or_default());
-            let modules = modules_to_import(top_modules(layer));
+            let files = layer.manifest.files.keys().map(|path| in_site_packages(path)).collect();
+            let modules = modules_to_import(&name, &files);
+            watched.extend(files.iter().filter_map(|path| top_module(path, &name, &files)));
             // The framework's own check imports its wheel.
             if !modules.is_empty() && recipe.framework.as_ref().is_none_or(|it| it.project != name) {
                 self.own_wheels.push((name, modules));
@@ -135,43 +137,60 @@ fn is_renamed(name: &str) -> bool {
     })
 }
 
-/// The outermost modules of a wheel: `mine`, or in a namespace `company.mine`.
-fn top_modules(wheel: &Layer) -> BTreeSet<String> {
-    let files: BTreeSet<&str> = wheel.manifest.files.keys().map(|path| in_site_packages(path)).collect();
-    files.iter().filter_map(|path| top_module(path, &files)).collect()
-}
-
 /// A wheel may keep its modules under `NAME.data/purelib` or `platlib`.
 fn in_site_packages(path: &str) -> &str {
     let inside = path.split_once(".data/purelib/").or(path.split_once(".data/platlib/"));
     inside.filter(|(top, _)| !top.contains('/')).map_or(path, |(_, rest)| rest)
 }
 
-/// The module in the file at `path`, unless it lies inside another.
-fn top_module(path: &str, files: &BTreeSet<&str>) -> Option<String> {
+/// The module in the file at `path`, if that is one.
+fn module_in(path: &str) -> Option<String> {
     let (name, ending) = path.split_once('.').filter(|(_, ending)| !ending.contains('/'))?;
     let is_plain_library = ending == "so" && crate::text::file_name(name).starts_with("lib");
     let is_code = ending == "py" || ["so", "pyd"].contains(&ending.rsplit('.').next()?);
     let name = name.strip_suffix("/__init__").unwrap_or(name);
-    let is_inner =
-        name.match_indices('/').any(|(at, _)| files.contains(&*format!("{}/__init__.py", &name[..at])));
     let is_importable = name.split('/').all(|part| {
         !part.is_empty() && part != "__main__" && part.chars().all(|c| c.is_alphanumeric() || c == '_')
     });
-    let is_under_test = !NOT_UNDER_TEST.contains(&name.split('/').next()?);
-    (is_code && !is_plain_library && !is_inner && is_importable && is_under_test)
-        .then(|| name.replace('/', "."))
+    (is_code && !is_plain_library && is_importable).then(|| name.replace('/', "."))
 }
 
-/// Of a namespace, only its shallowest modules: deeper ones are often optional parts with needs of their own.
-fn modules_to_import(modules: BTreeSet<String>) -> Vec<String> {
+/// The module in the file at `path` if it lies inside no other: `mine`, or in a namespace `company.mine`.
+fn top_module(path: &str, project: &str, files: &BTreeSet<&str>) -> Option<String> {
+    let module = module_in(path)?;
+    let mut outer = module.match_indices('.').map(|(at, _)| module[..at].replace('.', "/"));
+    let is_inner = outer.any(|folder| files.contains(&*format!("{folder}/__init__.py")));
+    let first = module.split('.').next()?;
+    let is_stray = NOT_UNDER_TEST.contains(&first.trim_end_matches('s')) && project_of(first) != project;
+    (!is_inner && !is_stray).then_some(module)
+}
+
+/// The module that is named like the project, and every other package or extension module at the top. A loose file may
+/// be a script, a plug-in or a plain library, and counts only if the wheel has nothing else.
+fn modules_to_import(project: &str, files: &BTreeSet<&str>) -> Vec<String> {
+    let named =
+        files.iter().filter_map(|path| module_in(path)).filter(|module| project_of(module) == project);
+    let is_sure = |path: &&&str| {
+        path.ends_with("/__init__.py") || crate::text::file_name(path).matches('.').count() > 1
+    };
+    let top = |path: &&str| top_module(path, project, files);
+    let mut modules = shallowest(files.iter().filter(is_sure).filter_map(top).collect());
+    modules.extend(named);
+    if modules.is_empty() {
+        modules = shallowest(files.iter().filter_map(top).collect());
+    }
+    modules.into_iter().collect()
+}
+
+/// Of a namespace, deeper modules are often optional parts with needs of their own.
+fn shallowest(modules: BTreeSet<String>) -> BTreeSet<String> {
     let depth = |module: &str| module.matches('.').count();
-    let mut shallowest: BTreeMap<Option<&str>, usize> = BTreeMap::new();
+    let mut least: BTreeMap<Option<&str>, usize> = BTreeMap::new();
     for module in &modules {
-        let least = shallowest.entry(module.split('.').next()).or_insert(usize::MAX);
+        let least = least.entry(module.split('.').next()).or_insert(usize::MAX);
         *least = depth(module).min(*least);
     }
-    modules.iter().filter(|module| depth(module) == shallowest[&module.split('.').next()]).cloned().collect()
+    modules.iter().filter(|module| depth(module) == least[&module.split('.').next()]).cloned().collect()
 }
 
 #[cfg(test)]
@@ -187,7 +206,7 @@ mod tests {
             "company/part/__init__.py",
             "company/extras/optional.py",
             "company/__main__.py",
-            "mine-1.0.data/platlib/built.so",
+            "mine-1.0.data/platlib/built.abi3.so",
             "mine-1.0.data/scripts/tool.py",
             "mine.libs/libz-1a2b3c4d.so",
             "native/lib/libkernels.so",
@@ -195,8 +214,19 @@ mod tests {
             "setup.py",
             "tests/__init__.py",
         ];
-        let files: BTreeSet<&str> = paths.into_iter().map(in_site_packages).collect();
-        let modules = files.iter().filter_map(|path| top_module(path, &files)).collect();
-        assert_eq!(modules_to_import(modules), ["_speedups", "built", "company.part", "mine"]);
+        assert_eq!(imported("mine", &paths), ["_speedups", "built", "company.part", "mine"]);
+    }
+
+    #[test]
+    fn the_module_that_is_named_like_the_project_is_found_at_any_depth() {
+        assert_eq!(imported("co-mine", &["co/__init__.py", "co/mine/__init__.py"]), ["co", "co.mine"]);
+        assert_eq!(imported("mine", &["co/version.py", "co/gpu/mine/__init__.py"]), ["co.gpu.mine"]);
+        assert_eq!(imported("tools", &["tools/__init__.py", "tests/__init__.py"]), ["tools"]);
+        assert_eq!(imported("mine", &["mine.py", "pytest_mine.py", "kernels/plain.so"]), ["mine"]);
+        assert_eq!(imported("mine-cuda12", &["mine.py", "setup.py"]), ["mine"]);
+    }
+
+    fn imported(project: &str, paths: &[&str]) -> Vec<String> {
+        modules_to_import(project, &paths.iter().copied().map(in_site_packages).collect())
     }
 }

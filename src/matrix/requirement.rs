@@ -31,6 +31,10 @@ pub struct Requirement<'a> {
 impl<'a> Requirement<'a> {
     /// `Err` says what is wrong, and what to write.
     pub fn parse(entry: &'a str) -> Result<Self, String> {
+        let entry = entry
+            .split_once(" #")
+            .filter(|(_, comment)| !comment.contains('\n'))
+            .map_or(entry, |(text, _)| text);
         if entry.starts_with('-') || entry.contains("://") {
             return Err("a package is a requirement such as numpy<2, or the path of a wheel; set indexes in uv's or pip's own settings".into());
         }

@@ -30,6 +30,17 @@ pub fn names(text: &str) -> impl Iterator<Item = &str> {
     placeholders(text).map(|placeholder| placeholder.key)
 }
 
+/// The text between the placeholders.
+pub fn literals(text: &str) -> Vec<&str> {
+    let (mut literals, mut done) = (Vec::new(), 0);
+    for Placeholder { range, .. } in placeholders(text) {
+        literals.push(&text[done..range.start]);
+        done = range.end;
+    }
+    literals.push(&text[done..]);
+    literals
+}
+
 /// Fills in axes and `vars`. `Err` has the name that this cell has no value for.
 pub fn fill(text: &str, vars: &[String], values: &Coordinates) -> Result<String, String> {
     let (mut filled, mut done) = (String::new(), 0);

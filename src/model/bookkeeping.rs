@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::verdict::spelt;
 use super::{CellResult, Coordinates, Past};
+use crate::digest;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Bookkeeping {
@@ -60,6 +61,9 @@ pub struct RunnerRecord {
     /// Whether it was given `--no-gpu`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub no_gpu: bool,
+    /// A digest of the CI pipeline's id, which a job keeps when it is retried.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pipeline: Option<String>,
 }
 
 /// Tells one matrix from another, so that neither takes the other's results for its own.
@@ -129,13 +133,29 @@ impl Bookkeeping {
 }
 
 impl MatrixFile {
-    pub fn is_in_the_place_of(&self, other: &Self) -> bool {
-        self.location.is_some() && self.location == other.location
+    /// Leaves out the location, which is the same for all projects of the usual layout, and so tells matrices apart only
+    /// within one output folder.
+    pub fn is(&self, other: &Self) -> bool {
+        self.name == other.name && self.file == other.file
+    }
+}
+
+impl RunnerRecord {
+    /// `ids` are in any order.
+    pub fn selection_of<'a>(ids: impl IntoIterator<Item = &'a str>) -> String {
+        let mut ids = Vec::from_iter(ids);
+        ids.sort_unstable();
+        digest::of_bytes(ids.join("\n"))[..16].to_owned()
     }
 
-    /// A matrix may be renamed or moved, but not both at once.
-    pub fn is(&self, other: &Self) -> bool {
-        self.is_in_the_place_of(other) || (self.name == other.name && self.file == other.file)
+    /// Whether both were asked for the same cells on the same kind of machine.
+    pub fn has_the_job_of(&self, other: &Self) -> bool {
+        (&self.platform, &self.gpus, self.shard) == (&other.platform, &other.gpus, other.shard)
+            && (self.shard.is_some() || self.selection == other.selection)
+    }
+
+    pub fn shares_a_pipeline_with(&self, other: &Self) -> bool {
+        self.pipeline.is_some() && self.pipeline == other.pipeline
     }
 }
 

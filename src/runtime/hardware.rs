@@ -50,7 +50,7 @@ pub fn from_report(report: Option<&CheckReport>) -> Hardware {
         (None, None) => "libcuda.so.1 is not installed".into(),
     };
     let fault = format!(
-        "This machine has an NVIDIA GPU, but {symptom}. Repair the driver, or add --no-gpu to run without the GPU."
+        "This machine has an NVIDIA GPU, but {symptom}. Repair the driver, or use `run --no-gpu` to run without the GPU."
     );
     Hardware { fault: (should_have_one && !is_hidden).then_some(fault), ..Hardware::default() }
 }

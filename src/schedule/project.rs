@@ -1,4 +1,4 @@
-//! One digest of the files in a matrix's folder, by which `--resume` tells whether the project has changed.
+//! One digest of a project's files, by which `--resume` tells whether it has changed.
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -34,10 +34,13 @@ impl Project {
     }
 
     fn read(&self) -> Option<String> {
-        let root = dunce::canonicalize(&self.folder).ok()?;
+        let folder = dunce::canonicalize(&self.folder).ok()?;
+        // A local cell's commands may reach above the matrix's folder.
+        let is_checkout = |folder: &&Path| VERSION_CONTROL.iter().any(|name| folder.join(name).exists());
+        let root = folder.ancestors().find(is_checkout).unwrap_or(&folder);
         let left_out: Vec<PathBuf> =
             self.left_out.iter().filter_map(|path| dunce::canonicalize(path).ok()).collect();
-        let entries = WalkDir::new(&root).follow_links(true).sort_by_file_name().into_iter();
+        let entries = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
         let entries = entries.filter_entry(|entry| {
             entry.depth() == 0
                 || !(left_out.iter().any(|path| path == entry.path()) || is_not_of_project(entry))
@@ -54,7 +57,7 @@ impl Project {
                 // A dangling link, a loop of links, or a folder that no command could read either.
                 Err(error) => (error.path()?, String::new()),
             };
-            listing += &format!("{:?} {content}\n", path.strip_prefix(&root).ok()?);
+            listing += &format!("{:?} {content}\n", path.strip_prefix(root).ok()?);
         }
         Some(digest::of_bytes(listing))
     }

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use super::Forget;
 use super::contents::{Contents, RESULTS, in_folder};
 use super::journal::{Entry, Journal};
-use super::merge::Merged;
+use super::merge::{Merged, are_rivals};
 use super::night::LONGEST_NIGHT;
 use super::redaction::redact_result;
 use super::renewal::{LastRunners, Tonight};
@@ -58,6 +58,8 @@ pub struct Folder {
     last_runners: LastRunners,
     journal: Journal,
     results: Merged,
+    /// This run's results that decided nothing, and so may have left an earlier one standing.
+    undecided: Vec<CellResult>,
     /// Every log that a run has written here. Only these are ever deleted.
     logs: HashSet<String>,
     runner: Option<RunnerRecord>,
@@ -72,7 +74,10 @@ impl Folder {
         let began = Timestamp::now();
         let amended = last_night.as_ref().and_then(|night| cells_if_amended(night, &plan));
         let mut last = last_night.unwrap_or_else(|| Results::new(plan.name.to_owned(), began));
-        let last_runners = LastRunners::of(plan.baseline.unwrap_or(&last));
+        let last_runners = match plan.baseline {
+            None if amended.is_some() => LastRunners::of_amended(&last),
+            baseline => LastRunners::of(baseline.unwrap_or(&last)),
+        };
         let mut night = Results::new(plan.name.to_owned(), began);
         night.bookkeeping.retention =
             last.bookkeeping.retention.or(plan.baseline.and_then(|baseline| baseline.bookkeeping.retention));
@@ -120,6 +125,7 @@ impl Folder {
             last_runners,
             journal,
             results,
+            undecided: Vec::new(),
             logs,
             runner: None,
             redactor,
@@ -193,6 +199,7 @@ impl Folder {
         }
         let logged = log.map(|log| self.write_log(&result, &log)).transpose().map(|name| result.log = name);
         self.results.add(result.clone());
+        self.undecided.extend((!result.verdict.is_decided()).then(|| result.clone()));
         logged.and(self.journal.append(&Entry::Cell { result: Box::new(result), is_unfinished }))
     }
 
@@ -215,6 +222,12 @@ impl Folder {
     pub fn review_carried(&mut self, forget: &Forget) {
         let began = self.began;
         self.night.bookkeeping.gone.extend(forget.apply(&mut self.results, began));
+        // What a forgotten result outranked takes its place.
+        for result in self.undecided.drain(..) {
+            if !self.results.get(&result.id).iter().any(|own| are_rivals(own, &result)) {
+                self.results.add(result);
+            }
+        }
         // `--here` tests a machine as it is, whether or not that has a GPU today.
         let no_gpu = self.runner.as_ref().is_none_or(|runner| runner.no_gpu);
         let has_made = |result: &CellResult| result.time >= began && self.planned.contains(&result.id);

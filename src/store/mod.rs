@@ -28,4 +28,4 @@ pub use json::parse_results;
 pub use last_results::LastResults;
 pub use log::transcript;
 pub use merge::Merged;
-pub use night::{LONGEST_NIGHT, MergedNight, check_clock, is_held_by, merge_night};
+pub use night::{MergedNight, check_clock, merge_night, note_left_over_runs};

@@ -8,7 +8,9 @@ use jiff::{SignedDuration, Timestamp};
 use super::merge::{Merged, are_rivals, by_id};
 use super::renewal::{LastRunners, Tonight};
 use super::{Forget, history, remarks};
-use crate::model::{Bookkeeping, CellResult, Gpu, Remark, RemarkKind, Results, Retention, Verdict};
+use crate::model::{
+    Bookkeeping, CellResult, Gpu, Remark, RemarkKind, Results, Retention, RunnerRecord, Verdict,
+};
 
 /// A run that began so long before the newest is of an earlier night, and its results show their age.
 pub const LONGEST_NIGHT: SignedDuration = SignedDuration::from_hours(20);
@@ -79,7 +81,10 @@ pub fn merge_night(named: &[Named], baseline: Option<&Results>, forget: &Forget)
         };
         renewal.note_displaced(&mut merged, &LastRunners::of(baseline));
         let lacks_shards = !remarks.is_empty();
-        let is_covered = |result: &CellResult| !lacks_shards && reported.contains(&place(result));
+        let lacks_its_job = lacks_its_own_job(&bookkeeping.runners, &fresh, baseline);
+        let is_covered = |result: &CellResult| {
+            !lacks_shards && reported.contains(&place(result)) && !lacks_its_job(result)
+        };
         remarks.extend(remarks::of_absence(&renewal.note_absent(&mut merged, is_covered)));
     }
     remarks.extend(remarks::of_conflicts(&fresh));
@@ -100,11 +105,40 @@ pub fn merge_night(named: &[Named], baseline: Option<&Results>, forget: &Forget)
     MergedNight { results, made: fresh.into_iter().cloned().collect() }
 }
 
+/// Where each job runs one cell, tells the results whose jobs the baseline had, or already missed.
+fn lacks_its_own_job(
+    runners: &[RunnerRecord],
+    fresh: &[&CellResult],
+    baseline: &Results,
+) -> impl Fn(&CellResult) -> bool + use<> {
+    let job_of = |result: &CellResult| RunnerRecord::selection_of([result.id.as_str()]);
+    let of_one_cell: HashSet<String> = fresh.iter().map(|result| job_of(result)).collect();
+    let has_a_job_for_each = runners.iter().all(|runner| of_one_cell.contains(&runner.selection));
+    let earlier: HashSet<String> =
+        baseline.bookkeeping.runners.iter().map(|it| it.selection.clone()).collect();
+    let lacked_some = baseline.bookkeeping.remarks.iter().any(|it| it.kind == RemarkKind::AbsentRunner);
+    let began = baseline.started;
+    move |result| {
+        let was_missed = lacked_some && result.time < began && result.last_tried() >= began;
+        has_a_job_for_each && (was_missed || earlier.contains(&job_of(result)))
+    }
+}
+
 /// With a remark for each other run whose work tonight's have not done anew. If the baseline holds every run, they
 /// are still merged as one night, so that the site stays as it was.
 fn tonights_runs<'a>(named: &[Named<'a>], baseline: Option<&Results>) -> (Vec<&'a Results>, Vec<Remark>) {
+    let is_held = |run: &Results| baseline.is_some_and(|baseline| is_held_by(run, baseline));
+    let new_runners: Vec<&RunnerRecord> =
+        named.iter().filter(|(_, run)| !is_held(run)).flat_map(|(_, run)| &run.bookkeeping.runners).collect();
+    // A pipeline may publish its night, and then retry some of its jobs.
+    let is_of_a_retried_night = |run: &Results| {
+        run.bookkeeping
+            .runners
+            .iter()
+            .any(|own| new_runners.iter().any(|new| new.shares_a_pipeline_with(own)))
+    };
     let (held, new): (Vec<&Named>, Vec<&Named>) =
-        named.iter().partition(|(_, run)| baseline.is_some_and(|baseline| is_held_by(run, baseline)));
+        named.iter().partition(|(_, run)| is_held(run) && !is_of_a_retried_night(run));
     let candidates = if new.is_empty() { &held } else { &new };
     let newest = candidates.iter().map(|(_, run)| run.last_begun()).max().unwrap_or_default();
     let (tonight, old): (Vec<&Named>, Vec<&Named>) =
@@ -127,8 +161,27 @@ fn tonights_runs<'a>(named: &[Named<'a>], baseline: Option<&Results>) -> (Vec<&'
     (tonight.into_iter().map(|(_, run)| *run).collect(), remarks)
 }
 
+/// With no baseline, only the site in --out can show that a job died and left last night's folder: it has that run,
+/// and either the night is long over, or another of its jobs has begun anew.
+pub fn note_left_over_runs(tonight: &mut Results, site: &Results) {
+    let (runners, known) = (&tonight.bookkeeping.runners, &site.bookkeeping.runners);
+    let (held, new): (Vec<_>, Vec<_>) = runners.iter().partition(|runner| known.contains(runner));
+    let has_ended_night_of = |held: &RunnerRecord| {
+        new.iter()
+            .any(|new| !new.shares_a_pipeline_with(held) && known.iter().any(|old| old.has_the_job_of(new)))
+    };
+    let is_old = Timestamp::now().duration_since(tonight.last_begun()) >= LONGEST_NIGHT;
+    let is_left_over = held.iter().any(|held| has_ended_night_of(held))
+        || (is_old && !runners.is_empty() && is_held_by(tonight, site));
+    let remarks = &mut tonight.bookkeeping.remarks;
+    if is_left_over && remarks.iter().all(|remark| remark.kind != RemarkKind::StaleRun) {
+        let summary = "Some runs are of an earlier night, and the site already holds them. Did their jobs start tonight?";
+        remarks.push(Remark { kind: RemarkKind::StaleRun, summary: summary.into() });
+    }
+}
+
 /// Whether `site` has taken in `run` before, or has newer results in its place.
-pub fn is_held_by(run: &Results, site: &Results) -> bool {
+fn is_held_by(run: &Results, site: &Results) -> bool {
     let known = by_id(&site.cells);
     let is_known = |result: &CellResult| {
         let mut own = known.get(&*result.id).into_iter().flatten();

@@ -150,11 +150,7 @@ impl Night<'_> {
         let now = Past::brief(failure);
         let mut earlier: Vec<Past> = match self.excuses {
             Excuses::Baseline(baseline, _)
-                if self
-                    .results
-                    .bookkeeping
-                    .matrices()
-                    .any(|own| ownership::is_foreign_baseline(baseline, own)) =>
+                if self.results.bookkeeping.matrices().any(|own| !ownership::is_made_of(baseline, own)) =>
             {
                 return false;
             }

@@ -6,31 +6,74 @@ use jiff::Timestamp;
 
 use super::history;
 use super::merge::{are_rivals, by_id};
-use crate::model::{CellResult, MatrixFile, Results};
+use crate::model::{CellResult, MatrixFile, Results, Retention};
 
-/// Whether a folder's results belong to another matrix than this one, whose cells have these `ids`. `drops` is whether
-/// its run would drop the results of other ids.
-pub fn are_of_another_matrix(
-    stored: &Results,
-    matrix: &MatrixFile,
-    ids: &HashSet<&str>,
-    drops: bool,
-) -> bool {
-    let of_matrices = stored.cells.iter().filter(|result| !result.is_of_here());
-    let total = of_matrices.clone().count();
-    let dropped = of_matrices.filter(|result| drops && !ids.contains(&*result.id)).count();
-    let mut owners = stored.bookkeeping.matrices();
-    if owners.clone().next().is_none() {
-        // Results that do not name their matrix's file show only its name and its cells.
-        return dropped > 0 && (stored.name != matrix.name || dropped == total);
-    }
-    total > 0 && !owners.any(|owner| owner.is_in_the_place_of(matrix) || (owner.is(matrix) && dropped == 0))
+/// A matrix that is about to run, or has run.
+pub struct Claimant<'a> {
+    pub file: &'a MatrixFile,
+    pub ids: HashSet<&'a str>,
 }
 
-/// Whether a baseline names the matrices that it was made of, and `matrix` is not among them.
-pub fn is_foreign_baseline(baseline: &Results, matrix: &MatrixFile) -> bool {
-    let mut owners = baseline.bookkeeping.matrices().peekable();
-    owners.peek().is_some() && !owners.any(|owner| owner.is(matrix))
+impl Claimant<'_> {
+    /// Whether a folder's results belong to another matrix. One that has moved is the same only if it loses nothing.
+    pub fn would_take_over(&self, folder: &Results, retention: Option<Retention>) -> bool {
+        let (total, lacked) = self.count(folder);
+        let is_its_owner = |owner: &MatrixFile| match (&owner.location, &self.file.location) {
+            (Some(old), Some(new)) if old == new => true,
+            (None, None) => owner.is(self.file) && lacked < total,
+            _ => owner.is(self.file) && lacked == 0 && folder.bookkeeping.retention == retention,
+        };
+        match folder.bookkeeping.matrices().next() {
+            // Results that do not name their matrix's file show only its name and its cells.
+            None => lacked > 0 && (folder.name != self.file.name || lacked == total),
+            Some(_) => total > 0 && !folder.bookkeeping.matrices().any(is_its_owner),
+        }
+    }
+
+    /// Whether it may go on from a baseline: its own, or one that it lacks nothing of and that only has another `name`.
+    pub fn continues(&self, baseline: &Results) -> bool {
+        let (total, lacked) = self.count(baseline);
+        let is_renamed = match baseline.bookkeeping.matrices().next() {
+            // Such a site may be of several matrices, and has the name of only one.
+            None => lacked < total || total == 0,
+            Some(_) => {
+                lacked == 0 && baseline.bookkeeping.matrices().any(|owner| owner.file == self.file.file)
+            }
+        };
+        is_made_of(baseline, self.file) || is_renamed
+    }
+
+    /// How many results of matrices there are, and how many of them are of cells that this one lacks.
+    fn count(&self, results: &Results) -> (usize, usize) {
+        let all = results.cells.iter().filter(|result| !result.is_of_here());
+        (all.clone().count(), all.filter(|result| !self.ids.contains(&*result.id)).count())
+    }
+}
+
+/// Whether `matrix` is among those that made these results.
+pub fn is_made_of(results: &Results, matrix: &MatrixFile) -> bool {
+    match results.bookkeeping.matrices().next() {
+        None => results.name == matrix.name,
+        Some(_) => results.bookkeeping.matrices().any(|owner| owner.is(matrix)),
+    }
+}
+
+/// The name of a matrix that made `baseline`, and has no run among those of `tonight`.
+pub fn absent_matrix(baseline: &Results, tonight: &Results) -> Option<String> {
+    tonight.bookkeeping.matrices().next()?;
+    match baseline.bookkeeping.matrices().next() {
+        None if tonight.bookkeeping.matrices().any(|own| is_made_of(baseline, own)) => None,
+        None => Some(owner_of(baseline)),
+        Some(_) => baseline.bookkeeping.matrices().find(|owner| !is_made_of(tonight, owner)).map(name_of),
+    }
+}
+
+pub fn owner_of(results: &Results) -> String {
+    results.bookkeeping.matrices().next().map_or_else(|| format!("`{}`", results.name), name_of)
+}
+
+fn name_of(matrix: &MatrixFile) -> String {
+    format!("`{}` ({})", matrix.name, matrix.file)
 }
 
 /// The results of `existing` that hold something which `new` lacks, and which `history:` would not have trimmed.

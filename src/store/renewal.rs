@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 
+use super::history;
 use super::merge::Merged;
 use crate::model::{Attempt, CellResult, DriverMode, Results, Verdict};
 
@@ -46,7 +47,7 @@ impl Tonight<'_> {
         match new.verdict {
             Verdict::Fails => new.unexpected && new.gpu == old.gpu,
             Verdict::Loads if old.verdict == Verdict::Works => true,
-            _ => old.workloads_that_ran().any(|name| new.skipped(name)),
+            _ => history::timeline(old).any(|past| past.ran.iter().any(|name| new.skipped(name))),
         }
     }
 
@@ -88,11 +89,23 @@ pub struct LastRunners(HashSet<String>);
 
 impl LastRunners {
     pub fn of(night: &Results) -> Self {
+        // One runner gives a cell one key. A second is that of a rerun on other hardware.
+        if night.bookkeeping.runners.len() == 1 {
+            return Self::default();
+        }
         let had_a_runner = |result: &&CellResult| {
             let put_off = result.later_attempt.as_ref().filter(|later| later.was_put_off());
             put_off.map_or(result.time, |later| later.time) >= night.started
         };
         Self(night.cells.iter().filter(had_a_runner).map(key_text).collect())
+    }
+
+    /// For a run that amends `night`, which has already judged the results that it left as they were.
+    pub fn of_amended(night: &Results) -> Self {
+        let is_displaced = |result: &CellResult| {
+            result.later_attempt.as_ref().is_some_and(|later| later.time >= night.started)
+        };
+        Self(night.cells.iter().filter(|result| !is_displaced(result)).map(key_text).collect())
     }
 
     /// Whether both keys had one, so that neither has taken the other's place.

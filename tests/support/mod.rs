@@ -61,7 +61,9 @@ impl Project {
         project.write("matrix.yaml", matrix);
         // Every test's stand-in GPU has the same UUID, and only the tests of retries want their pauses.
         let leases = project.path("leases");
-        project.env("KNOWNGOOD_LEASES", leases).env("KNOWNGOOD_RETRIES", "0")
+        let project = project.env("KNOWNGOOD_LEASES", leases).env("KNOWNGOOD_RETRIES", "0");
+        // A test plays several nights within one pipeline.
+        project.env("GITHUB_RUN_ID", "").env("CI_PIPELINE_ID", "")
     }
 
     /// The same folder, for the Windows build of .ci/wine. Wine's locks are not Linux's, so its cache is apart.

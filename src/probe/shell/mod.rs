@@ -2,6 +2,9 @@
 //!
 //! The shell's `pipefail` does that, but it also fails `yes | head`, whose writer is ended because its reader has
 //! read enough. So each command that writes into a pipe is wrapped to take that ending for success.
+//!
+//! `pipefail` would also make `if pytest | grep FAILED; then exit 1; fi` pass when pytest fails. So where a pipeline's
+//! status chooses a branch, and its last command passes while another fails, neither branch runs and the script ends.
 
 mod pipes;
 
@@ -12,6 +15,10 @@ use super::spec::{Spec, command_of};
 
 /// A shell gives 141 for a command that SIGPIPE ended. The inner subshell takes the signal if the command is built in.
 const WRAPPER: [&str; 2] = [" ( trap '[ $? -ne 141 ] || exit 0' EXIT; ( ", " ) ) "];
+/// In a pipeline that is tested, every failed writer gives 199, by which `SETTLE` tells it from the last command.
+const TESTED_WRAPPER: [&str; 2] = [" ( trap 'case $? in 0|141) exit 0;; esac; exit 199' EXIT; ( ", " ) ) "];
+const TESTED_PIPELINE: [&str; 2] = [" { ", " || knowngood_settle $?; } "];
+const SETTLE: &str = "knowngood_settle() { [ $1 -eq 199 ] || return $1; echo 'knowngood: a command failed in a pipeline whose last command passed; if that is meant, write { command || true; } | ...' >&2; exit 1; }; ";
 
 /// Each shell to try, with what must come before the script. These options make bash behave as the `sh` without
 /// `pipefail` does, which is dash.
@@ -28,7 +35,7 @@ pub fn command(words: &[String], spec: &Spec) -> io::Result<Command> {
     let path = spec.search_path("PATH");
     for (shell, prelude) in SHELLS {
         if has_pipefail(shell, &path) {
-            return Ok(command_of(&[shell, "-ec", &format!("set -o pipefail; {prelude}{script}")]));
+            return Ok(command_of(&[shell, "-ec", &format!("set -o pipefail; {prelude}{SETTLE}{script}")]));
         }
     }
     Err(io::Error::other(
@@ -47,12 +54,24 @@ fn has_pipefail(shell: &str, path: &str) -> bool {
 
 /// `None` for a script without a pipeline. No line is added, so the shell's messages keep their line numbers.
 fn guard_pipes(script: &str) -> Option<String> {
-    let writers = pipes::writers(script);
-    if writers.is_empty() {
+    let pipelines = pipes::pipelines(script);
+    if pipelines.is_empty() {
         return None;
     }
-    let mut insertions: Vec<(usize, &str)> =
-        writers.iter().flat_map(|writer| [(writer.start, WRAPPER[0]), (writer.end, WRAPPER[1])]).collect();
+    let mut insertions: Vec<(usize, &str)> = Vec::new();
+    for pipeline in &pipelines {
+        let wrapper = if pipeline.is_tested { TESTED_WRAPPER } else { WRAPPER };
+        for writer in &pipeline.writers {
+            insertions.extend([(writer.start, wrapper[0]), (writer.end, wrapper[1])]);
+        }
+        if pipeline.is_tested {
+            insertions.extend([
+                (pipeline.writers[0].start, TESTED_PIPELINE[0]),
+                (pipeline.end, TESTED_PIPELINE[1]),
+            ]);
+        }
+    }
+    // Of two insertions at one place, the later ends up in front.
     insertions.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
     let mut guarded = script.to_owned();
     for (at, text) in insertions {
@@ -80,6 +99,7 @@ mod tests {
             "(exit 7) | cat; echo on",
             "(exit 7) | yes | head -0",
             "true && (exit 7) 2>&1 | cat",
+            "if true; then (exit 7) | cat; fi",
             "{ (exit 7); echo on; } | cat",
             "x=$( (exit 7) | cat); echo on",
             "x=`(exit 7) | cat`",
@@ -94,6 +114,21 @@ mod tests {
     }
 
     #[test]
+    fn no_branch_runs_where_a_failure_would_have_turned_the_answer() {
+        for script in [
+            "if f | grep -q FAILED; then exit 1; fi",
+            "if f | cat >&2 # a comment\nthen echo good; fi",
+            "if false; then :; elif { f | grep -q FAILED; }; then exit 1; fi",
+            "while f |\n grep -q FAILED; do exit 1; done",
+            "! f | grep -q FAILED",
+            "f | grep -q FAILED && exit 1",
+        ] {
+            let script = format!("f() {{ echo FAILED; return 7; }}\n{script}\necho on");
+            assert_eq!(run(&script), (Some(1), String::new()), "{script}");
+        }
+    }
+
+    #[test]
     fn a_script_whose_commands_pass_does_what_plain_sh_does() {
         for script in [
             "yes | head -1",
@@ -104,6 +139,10 @@ mod tests {
             "x=$(yes | head -1); echo \"$x $(yes \")\" | head -1) `yes | head -1`\"",
             "f()\n{\n yes | head -1\n}\nf | cat",
             "false | cat || true; echo handled",
+            "if false | grep -q y; then echo found; else echo $?; fi",
+            "if { echo y; false; } | grep n || { false || true; } | cat; then echo allowed; fi",
+            "cat <<END | grep y && echo found\ny\nEND",
+            "echo y | while read a; do echo $a | grep y && echo in; done && echo out",
             "case a in (b) ;; a | c) yes | head -1;; *) echo esac\nesac | cat",
             "echo $(( (1 | 2) << 1 )) ${x:-a|b} 'a|b' a\\|b é if done } | cat # a | b",
             "cat <<END | head -1\n$0 | ' (\nEND\nyes | head -1",

@@ -1,4 +1,4 @@
-//! Finds the commands of a shell script that write into a pipe. It reads only as much of the grammar as shows where
+//! Finds the pipelines of a shell script. It reads only as much of the grammar as shows where
 //! a command begins, and leaves every syntax error for the shell to report.
 
 use std::ops::Range;
@@ -7,13 +7,23 @@ use std::ops::Range;
 const DEEPEST: usize = 200;
 const OPERATORS: [&str; 12] = [";;&", ";;", ";&", "&&", "||", "|&", ";", "&", "|", "(", ")", "\n"];
 
-/// Each range runs from a command's first word to the `|` after it. One may lie inside another.
-pub fn writers(script: &str) -> Vec<Range<usize>> {
+/// One may lie inside another.
+#[derive(Default)]
+pub struct Pipeline {
+    /// Each command but the last, from its first word to the `|` after it.
+    pub writers: Vec<Range<usize>>,
+    /// Where its last word ends.
+    pub end: usize,
+    /// Whether its status chooses what runs next: in a condition, after `!` or before `&&`.
+    pub is_tested: bool,
+}
+
+pub fn pipelines(script: &str) -> Vec<Pipeline> {
     let mut reader = Reader { text: script.as_bytes(), ..Reader::default() };
     while reader.at < script.len() {
         reader.commands();
     }
-    reader.writers
+    reader.pipelines
 }
 
 #[derive(Default)]
@@ -24,23 +34,41 @@ struct Reader<'a> {
     in_backticks: bool,
     /// The closing lines of the here-documents that begin after this line.
     here_documents: Vec<Vec<u8>>,
-    writers: Vec<Range<usize>>,
+    pipelines: Vec<Pipeline>,
 }
 
 impl<'a> Reader<'a> {
-    /// Reads commands up to the word or operator that closes them, and returns that.
     fn commands(&mut self) -> &'a [u8] {
+        self.list(false)
+    }
+
+    /// Reads commands up to the word or operator that closes them, and returns that.
+    fn list(&mut self, mut in_condition: bool) -> &'a [u8] {
         self.nested(|reader| {
             // Where the current command began, and whether a reserved word such as `fi` can come next.
             let (mut start, mut takes_keyword) = (None, true);
+            let mut pipeline = Pipeline::default();
             loop {
+                pipeline.end = reader.at;
                 let (at, token) = reader.token();
                 match (token, std::mem::replace(&mut takes_keyword, true)) {
-                    (b"" | b")" | b"`" | b";;" | b";&" | b";;&", _) => return token,
-                    (b"}" | b"fi" | b"done" | b"esac", true) => return token,
-                    (b"|" | b"|&", _) => reader.writers.extend(start.take().map(|start| start..at)),
-                    (b"\n" | b";" | b"&" | b"&&" | b"||", _) => start = None,
-                    (b"!" | b"then" | b"elif" | b"else" | b"do", true) => start = None,
+                    (b"" | b")" | b"`" | b";;" | b";&" | b";;&", _)
+                    | (b"}" | b"fi" | b"done" | b"esac", true) => {
+                        reader.finish(Pipeline { is_tested: pipeline.is_tested || in_condition, ..pipeline });
+                        return token;
+                    }
+                    (b"|" | b"|&", _) => pipeline.writers.extend(start.take().map(|start| start..at)),
+                    // A pipeline may go on in the next line.
+                    (b"\n", _) if start.is_none() => {}
+                    (b"!", true) => pipeline.is_tested = true,
+                    (b"\n" | b";" | b"&" | b"&&" | b"||", _)
+                    | (b"then" | b"elif" | b"else" | b"do", true) => {
+                        pipeline.is_tested |= in_condition || token == b"&&";
+                        reader.finish(std::mem::take(&mut pipeline));
+                        in_condition =
+                            token == b"elif" || (in_condition && !matches!(token, b"then" | b"do"));
+                        start = None;
+                    }
                     (b"function", true) => _ = reader.token(),
                     // The brackets after a function's name.
                     (b"(", _) if reader.take(")") => start = None,
@@ -50,7 +78,8 @@ impl<'a> Reader<'a> {
                     }
                     (b"(", _) | (b"{" | b"if" | b"while" | b"until" | b"for" | b"select", true) => {
                         start.get_or_insert(at);
-                        reader.commands();
+                        let is_tested = in_condition || pipeline.is_tested;
+                        reader.list(is_tested || matches!(token, b"if" | b"while" | b"until"));
                     }
                     (b"case", true) => {
                         start = Some(at);
@@ -67,6 +96,10 @@ impl<'a> Reader<'a> {
                 }
             }
         })
+    }
+
+    fn finish(&mut self, pipeline: Pipeline) {
+        self.pipelines.extend((!pipeline.writers.is_empty()).then_some(pipeline));
     }
 
     /// Reads what follows `case`. A `|` between patterns is no pipe.

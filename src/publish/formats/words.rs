@@ -10,7 +10,7 @@ pub fn tally(verdict: Verdict, count: Option<usize>) -> String {
 
 pub fn meaning(verdict: Verdict) -> &'static str {
     match verdict {
-        Verdict::Works => "it computed right numbers on a named GPU",
+        Verdict::Works => "its checks passed on a named GPU",
         Verdict::Loads => "what ran passed, but that is no proof on a GPU",
         Verdict::Fails => "a check failed, crashed or timed out",
         Verdict::Error => "the test machine was at fault",

@@ -7,7 +7,7 @@ fails: 失败
 error: 测试机故障
 untested: 未测试
 unavailable: 无法安装
-it computed right numbers on a named GPU: 已在注明的显卡上算出正确结果
+its checks passed on a named GPU: 已在注明的显卡上通过检查
 what ran passed, but that is no proof on a GPU: 已运行的检查均通过，但未经 GPU 验证
 a check failed, crashed or timed out: 有检查失败、崩溃或超时
 the test machine was at fault: 问题出在测试机上
