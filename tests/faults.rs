@@ -57,16 +57,17 @@ fn results_on_a_disk_that_fills_stay_readable_and_are_resumed() {
     let project = Project::new("vars: { n: [1, 2, 3] }\nworkloads: [{ name: it, run: [sh, cell.sh] }]");
     project.write(
         "cell.sh",
-        "seq 3000; test ! -e fill-$KNOWNGOOD_N || cat /dev/zero > \"$(cat fill-2)\" 2> /dev/null; true",
+        "seq 3000; test ! -e .git/fill-$KNOWNGOOD_N || cat /dev/zero > \"$(cat .git/fill-2)\" 2> /dev/null; true",
     );
     let _disk = SmallDisk::at(project.path("reports"));
     project.run(&["--jobs", "1", "--budget", "1h"]).exits(0);
     let stored = project.read("reports/results.json");
-    project.write("fill-2", "reports/filler");
+    // Any other new file would be a change of the project, after which nothing is resumed.
+    project.write(".git/fill-2", "reports/filler");
     project.run(&["--jobs", "1", "--budget", "1h"]).exits(3).says("No space left");
     assert_eq!(project.read("reports/results.json"), stored);
     assert_readable(&project);
-    ["fill-2", "reports/filler"].iter().for_each(|file| fs::remove_file(project.path(file)).unwrap());
+    [".git/fill-2", "reports/filler"].iter().for_each(|file| fs::remove_file(project.path(file)).unwrap());
     let ran = project.run(&["--resume"]).exits(0).says("n=1  (kept)");
     assert!(ran.cells().iter().all(|cell| !stored.contains(cell.text("time"))));
     // A result may have found room in the journal where its log found none.

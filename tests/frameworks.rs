@@ -199,7 +199,7 @@ fn a_build_comes_from_the_index_that_the_matrix_names_even_one_without_hashes() 
     let project = with_toy(&source, &["9.14.0"], "env: { TOY: sound }\nworkloads: []");
     // Locked first, so that the run has to find the file's address again.
     project.knowngood(&["plan", "--resolve", "--runtime", "local"]).exits(0);
-    let cell = project.run(&["--locked"]).exits(0).cell("").is("loads");
+    let cell = project.run(&["--locked"]).exits(0).cell("").is("works");
     assert_eq!(cell.text("resolved/framework"), format!("toy {version}+cu130"));
     let download = index.take_requests().into_iter().find(|request| request.contains("knowngood/"));
     assert!(download.unwrap().contains("Basic bWU6aHVudGVyMg=="));

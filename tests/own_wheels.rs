@@ -31,7 +31,7 @@ fn an_own_wheel_is_imported_whatever_the_workloads() {
         project.run(&["--no-confirm"]).exits(1).cell("").is("import-failed").says("`import mine` failed");
     }
     write_wheel(&project, &["six"], "raise RuntimeError('Found no NVIDIA driver on your system.')");
-    assert_eq!(project.run(&[]).cell("").is("loads").check("import mine")["status"], "skipped");
+    assert_eq!(project.run(&[]).cell("").is("untested").check("import mine")["status"], "skipped");
 }
 
 #[test]

@@ -81,7 +81,10 @@ fn a_square_opens_to_its_cause_fix_files_and_log() {
     for width in [1280, 375] {
         browser.resize(width);
         browser.open(&address(&project.path("reports/index.html")));
-        assert!(browser.shows("no GPU ran any of these cells") && browser.shows("Nothing changed."));
+        assert!(
+            browser.shows("none of these cells has been proved on a GPU")
+                && browser.shows("Nothing changed.")
+        );
         assert_eq!(browser.texts(".square"), ["✖ fails driver-too-old · load-only", "◐ loads load-only"]);
         assert_eq!(browser.texts(".evidence"), ["◐ loads load-only"]);
         assert!(browser.fits_the_screen());
