@@ -85,8 +85,11 @@ fn a_square_opens_to_its_cause_fix_files_and_log() {
             browser.shows("none of these cells has been proved on a GPU")
                 && browser.shows("Nothing changed.")
         );
-        assert_eq!(browser.texts(".square"), ["✖ fails driver-too-old · load-only", "◐ loads load-only"]);
-        assert_eq!(browser.texts(".evidence"), ["◐ loads load-only"]);
+        assert_eq!(
+            browser.texts(".square"),
+            ["✖ fails driver-too-old · load-only", "◐ loads load-only · every workload skipped"]
+        );
+        assert_eq!(browser.texts(".evidence"), ["◐ loads load-only · every workload skipped"]);
         assert!(browser.fits_the_screen());
 
         browser.click(".square.fails");
