@@ -212,6 +212,18 @@ fn resume_sees_the_whole_checkout() {
 }
 
 #[test]
+fn resume_sees_the_matrixs_folder_where_that_is_also_the_output_folder() {
+    let project = project("");
+    project.write(".git/HEAD", "");
+    project.write("ci/matrix.yaml", "vars: { n: 1 }\nworkloads: [{ name: it, run: 'test ! -e broken' }]");
+    let flags = ["-f", "ci/matrix.yaml", "--out", "ci", "--resume"];
+    run(&project, &flags).exits(0);
+    run(&project, &flags).exits(0).says("(kept)");
+    project.write("ci/broken", "");
+    run(&project, &flags).exits(1);
+}
+
+#[test]
 fn a_cell_whose_own_job_is_missing_is_owed_until_it_reports() {
     let project = project("");
     for (cells, code) in [(&["n=1", "n=2"][..], 0), (&["n=1"], 3), (&["n=1"], 3), (&["n=1", "n=2"], 0)] {

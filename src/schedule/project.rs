@@ -42,7 +42,7 @@ impl Project {
             self.left_out.iter().filter_map(|path| dunce::canonicalize(path).ok()).collect();
         let entries = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
         let entries = entries.filter_entry(|entry| {
-            entry.depth() == 0
+            folder.starts_with(entry.path())
                 || !(left_out.iter().any(|path| path == entry.path()) || is_not_of_project(entry))
         });
         let mut listing = String::new();
