@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
+use indexmap::IndexSet;
 use regex::{Captures, Regex};
 use url::Url;
 
@@ -95,6 +96,8 @@ impl Redactor {
         }
         secrets
             .retain(|secret| secret.len() >= SHORTEST_SECRET && !SWITCHES.contains(&&*secret.to_lowercase()));
+        // Most spellings of a secret are the same, and each costs a pass over every log.
+        let mut secrets = Vec::from_iter(IndexSet::<String>::from_iter(secrets));
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         let homes = homes.map(|home| home.trim_end_matches(['/', '\\']).to_owned());
         Self {

@@ -106,10 +106,7 @@ fn a_card_that_has_always_failed_beside_one_that_passes_is_excused() {
     for expected in [1, 0, 0] {
         for (card, code) in [("A", "0"), ("B", "1")] {
             project.write("code1", code);
-            let mut run =
-                project.command(&["run", "--runtime", "local", "--baseline", "site", "--out", card]);
-            run.env("LD_LIBRARY_PATH", standin::driver_with("580.65.06", "13.0", 1, card));
-            let ran = project.ran(run.env("CUDA_VISIBLE_DEVICES", "0").output().unwrap());
+            let ran = run_on(&project, card, &["--baseline", "site", "--out", card]);
             ran.exits(if card == "B" { expected } else { 0 });
         }
         project.knowngood(&["merge", "A", "B", "--baseline", "site", "--out", "site"]).exits(expected);

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::verdict::spelt;
-use super::{CellResult, Coordinates, Past};
+use super::{CellResult, Coordinates, Past, Results};
 use crate::digest;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -156,6 +156,13 @@ impl RunnerRecord {
 
     pub fn shares_a_pipeline_with(&self, other: &Self) -> bool {
         self.pipeline.is_some() && self.pipeline == other.pipeline
+    }
+}
+
+impl Retention {
+    /// That of the first of these runs in which a matrix had a say.
+    pub fn first_stated<'a>(runs: impl IntoIterator<Item = &'a Results>) -> Option<Self> {
+        runs.into_iter().find(|run| run.bookkeeping.stated_retention().is_some())?.bookkeeping.retention
     }
 }
 

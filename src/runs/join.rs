@@ -8,7 +8,7 @@ use std::path::Path;
 use indexmap::IndexSet;
 
 use super::{Place, StoredRun};
-use crate::model::{CellResult, Obstacle, Results};
+use crate::model::{CellResult, Obstacle, Results, Retention};
 use crate::store::{self, Forget, Merged, MergedNight};
 
 pub struct Joined {
@@ -39,8 +39,7 @@ impl Joined {
             let ids: IndexSet<String> = cells.iter().map(|result| result.id.clone()).collect();
             let ids: Vec<&str> = ids.iter().map(String::as_str).collect();
             cells = Merged::joined(cells).into_list(&ids);
-            let with_a_say = runs.iter().find(|run| run.results.bookkeeping.stated_retention().is_some());
-            results.bookkeeping.retention = with_a_say.and_then(|run| run.results.bookkeeping.retention);
+            results.bookkeeping.retention = Retention::first_stated(runs.iter().map(|run| &run.results));
             // What is missing from one run is missing from the report of them all.
             for run in &runs[1..] {
                 let remarks = &mut results.bookkeeping.remarks;

@@ -38,10 +38,8 @@ pub fn merge_night(named: &[Named], baseline: Option<&Results>, forget: &Forget)
 
     let all = runs.iter().flat_map(|run| &run.cells).chain(earlier);
     let mut merged = Merged::joined(without_noise(all, &fresh, earlier, started));
-    let with_a_say =
-        runs.iter().copied().chain(baseline).find(|run| run.bookkeeping.stated_retention().is_some());
     let mut bookkeeping = Bookkeeping {
-        retention: with_a_say.and_then(|run| run.bookkeeping.retention),
+        retention: Retention::first_stated(runs.iter().copied().chain(baseline)),
         runners: tonight.iter().rev().flat_map(|run| run.bookkeeping.runners.clone()).collect(),
         gone: forget.apply(&mut merged, started),
         unreached: tonight.iter().flat_map(|run| run.bookkeeping.unreached.clone()).collect(),
