@@ -5,12 +5,14 @@ use comfy_table::{ContentArrangement, Table, TableComponent, presets};
 use console::{Style, Term};
 use indexmap::{IndexMap, IndexSet};
 
-use crate::model::{CellResult, Outlook, Prediction, Verdict};
+use crate::model::{Cause, CellResult, Outlook, Prediction, Verdict};
 use crate::results::{Labels, gaps};
 use crate::util::text;
 
 /// What stands before each line that explains a verdict.
 const INDENT: &str = "  ";
+/// How many failed tests are shown with their messages.
+const MAX_FAILED_TESTS: usize = 10;
 
 /// Returns an empty table with these headings, which wraps to the terminal's width.
 pub fn new<S: AsRef<str>>(headings: impl IntoIterator<Item = S>) -> Table {
@@ -127,6 +129,7 @@ pub fn detail(result: &CellResult) -> String {
         None => {}
     }
     parts.extend(gaps(result));
+    parts.extend(result.tests().map(|tests| format!("tests: {tests}")));
     parts.extend(result.gpu.clone());
     parts.extend(result.driver_mode.map(|mode| mode.to_string()));
     text::printable(&parts.join(", "))
@@ -276,6 +279,11 @@ fn advice(result: &CellResult) -> Vec<String> {
             && let Some(why) = &result.expected
         {
             lines.push(format!("Known: {why}"));
+        }
+        if finding.cause == Cause::TestsFailed {
+            // The first line of the evidence repeats the summary.
+            let tests = finding.evidence.iter().skip(1).take(MAX_FAILED_TESTS);
+            lines.extend(tests.map(|test| format!("{INDENT}{test}")));
         }
         lines.push(format!("Fix: {}", finding.fix));
     }

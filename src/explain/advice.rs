@@ -25,6 +25,11 @@ const DRIVER_MISMATCH_FIX: &str = "Take other copies of libcuda off the library 
 const TENSORRT_FIX: &str = "Use the TensorRT release that the program was built for, and build each engine again with the release that runs it.";
 const COMPONENT_FIX: &str = "Use the release of that library which the program was built with.";
 const PTX_FIX: &str = "Use a driver, and a ptxas if the program calls one, at least as new as the CUDA which produced the PTX.";
+const BUILD_FIX: &str = "Correct the project, or its build requirements; the log has the whole build. A program that the build lacks goes under `build: { tools: … }`.";
+const EXTENSION_FIX: &str =
+    "Install the extension's build for this release of the framework, or compile it again.";
+const TESTS_FIX: &str =
+    "Read the failures in the log, and compare them with a cell in which these tests pass.";
 const IMPORT_FIX: &str = "Pin the package that the log names, or try another Python or OS.";
 const CPU_FALLBACK_FIX: &str =
     "Have the program put its work on the GPU, and look in its log for why it did not.";
@@ -141,6 +146,9 @@ impl AdviceContext {
             }
             Cause::PtxUnsupported => PTX_FIX.into(),
             Cause::CpuOnlyBuild => format!("Install a CUDA build of {}.", self.program()),
+            Cause::BuildFailed => BUILD_FIX.into(),
+            Cause::ExtensionMismatch => EXTENSION_FIX.into(),
+            Cause::TestsFailed => TESTS_FIX.into(),
             Cause::ImportFailed => IMPORT_FIX.into(),
             Cause::CpuFallback => CPU_FALLBACK_FIX.into(),
             Cause::WrongResult => WRONG_RESULT_FIX.into(),
@@ -371,6 +379,11 @@ fn general_summary(cause: Cause) -> &'static str {
             "The PTX is newer than the driver or the assembler that had to compile it."
         }
         Cause::CpuOnlyBuild => "This build has no CUDA support.",
+        Cause::BuildFailed => "The project does not build.",
+        Cause::ExtensionMismatch => {
+            "A compiled extension was built for another release of its framework."
+        }
+        Cause::TestsFailed => "Some of the project's tests failed.",
         Cause::ImportFailed => "The framework does not import.",
         Cause::CpuFallback => "The work ran on the CPU.",
         Cause::WrongResult => "The GPU gave a wrong result.",

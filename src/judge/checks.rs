@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 
 use super::observed::Observed;
-use super::{aborts, driver, faults, machine};
+use super::{aborts, driver, faults, machine, suite};
 use crate::model::{
     CheckKind, CheckReport, CheckResult, CheckStatus, Ending, Fact, Fault, Library, NtStatus,
     Platform, Role, Timing, VariantResult, Version,
@@ -49,6 +49,15 @@ pub fn result(observed: &Observed, report: &CheckReport) -> CheckResult {
         imported: imported_files(report),
         built_with: built_with(report),
         variants: variants(report),
+        tests: report.tests.as_ref().map(|tests| tests.counts),
+        failed_tests: suite::failures(report)
+            .map(|test| test.name.clone())
+            .collect(),
+        artifacts: report
+            .artifacts
+            .iter()
+            .map(|file| file.path.clone())
+            .collect(),
         timings: if is_timed {
             timings(report)
         } else {
@@ -75,7 +84,9 @@ pub fn needs_driver(observed: &Observed, report: &CheckReport) -> bool {
 pub fn fell_back_to_cpu(observed: &Observed, report: &CheckReport) -> bool {
     let left_gpu_unused = match report.kind {
         CheckKind::Command { gpu, .. } => {
-            gpu && report.held_gpu == Some(false) && report.missing_output.is_none()
+            gpu && report.held_gpu == Some(false)
+                && report.missing_output.is_none()
+                && suite::failures(report).next().is_none()
         }
         _ => report.facts.contains(&Fact::RanOnCpu),
     };
@@ -109,13 +120,20 @@ fn status_after_exit(observed: &Observed, report: &CheckReport, code: i32) -> St
         };
     }
 
-    let is_command = matches!(report.kind, CheckKind::Command { .. });
+    let is_command = matches!(report.kind, CheckKind::Command { .. } | CheckKind::Build);
     let silence = if report.output.trim().is_empty() {
         " and no output"
     } else {
         ""
     };
-    if code == SKIP_EXIT_CODE && is_command {
+    // A script may hide its tests' exit code, and a suite that skips every test exits with 0.
+    if let Some(reason) = suite::failure_reason(report) {
+        return failed(reason);
+    }
+    if let Some(reason) = suite::skip_reason(report, code) {
+        return skipped(&reason);
+    }
+    if code == SKIP_EXIT_CODE && report.kind.is_workload() && is_command {
         return skipped(&format!("it exited with {code}"));
     }
     if code != 0 {

@@ -53,7 +53,7 @@ impl JudgedFinding {
     pub(super) fn merge_into(self, findings: &mut Vec<Self>) {
         let is_per_check = matches!(
             self.cause,
-            Cause::Undetermined | Cause::WrongResult | Cause::CpuFallback
+            Cause::Undetermined | Cause::WrongResult | Cause::CpuFallback | Cause::TestsFailed
         );
         let same = findings.iter_mut().find(|earlier| {
             earlier.cause == self.cause && (!is_per_check || earlier.checks == self.checks)

@@ -21,6 +21,7 @@ mod notes;
 mod observed;
 mod pairs;
 mod shadowing;
+mod suite;
 mod symptoms;
 #[cfg(test)]
 mod tests;

@@ -6,7 +6,7 @@ use super::components::{self, MissingSymbol};
 use super::finding::{EvidenceLine, JudgedFinding};
 use super::loaded::{self, LoadedLibraries};
 use super::observed::Observed;
-use super::{checks, driver, faults, identity};
+use super::{checks, driver, faults, identity, suite};
 use crate::explain::{self, AdviceContext, Explanation, VersionRole, explain};
 use crate::model::{
     Cause, CheckKind, CheckReport, CheckResult, CheckStatus, Component, Ending, Fact, Fault,
@@ -101,13 +101,16 @@ impl FailedCheck<'_> {
             symptoms.push(Symptom::new(Cause::CpuFallback, reason.clone()));
         } else if !has_cause
             && check.status != CheckStatus::TimedOut
-            && let Some(symptom) = self.symptom_in_output()
+            && let Some(symptom) = self.symptom_in_tests().or_else(|| self.symptom_in_output())
         {
             symptoms.insert(0, symptom);
         }
 
         let unknown_cause = match self.report.kind {
             CheckKind::Import | CheckKind::WheelImport => Cause::ImportFailed,
+            _ if check.status == CheckStatus::Failed && !check.failed_tests.is_empty() => {
+                Cause::TestsFailed
+            }
             _ => Cause::Undetermined,
         };
         if symptoms.is_empty() {
@@ -119,6 +122,21 @@ impl FailedCheck<'_> {
             }
         }
         symptoms
+    }
+
+    /// Returns the symptom of the first failed test whose message blames the stack.
+    fn symptom_in_tests(&self) -> Option<Symptom> {
+        suite::failures(self.report).find_map(|test| {
+            // An assertion may quote any text, such as an error that the test expected.
+            let message = &test.message;
+            if message.starts_with("assert ") || message.starts_with("AssertionError: assert ") {
+                return None;
+            }
+            let log = explain(message);
+            let cause = stack_cause(&log).filter(|cause| self.could_apply(*cause))?;
+            let message = faults::clip(&format!("{}: {}", test.name, log.root_line));
+            Some(Symptom::new(cause, message))
+        })
     }
 
     /// Returns the symptom with which the output ends, if it is one of the stack's.
@@ -174,6 +192,7 @@ impl FailedCheck<'_> {
                 let quotes = last_lines.iter().map(|line| faults::clip(line));
                 finding.with_evidence(quotes.map(EvidenceLine::Other))
             }
+            Cause::TestsFailed => finding.with_evidence(suite::evidence(self.report)),
             Cause::CudnnSublibraryMismatch => {
                 let files = self.cudnn_files().into_iter();
                 finding.with_evidence(files.map(|file| identity::loaded_line(self.observed, file)))
@@ -229,6 +248,7 @@ impl FailedCheck<'_> {
 
         match symptom.cause {
             Cause::CudnnSublibraryMismatch => self.mixed_cudnn_summary(),
+            Cause::TestsFailed => Some(format!("In `{}`, {}.", self.report.name, symptom.message)),
             Cause::DriverTooOld | Cause::CudnnVersionMismatch | Cause::CpuOnlyBuild => {
                 context.exact_summary(symptom.cause)
             }
@@ -268,7 +288,7 @@ impl FailedCheck<'_> {
         let computed_on_cpu =
             self.observed.gpu.is_none() || self.report.facts.contains(&Fact::RanOnCpu);
         match cause {
-            Cause::Undetermined => self.fix_without_cause(),
+            Cause::Undetermined | Cause::TestsFailed => self.fix_without_cause(cause),
             Cause::WrongResult if computed_on_cpu => WRONG_ON_CPU_FIX.into(),
             Cause::ImportFailed if self.report.kind == CheckKind::WheelImport => {
                 WHEEL_IMPORT_FIX.into()
@@ -284,7 +304,7 @@ impl FailedCheck<'_> {
     }
 
     /// Suggests a change to the matrix, if the last lines of the output call for one.
-    fn fix_without_cause(&self) -> String {
+    fn fix_without_cause(&self, cause: Cause) -> String {
         let name = &self.report.name;
         for line in self.lines.iter().rev().take(TELLING_LINES) {
             if self.observed.gpu.is_none() && driver::says_no_device(line) {
@@ -306,6 +326,9 @@ impl FailedCheck<'_> {
             if line.to_lowercase().contains("assert") {
                 break;
             }
+        }
+        if cause == Cause::TestsFailed {
+            return self.observed.advice_context().fix(cause);
         }
         format!("Read the log of `{name}`, and compare it with a cell in which it passes.")
     }

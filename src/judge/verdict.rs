@@ -90,10 +90,14 @@ fn decide_without_pass(observed: &Observed, outcomes: &Outcomes) -> Option<(Verd
             && findings
                 .iter()
                 .all(|finding| concerns_only_commands(observed, finding));
-        let summary = if first.cause == Cause::Undetermined && is_stack_sound {
-            format!("The stack's checks passed; {}", first.summary)
-        } else {
-            first.summary.clone()
+        let summary = match first.cause {
+            Cause::Undetermined if is_stack_sound => {
+                format!("The stack's checks passed; {}", first.summary)
+            }
+            Cause::TestsFailed if is_stack_sound => {
+                format!("The stack's checks passed. {}", first.summary)
+            }
+            _ => first.summary.clone(),
         };
         return Some((Verdict::Fails, summary));
     }

@@ -14,8 +14,9 @@ use serde_json::{Map, Value, json};
 use super::choices::{Choice, Flag, ToolkitPart, keyword_schema};
 use super::quantities::{GpuCount, HistoryLength, MemorySize, ProcessCount, TimeLimit};
 use super::scalars::{
-    Argv, BuildName, Checksum, DownloadUrl, EnvName, FilePatterns, FormatNumber, IndexUrl,
-    PackageEntry, SearchPlace, Text, Tool, VAR_PATTERN, VarName, VersionNumber, WheelPath, Word,
+    Argv, ArtifactPattern, BuildName, Checksum, DataName, DownloadUrl, EnvName, FilePatterns,
+    FormatNumber, IndexUrl, PackageEntry, SearchPlace, Text, Tool, VAR_PATTERN, VarName,
+    VersionNumber, WheelPath, Word,
 };
 use crate::catalog;
 use crate::model::{Axis, Cause, Operation, VersionRule};
@@ -224,11 +225,31 @@ section! {
         /// nvcc, c++, or packages of conda-forge such as `cmake`.
         #[schemars(default)]
         tools: List<Tool>,
+        /// Folders that it may read, each at $KNOWNGOOD_DATA/NAME.
+        data: Option<Mapping<DataName, Word>>,
+        /// Variables of the runner's that it gets. Their values are masked in all output.
+        #[schemars(default)]
+        secrets: List<EnvName>,
+        /// Whether its cell is on the network.
+        network: Option<Flag>,
+        /// Patterns of the files to keep from $KNOWNGOOD_WORK, such as plots/*.png.
+        #[schemars(default)]
+        artifacts: List<ArtifactPattern>,
     }
 }
 
 /// The keys of a [`WorkloadSection`] that mean nothing without `run`.
-pub const COMMAND_KEYS: [&str; 5] = ["expect_output", "memory", "tools", "gpu", "gpus"];
+pub const COMMAND_KEYS: [&str; 9] = [
+    "expect_output",
+    "memory",
+    "tools",
+    "gpu",
+    "gpus",
+    "data",
+    "secrets",
+    "network",
+    "artifacts",
+];
 
 section! {
     /// A command of your own, or a built-in workload with settings.
@@ -249,6 +270,16 @@ section! {
         /// nvcc, c++, or packages of conda-forge such as `cmake`.
         #[schemars(default)]
         tools: List<Tool>,
+        /// Folders that it may read, each at $KNOWNGOOD_DATA/NAME.
+        data: Option<Mapping<DataName, Word>>,
+        /// Variables of the runner's that it gets. Their values are masked in all output.
+        #[schemars(default)]
+        secrets: List<EnvName>,
+        /// Whether its cell is on the network.
+        network: Option<Flag>,
+        /// Patterns of the files to keep from $KNOWNGOOD_WORK, such as plots/*.png.
+        #[schemars(default)]
+        artifacts: List<ArtifactPattern>,
         /// Whether it must use a GPU.
         gpu: Option<Flag>,
         /// How many GPUs it needs.

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use url::Url;
 
 use super::requirement::PackageRequirement;
-use crate::model::{Axis, Version};
+use crate::model::{Artifact, Axis, Version};
 use crate::util::digest;
 use crate::util::yaml::{Checked, FromYaml, List, Node, NonEmptyList};
 
@@ -329,5 +329,42 @@ impl FromYaml for Tool {
             return Ok(Self(format!("{name} {series}.*")));
         }
         Ok(Self(format!("{name} {bounds}").trim_end().to_owned()))
+    }
+}
+
+/// The name under which a command sees a data folder.
+#[derive(JsonSchema)]
+#[schemars(extend("pattern" = "^[A-Za-z0-9_-][A-Za-z0-9_.-]*$"))]
+pub struct DataName(pub String);
+
+impl FromYaml for DataName {
+    fn from_yaml(node: &Node) -> Checked<Self> {
+        let name = node.word()?;
+        if name.starts_with('.') || !is_alphanumeric_or(name, "-_.") {
+            return Err(node.error(format!(
+                "`{name}` cannot name a data folder; write NAME: PATH, with letters, digits, - and _ in the name"
+            )));
+        }
+        Ok(Self(name.to_owned()))
+    }
+}
+
+/// A pattern of paths inside $KNOWNGOOD_WORK.
+#[derive(JsonSchema)]
+pub struct ArtifactPattern(#[schemars(with = "Word")] pub String);
+
+impl FromYaml for ArtifactPattern {
+    fn from_yaml(node: &Node) -> Checked<Self> {
+        let written = node.word()?;
+        let pattern = written
+            .trim_start_matches("$KNOWNGOOD_WORK/")
+            .trim_start_matches("./")
+            .trim_end_matches('/');
+        if !Artifact::is_safe_path(pattern) || globset::Glob::new(pattern).is_err() {
+            return Err(node.error(format!(
+                "`{written}` is no pattern inside $KNOWNGOOD_WORK; write one such as plots/*.png"
+            )));
+        }
+        Ok(Self(pattern.to_owned()))
     }
 }

@@ -8,11 +8,11 @@ use std::time::Duration;
 use super::choices::Flag;
 use super::file::{COMMAND_KEYS, SelectorTable, SetupSection, WorkloadItem, WorkloadSection};
 use super::quantities::TimeLimit;
-use super::scalars::{Argv, Word};
+use super::scalars::{Argv, ArtifactPattern, DataName, EnvName, Word};
 use super::scope::Scope;
-use crate::model::{BuiltinWorkload, Cell, Command, Selector, Workload};
+use crate::model::{BuiltinWorkload, Cell, Command, Resources, Selector, Workload};
 use crate::util::text;
-use crate::util::yaml::{Checked, Position, Unchecked};
+use crate::util::yaml::{Checked, List, Mapping, Position, Unchecked};
 
 /// The name that stands for all built-in workloads.
 const EVERY_BUILTIN: &str = "builtin";
@@ -74,6 +74,12 @@ impl<'a> WorkloadReader<'a> {
             is_setup: true,
             memory_bytes: section.memory.map(|size| size.0),
             tools: section.tools.0.into_iter().map(|tool| tool.0).collect(),
+            resources: read_resources(
+                section.data.as_ref(),
+                &section.secrets,
+                section.network.as_ref(),
+                &section.artifacts,
+            )?,
         };
         Ok(WorkloadRule {
             workload: self.workload(&section.name, Some(command), section.timeout)?,
@@ -183,5 +189,32 @@ fn read_command(section: &WorkloadSection) -> Checked<Option<Command>> {
         is_setup: false,
         memory_bytes: section.memory.as_ref().map(|size| size.0),
         tools: section.tools.0.iter().map(|tool| tool.0.clone()).collect(),
+        resources: read_resources(
+            section.data.as_ref(),
+            &section.secrets,
+            section.network.as_ref(),
+            &section.artifacts,
+        )?,
     }))
+}
+
+/// Joins the keys by which a set-up step or a workload asks for more than its cell has.
+fn read_resources(
+    data: Option<&Mapping<DataName, Word>>,
+    secrets: &List<EnvName>,
+    network: Option<&Flag>,
+    artifacts: &List<ArtifactPattern>,
+) -> Checked<Resources> {
+    let mut resources = Resources {
+        secrets: secrets.0.iter().map(|name| name.0.clone()).collect(),
+        network: network.is_some_and(|flag| flag.0),
+        artifacts: artifacts.0.iter().map(|glob| glob.0.clone()).collect(),
+        ..Resources::default()
+    };
+    for (name, path) in data.iter().flat_map(|mapping| &mapping.0) {
+        resources
+            .data
+            .insert(name.check()?.0, path.check()?.0.into());
+    }
+    Ok(resources)
 }

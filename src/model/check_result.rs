@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use super::{CheckStatus, Timing, Version};
+use super::{CheckStatus, TestCounts, Timing, Version};
 
 /// The result of a load check, an import or a workload.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -40,6 +40,16 @@ pub struct CheckResult {
     pub variants: Vec<VariantResult>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub timings: Vec<Timing>,
+    /// The tests in the JUnit report that a command wrote.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tests: Option<TestCounts>,
+    /// The names of the first 200 tests that failed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed_tests: Vec<String>,
+    /// The files that were kept from the work folder. They are in `artifacts/NAME/` beside the
+    /// results, where NAME is that of the cell's log without `.log`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub artifacts: Vec<String>,
 }
 
 /// Which kind of the user's commands a check is.

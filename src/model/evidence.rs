@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Abort, Dll, Fact, Fault, Library, LibraryName, Version};
+use super::{Abort, Artifact, Dll, Fact, Fault, Library, LibraryName, TestReport, Version};
 
 /// One line of the probe's output.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -32,6 +32,8 @@ pub enum CheckKind {
     Import,
     /// Imports the modules of one of the project's own wheels.
     WheelImport,
+    /// Builds a wheel from the project's sources.
+    Build,
     /// Lets the driver compile PTX, so that this does not count against a workload's time.
     WarmUp,
     /// A built-in workload that calls the libraries directly.
@@ -70,6 +72,9 @@ pub struct CheckReport {
     pub compiled_ptx: bool,
     /// The limit of the cell that it hit: `memory` or `processes`.
     pub limit_hit: Option<String>,
+    /// The content of the JUnit report that a command wrote, if it wrote one.
+    pub tests: Option<TestReport>,
+    pub artifacts: Vec<Artifact>,
 }
 
 /// How a check's process ended.
@@ -133,6 +138,8 @@ impl CheckReport {
             held_gpu: Some(false),
             compiled_ptx: false,
             limit_hit: None,
+            tests: None,
+            artifacts: Vec::new(),
         }
     }
 
@@ -164,6 +171,10 @@ impl CheckReport {
     /// Applies `rewrite` to all text that the check itself printed or raised.
     pub fn rewrite_output(&mut self, rewrite: impl Fn(&str) -> String) {
         self.output = rewrite(&self.output);
+        for test in self.tests.iter_mut().flat_map(|tests| &mut tests.failures) {
+            test.name = rewrite(&test.name);
+            test.message = rewrite(&test.message);
+        }
         for fact in &mut self.facts {
             if let Fact::Fault {
                 fault: Fault::Import { message } | Fault::Exception { message },

@@ -15,7 +15,7 @@ use strum::Display;
 
 use super::{
     Axis, Cause, Cell, CheckResult, CheckStatus, CodeByFile, Coordinates, Gpu, Limitation,
-    StopReason, Timing, Verdict, Version,
+    StopReason, TestCounts, Timing, Verdict, Version,
 };
 
 /// The result of one cell on one kind of machine.
@@ -208,6 +208,10 @@ pub struct Past {
     /// The names of the checks and workloads that failed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failed: Vec<String>,
+    /// The names of the tests that failed in them. They are kept only while a comparison needs
+    /// them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed_tests: Vec<String>,
     /// What the stack would not do although the card can, such as `f16 declined`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub limitations: Vec<String>,
@@ -329,6 +333,17 @@ impl CellResult {
             .map(|check| check.name.as_str())
     }
 
+    /// Returns the tests of all its workloads together, if any of them reported tests.
+    pub fn tests(&self) -> Option<TestCounts> {
+        let counts = self.workloads.iter().filter_map(|check| check.tests);
+        counts.reduce(|sum, counts| sum + counts)
+    }
+
+    /// Returns the names of the tests that failed, as far as they are recorded.
+    pub fn failed_tests(&self) -> impl Iterator<Item = &String> {
+        self.workloads.iter().flat_map(|check| &check.failed_tests)
+    }
+
     /// Whether it has a workload of this name that was skipped.
     pub fn skipped(&self, workload: &str) -> bool {
         self.workloads
@@ -416,6 +431,7 @@ impl Past {
     pub fn from_result(result: &CellResult) -> Self {
         let mut past = Self::brief(result);
         past.ran = result.workloads_that_ran().map(str::to_owned).collect();
+        past.failed_tests = result.failed_tests().cloned().collect();
         for package in &result.packages {
             let digest = package.sha256.get(..8).unwrap_or_default();
             past.packages.insert(
@@ -446,6 +462,7 @@ impl Past {
                 .iter()
                 .map(ToString::to_string)
                 .collect(),
+            failed_tests: Vec::new(),
             ran: Vec::new(),
             packages: BTreeMap::new(),
         }

@@ -12,10 +12,11 @@ use super::{Bookkeeping, CellResult, Retention};
 /// The file to which a run appends each result as soon as it has it.
 pub const JOURNAL: &str = "journal.jsonl";
 /// Everything that `run`, `report` or `merge` writes to an output folder.
-pub const OUTPUT_NAMES: [&str; 8] = [
+pub const OUTPUT_NAMES: [&str; 9] = [
     JOURNAL,
     "results.json",
     "logs",
+    "artifacts",
     "index.html",
     "index.zh.html",
     "cells",

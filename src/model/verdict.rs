@@ -59,6 +59,7 @@ pub enum Verdict {
 #[strum(serialize_all = "kebab-case")]
 pub enum Cause {
     DependencyConflict,
+    BuildFailed,
     SystemAbiMismatch,
     CudnnSublibraryMismatch,
     LibraryShadowed,
@@ -72,6 +73,7 @@ pub enum Cause {
     ArchUnsupported,
     PtxUnsupported,
     CpuOnlyBuild,
+    ExtensionMismatch,
     ImportFailed,
     CpuFallback,
     WrongResult,
@@ -79,6 +81,7 @@ pub enum Cause {
     NoDevice,
     Unrelated,
     Undetermined,
+    TestsFailed,
 }
 
 /// The outcome of one check.

@@ -1,7 +1,11 @@
 //! Defines workloads and their resource limits. A workload is a test that does real work in a cell
 //! (the environment built for one combination of a matrix), after its libraries were loaded.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
 
 /// A built-in workload, or one of the user's commands.
 #[derive(Clone, Debug)]
@@ -30,6 +34,25 @@ pub struct Command {
     pub memory_bytes: Option<u64>,
     /// The tools that it needs: `nvcc`, `c++`, or packages of conda-forge.
     pub tools: Vec<String>,
+    pub resources: Resources,
+}
+
+/// What a command asks to have let into its cell, or taken out of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Resources {
+    /// The folder that it sees under each name in `$KNOWNGOOD_DATA`.
+    pub data: BTreeMap<String, PathBuf>,
+    /// The names of the runner's variables that it gets.
+    pub secrets: Vec<String>,
+    pub network: bool,
+    /// Patterns of the files to keep from `$KNOWNGOOD_WORK`.
+    pub artifacts: Vec<String>,
+}
+
+impl Resources {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 impl Workload {

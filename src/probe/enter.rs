@@ -1,11 +1,12 @@
 //! Runs a command interactively inside a cell (the environment under test), after the cell's set-up
 //! commands. The command gets this process's own input and output, and no result is recorded.
 
+use std::fs;
 use std::io::{self, Write};
 use std::process::Stdio;
 
-use super::shell;
 use super::spec::{Action, ProbeSpec};
+use super::{resources, shell};
 use crate::util::os;
 
 /// The exit code that shells give for a command that cannot be found.
@@ -17,14 +18,25 @@ pub fn enter(spec: &ProbeSpec) -> i32 {
     let mut code = 0;
     let mut setup_failed = false;
     for step in &spec.steps {
-        let Action::Command { argv, is_setup, .. } = &step.action else {
+        let Action::Command {
+            argv,
+            is_setup,
+            resources,
+            ..
+        } = &step.action
+        else {
             continue;
         };
         if *is_setup && setup_failed {
             continue;
         }
 
-        let mut command = match shell::command(argv, spec) {
+        let command = shell::command(argv, spec).and_then(|mut command| {
+            fs::create_dir_all(&spec.scratch)?;
+            resources::provide(&mut command, resources, spec, &spec.scratch)?;
+            Ok(command)
+        });
+        let mut command = match command {
             Ok(command) => command,
             Err(error) => {
                 say(&format!("`{}` cannot start: {error}.", step.name));

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{CheckKind, CheckReport, Ending, Framework, Library, Operation};
+use crate::model::{CheckKind, CheckReport, Ending, Framework, Library, Operation, Resources};
 use crate::util::os;
 use crate::util::os::LIBRARY_PATH;
 
@@ -36,6 +36,8 @@ pub struct ProbeSpec {
     pub benches: bool,
     /// The variables to set for every step, on top of those that the probe inherits.
     pub env: Vec<(String, String)>,
+    /// The value of each secret. A step gets only those that it names.
+    pub secrets: BTreeMap<String, String>,
     /// The folders to put before the inherited `PATH`.
     pub program_path: Vec<PathBuf>,
     /// The folders to put before the inherited `LD_LIBRARY_PATH`, or `PATH` on Windows.
@@ -96,6 +98,8 @@ pub enum Action {
         /// The UUIDs of its GPUs if it uses several. If this is empty, it gets the cell's first
         /// GPU.
         gpus: Vec<String>,
+        #[serde(default, skip_serializing_if = "Resources::is_empty")]
+        resources: Resources,
     },
     /// Tests the machine itself: `readable` must be readable, and the `writable` folders writable.
     Canary {
@@ -134,6 +138,26 @@ impl ProbeSpec {
             .map(|step| step.timeout + SLACK)
             .sum::<Duration>()
             + SLACK
+    }
+
+    /// Returns what each of its commands asks for.
+    pub fn resources(&self) -> impl Iterator<Item = &Resources> {
+        self.steps.iter().filter_map(|step| match &step.action {
+            Action::Command { resources, .. } => Some(resources),
+            _ => None,
+        })
+    }
+
+    /// Returns the path of each command's data folders, to be rewritten.
+    pub fn data_folders_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let folders = self
+            .steps
+            .iter_mut()
+            .filter_map(|step| match &mut step.action {
+                Action::Command { resources, .. } => Some(resources.data.values_mut()),
+                _ => None,
+            });
+        folders.flatten()
     }
 
     /// Whether `reports` are those of the first steps, with none left out.
@@ -185,6 +209,11 @@ impl ProbeSpec {
             .iter()
             .rfind(|(key, _)| os::is_same_variable(key, name))
             .map(|(_, value)| value.clone())
+    }
+
+    /// Returns the folder that the cell's commands may write to.
+    pub(super) fn work_folder(&self) -> Option<PathBuf> {
+        self.variable("KNOWNGOOD_WORK").map(PathBuf::from)
     }
 
     /// Returns the value of the search path `name` for a step. What the matrix sets comes first,

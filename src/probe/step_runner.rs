@@ -12,10 +12,12 @@ use super::check::CheckRequest;
 use super::identity::FileIdentifier;
 use super::process::{self, RunOptions};
 use super::spec::{Action, ProbeSpec, SEED, Step, command_from_argv};
-use super::{access, fact_files, runner_libc, script, shell};
+use super::{access, fact_files, junit, resources, runner_libc, script, shell};
 use crate::host::cgroup::LimitCounts;
 use crate::host::loader::trace;
-use crate::model::{CheckKind, CheckReport, Ending, Fact, Fault, IMPORTS_VARIABLE, LibraryName};
+use crate::model::{
+    CheckKind, CheckReport, Ending, Fact, Fault, IMPORTS_VARIABLE, LibraryName, Resources,
+};
 use crate::util::files;
 use crate::util::os::LIBRARY_PATH;
 
@@ -94,8 +96,42 @@ impl<'a> StepRunner<'a> {
         command.env(IMPORTS_VARIABLE, folder.join(IMPORTS_FILE));
         self.spec.set_environment(&mut command, &step.action);
 
-        let mut report = self.run_process(step, command, timeout, folder)?;
+        let mut report = match &step.action {
+            Action::Command { resources, .. } => {
+                self.run_command(step, command, resources, timeout, folder)?
+            }
+            _ => self.run_process(step, command, timeout, folder)?,
+        };
         self.add_facts(step, folder, &mut report);
+        Ok(report)
+    }
+
+    /// Runs a user's command with what it asked for, and gathers its tests and artifacts.
+    fn run_command(
+        &mut self,
+        step: &Step,
+        mut command: Command,
+        wanted: &Resources,
+        timeout: Duration,
+        folder: &Path,
+    ) -> io::Result<CheckReport> {
+        resources::provide(&mut command, wanted, self.spec, folder)?;
+        junit::request(&mut command, self.spec, folder);
+        let earlier_reports = junit::in_work_folder(self.spec);
+        let mut report = self.run_process(step, command, timeout, folder)?;
+
+        match junit::read(self.spec, folder, &earlier_reports) {
+            Ok(tests) => report.tests = tests,
+            // Its failures might be in that report.
+            Err(error) if report.exited_as_expected() => {
+                let message = format!("its JUnit report is unreadable ({error})");
+                report.facts.push(Fault::Harness { message }.into());
+            }
+            Err(_) => {}
+        }
+        if let Some(work) = self.spec.work_folder() {
+            resources::collect_artifacts(&wanted.artifacts, &work, &mut report);
+        }
         Ok(report)
     }
 

@@ -255,6 +255,7 @@ impl StepBuilder<'_> {
             expect_output: command.expect_output.clone(),
             is_setup: command.is_setup,
             gpus: uuids,
+            resources: command.resources.clone(),
         }
     }
 

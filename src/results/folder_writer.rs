@@ -14,6 +14,7 @@ use std::path::PathBuf;
 use indexmap::IndexSet;
 use jiff::Timestamp;
 
+use super::artifacts;
 use super::contents::FolderContents;
 use super::files::{log_name, unusable_path, write_results};
 use super::forget::Forget;
@@ -23,8 +24,8 @@ use super::renewal::{ActiveKeys, Renewal};
 use super::result_set::{ResultSet, can_replace};
 use super::stale_runs::LONGEST_NIGHT;
 use crate::model::{
-    Bookkeeping, CellResult, Error, JOURNAL, Remark, RemarkKind, Results, Retention, RunnerRecord,
-    StopReason,
+    Artifact, Bookkeeping, CellResult, Error, JOURNAL, Remark, RemarkKind, Results, Retention,
+    RunnerRecord, StopReason,
 };
 use crate::util::redact::Redactor;
 
@@ -247,6 +248,18 @@ impl FolderWriter {
         logged.and(journaled)
     }
 
+    /// Stores the artifacts of a result that is about to be recorded.
+    pub fn write_artifacts<'a>(
+        &self,
+        result: &CellResult,
+        files: impl Iterator<Item = &'a Artifact>,
+    ) -> io::Result<()> {
+        for file in files {
+            artifacts::write(&self.path, &log_name(result), &file.path, &file.content)?;
+        }
+        Ok(())
+    }
+
     /// Notes that the run ends before its first cell. Its cells stay unreached, as a killed run's
     /// do.
     pub fn abandon(&mut self, reason: StopReason) -> io::Result<()> {
@@ -359,8 +372,7 @@ impl FolderWriter {
         let used: HashSet<&String> = results.filter_map(|result| result.log.as_ref()).collect();
         for name in &self.logs {
             if !used.contains(name) {
-                // A log that stays behind does no harm.
-                let _ = fs::remove_file(self.path.join(name));
+                artifacts::remove_with_log(&self.path, name);
             }
         }
     }

@@ -39,6 +39,7 @@ fn attempt_as_past(attempt: &Attempt) -> Past {
         limitations: Vec::new(),
         ran: Vec::new(),
         packages: BTreeMap::new(),
+        failed_tests: Vec::new(),
     }
 }
 
@@ -141,6 +142,7 @@ pub fn trim(result: &mut CellResult, retentions: &[Retention]) {
         let is_compared = landmarks.compared.contains(&index);
         if !is_compared {
             past.packages.clear();
+            past.failed_tests.clear();
         }
         let is_first_failure = landmarks.first_failures.contains(&index);
         if is_recent || is_compared || is_first_failure || !past.ran.is_empty() {

@@ -9,6 +9,7 @@
 //! - A result is *decided* unless it is `error` or `untested`.
 //! - A result is *fresh* if the night made it, and *carried* if it is kept from an earlier one.
 
+mod artifacts;
 pub mod changes;
 mod contents;
 mod files;
@@ -37,6 +38,7 @@ mod timings;
 mod transcript;
 mod unstored;
 
+pub use artifacts::artifact_folder;
 pub use contents::FolderContents;
 pub use files::{RESULTS, write_error, write_results};
 pub use folder_writer::{Extent, FolderWriter, RunPlan};

@@ -33,6 +33,7 @@ pub fn redact_result(result: &mut CellResult, redactor: &Redactor) {
 fn check_texts(check: &mut CheckResult) -> Vec<&mut String> {
     let mut texts = Vec::from_iter(&mut check.reason);
     texts.extend(&mut check.mapped);
+    texts.extend(&mut check.failed_tests);
     texts.extend(check.imported.values_mut());
     texts.extend(check.dlls.iter_mut().map(|dll| &mut dll.path));
     for variant in &mut check.variants {

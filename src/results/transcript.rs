@@ -25,6 +25,9 @@ pub fn transcript(result: &CellResult, reports: &[CheckReport]) -> Option<String
                 None => format!("-- mapped {}", dll.path),
             });
         }
+        if let Some(tests) = &report.tests {
+            lines.push(format!("-- tests: {}", tests.counts));
+        }
         lines.extend(report.facts.iter().filter_map(describe_fact));
 
         let output = report.output.trim_end();

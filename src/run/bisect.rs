@@ -66,6 +66,7 @@ pub async fn bisect(
     observer: &Observer,
     cancel: &CancellationToken,
 ) -> Result<Option<BisectReport>, Error> {
+    selected.require_resources()?;
     let axes: Vec<Coordinates> = selected.cells.iter().map(Cell::axes).collect();
     let output = OutputFolder::open(output_folder, None, &axes)?;
     let resolving = Box::pin(Workspace::resolve(selected, options, observer));

@@ -5,7 +5,7 @@
 
 use super::plan::PlannedCell;
 use super::prepare::PreparedCell;
-use super::project::Project;
+use super::project::{Project, data_digest};
 use super::source::EnvironmentSource;
 use crate::model::{Cell, Error};
 use crate::probe::{Action, Adapter, ProbeSpec};
@@ -29,8 +29,14 @@ pub fn digest(
     // Cards of one model are alike, so their UUIDs do not count.
     let mut steps = spec.steps.clone();
     for step in &mut steps {
-        if let Action::Command { gpus, .. } = &mut step.action {
+        if let Action::Command {
+            gpus, resources, ..
+        } = &mut step.action
+        {
             gpus.fill(String::new());
+            for folder in resources.data.values_mut() {
+                *folder = data_digest(folder).into();
+            }
         }
     }
     let inputs = (

@@ -32,6 +32,7 @@ mod prepare;
 mod previous;
 mod project;
 mod recorder;
+mod resources;
 mod result;
 mod runner_record;
 mod scheduler;

@@ -325,6 +325,7 @@ impl<'a> Pipeline<'a> {
             resolved: &self.resolved(plan, prepared, gpus),
             gpus,
             settings: self.settings,
+            folder: &self.project.folder,
             memory_bytes: self.workspace.runtime.machines.memory_bytes,
             benches: self.benches,
         };

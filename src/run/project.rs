@@ -20,7 +20,7 @@ const MAX_ENTRIES: usize = 200_000;
 /// The user's files that the matrix's commands can read.
 pub struct Project {
     /// The matrix's folder.
-    folder: PathBuf,
+    pub folder: PathBuf,
     /// The files and folders that the run itself writes.
     left_out: Vec<PathBuf>,
     digest: OnceLock<String>,
@@ -116,4 +116,18 @@ fn describe(entry: &DirEntry) -> Option<String> {
     let content =
         content.unwrap_or_else(|| format!("{} {:?}", metadata.len(), metadata.modified().ok()));
     Some(format!("{:?} {content}", metadata.permissions()))
+}
+
+/// Returns a digest of the names, sizes and times of change of a data folder's files, which may be
+/// too large to read.
+pub fn data_digest(folder: &Path) -> String {
+    let mut listing = String::new();
+    let walk = WalkDir::new(folder).sort_by_file_name();
+    for entry in walk.into_iter().flatten() {
+        let state = entry
+            .metadata()
+            .map(|file| (file.len(), file.modified().ok()));
+        listing += &format!("{:?} {:?}\n", entry.path(), state.ok());
+    }
+    digest::of_bytes(listing)
 }

@@ -135,8 +135,12 @@ impl Recorder {
         let written = if outcome.is_resumed {
             self.folder.resume(&outcome.result)
         } else {
-            self.folder
-                .record(&outcome.result, log_of(outcome), is_unfinished)
+            let artifacts = outcome.reports.iter().flat_map(|report| &report.artifacts);
+            let written = self.folder.write_artifacts(&outcome.result, artifacts);
+            let recorded = self
+                .folder
+                .record(&outcome.result, log_of(outcome), is_unfinished);
+            recorded.and(written)
         };
         self.keep_first_error(written);
     }

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use super::resources;
 use crate::matrix::{self, Matrix, MatrixError, template};
-use crate::model::{BuildSource, Cell, MatrixFile, Observer, Progress, RunnerRecord, Shard};
+use crate::model::{BuildSource, Cell, Error, MatrixFile, Observer, Progress, RunnerRecord, Shard};
 use crate::packages::configured_indexes;
 use crate::probe;
 use crate::util::redact::Redactor;
@@ -27,6 +28,8 @@ pub struct CellSelection {
 
 /// A matrix, and those of its cells that were asked for.
 pub struct SelectedCells {
+    /// What messages call the matrix file.
+    pub(super) name: String,
     pub matrix: Matrix,
     pub selection: CellSelection,
     pub cells: Vec<Cell>,
@@ -55,6 +58,10 @@ impl SelectedCells {
         for warning in &matrix.warnings {
             observer(Progress::Warning(warning));
         }
+        let references = resources::references_in_env(&matrix.settings.env, name);
+        if !references.is_empty() {
+            return Err(MatrixError(references));
+        }
 
         let mut cells = match &selection.cell {
             Some(id) => vec![matrix.cell(id)?],
@@ -66,6 +73,7 @@ impl SelectedCells {
             cells = matrix::shard(cells, shard);
         }
         Ok(Self {
+            name: name.to_owned(),
             matrix,
             selection,
             cells,
@@ -80,6 +88,12 @@ impl SelectedCells {
         // The new cells may have other frameworks, and so other indexes.
         self.redactor.take();
         Ok(())
+    }
+
+    /// Fails if this machine lacks a data folder or a secret that the cells' commands ask for.
+    pub(super) fn require_resources(&self) -> Result<(), Error> {
+        resources::require_data(&self.cells, &self.name, self.folder())?;
+        resources::require_secrets(&self.cells, &self.name)
     }
 
     /// Whether a shard was asked for and has no cell, as when there are more shards than cells.
@@ -148,6 +162,10 @@ impl SelectedCells {
             for literal in template::literals(value) {
                 variables.push((name.clone(), literal.to_owned()));
             }
+        }
+        // These are secret whatever their names are.
+        for value in resources::secrets(&self.matrix.cells).into_values() {
+            variables.push(("SECRET".into(), value));
         }
         Redactor::new(&variables, &indexes)
     }

@@ -90,6 +90,7 @@ impl Session<'_> {
         baseline: Option<StoredRun>,
     ) -> Result<RunEnd, Error> {
         let options = self.options;
+        selected.require_resources()?;
         let axes: Vec<Coordinates> = selected.cells.iter().map(Cell::axes).collect();
         let output = self.open_output(baseline, &axes)?;
         if !options.replace {

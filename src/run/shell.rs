@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::pipeline::{Pipeline, PipelineOptions};
+use super::resources;
 use super::selection::SelectedCells;
 use super::workspace::{Workspace, WorkspaceOptions};
 use crate::model::{Cell, Command, Error, Observer, Progress, Workload};
@@ -31,6 +32,7 @@ pub async fn shell(
     with_setup: bool,
     observer: &Observer,
 ) -> Result<i32, Error> {
+    resources::require_data(&selected.cells, &selected.name, selected.folder())?;
     let workspace = Workspace::resolve(selected, options, observer).await?;
     let [plan] = &workspace.plans[..] else {
         return Err(Error::Input("name one cell".into()));
@@ -71,10 +73,14 @@ fn workloads(cell: &Cell, gpus: usize, with_setup: bool) -> Vec<Arc<Workload>> {
             workloads.push(Arc::clone(workload));
         }
     }
-    let command = Command {
+    let mut command = Command {
         gpus,
         ..Command::default()
     };
+    for other in cell.commands() {
+        command.resources.network |= other.resources.network;
+        command.resources.data.extend(other.resources.data.clone());
+    }
     workloads.push(Arc::new(Workload {
         command: Some(command),
         ..Workload::builtin("shell")
@@ -99,6 +105,8 @@ fn make_interactive(spec: &mut ProbeSpec, mut argv: Vec<String>) {
     spec.steps
         .retain(|step| matches!(step.action, Action::Command { .. }));
     spec.known_digests.clear();
+    // The spec of a shell travels on a command line, which other users can read.
+    spec.secrets.clear();
     if let Ok(terminal) = std::env::var("TERM") {
         spec.env.push(("TERM".into(), terminal));
     }

@@ -2,9 +2,11 @@
 //! environment of one combination of versions). They list the checks to run, the environment
 //! variables and the search paths.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::plan::PlannedCell;
+use super::resources;
 use super::source::EnvironmentSource;
 use crate::catalog;
 use crate::environment::Environment;
@@ -22,6 +24,8 @@ pub struct SpecBuilder<'a> {
     pub resolved: &'a Coordinates,
     pub gpus: &'a [Gpu],
     pub settings: &'a Settings,
+    /// The matrix's folder.
+    pub folder: &'a Path,
     /// The memory of the machine, if it is known.
     pub memory_bytes: Option<u64>,
     /// Whether workloads are also timed.
@@ -61,8 +65,9 @@ impl SpecBuilder<'_> {
             .collect();
         let steps = step_builder.steps(&workloads, |argument| self.fill(argument, &values))?;
 
-        Ok(ProbeSpec {
+        let mut spec = ProbeSpec {
             steps,
+            secrets: resources::secrets(std::slice::from_ref(&self.plan.cell)),
             libraries,
             benches: self.benches,
             env: self.variables(&values),
@@ -79,7 +84,11 @@ impl SpecBuilder<'_> {
                 .map(|(path, sha256)| (path.into(), sha256.clone()))
                 .collect(),
             ..ProbeSpec::default()
-        })
+        };
+        for folder in spec.data_folders_mut() {
+            *folder = resources::locate(self.folder, folder);
+        }
+        Ok(spec)
     }
 
     /// Returns the cell's framework, and the Python that has it.

@@ -19,6 +19,8 @@ pub const ROOT: &str = "/opt/cell";
 pub const PROBE_FOLDER: &str = "/opt/knowngood";
 /// Where the folder of the matrix file appears.
 pub const PROJECT_FOLDER: &str = "/project";
+/// The folder in which the data folders of commands are mounted.
+pub const DATA: &str = "/opt/data";
 /// Where the driver caches the PTX that it has compiled.
 pub const JIT_CACHE: &str = "/var/cache/cuda";
 /// Where wrong libraries are mounted on purpose, to imitate a system-wide CUDA toolkit.
@@ -52,6 +54,7 @@ pub fn spec_for(job: &Job) -> ProbeSpec {
         probe: Path::new(PROBE_FOLDER).join("knowngood"),
         home: Some(HOME.into()),
         host_driver: Some(MOUNTED_DRIVER.into()),
+        data: Some(DATA.into()),
     });
     ProbeSpec {
         runner_libc: Some(Path::new(PROBE_FOLDER).join("libc")),

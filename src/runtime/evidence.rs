@@ -8,7 +8,7 @@ use futures::{Stream, StreamExt};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio_util::sync::CancellationToken;
 
-use crate::model::{CheckReport, Ending, Error, Event, Gpu};
+use crate::model::{CheckKind, CheckReport, Ending, Error, Event, Fact, Gpu};
 use crate::probe::ProbeSpec;
 use crate::util::redact::Redactor;
 use crate::util::text;
@@ -77,13 +77,38 @@ impl Evidence {
                 .all(|report| report.ending != Ending::TimedOut)
     }
 
-    /// Masks secrets in the checks' output. Call it before judging: the judge quotes parts of
-    /// lines, and half a secret would no longer be recognised.
+    /// Masks secrets in the checks' output and artifacts. Call it before judging: the judge quotes
+    /// parts of lines, and half a secret would no longer be recognised.
     pub fn mask_secrets(&mut self, redactor: &Redactor) {
         for report in &mut self.reports {
             report.rewrite_output(|output| redactor.mask_secrets(&text::printable(output)));
+            // A built wheel is installed, and never published.
+            if report.kind != CheckKind::Build {
+                mask_artifacts(report, redactor);
+            }
         }
     }
+}
+
+/// Masks secrets in artifacts that are text. Any other file that holds one is dropped, since
+/// masking would damage it.
+fn mask_artifacts(report: &mut CheckReport, redactor: &Redactor) {
+    report.artifacts.retain_mut(|artifact| {
+        if let Ok(text) = std::str::from_utf8(&artifact.content) {
+            artifact.content = redactor.mask_secrets(text).into_bytes();
+        }
+        let is_clean = !redactor.has_secret(&artifact.content)
+            && !redactor.has_secret(artifact.path.as_bytes());
+        if !is_clean {
+            let path = redactor.mask_secrets(&artifact.path);
+            let text = format!(
+                "`{}` did not keep {path}, which holds a secret",
+                report.name
+            );
+            report.facts.push(Fact::Note { text });
+        }
+        is_clean
+    });
 }
 
 impl From<Error> for Evidence {

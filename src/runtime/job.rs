@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use super::staging::CellRoot;
 use crate::model::{Gpu, Limits};
 use crate::probe::{Action, ProbeSpec};
-use crate::util::os;
+use crate::util::{digest, os};
 
 /// The only variables of this process that are passed on to a cell.
 const INHERITED_VARIABLES: [&str; 2] = ["CI", "TZ"];
@@ -56,12 +56,30 @@ pub struct CellPaths {
     pub home: Option<PathBuf>,
     /// The folder of the machine's driver, if the loader must be told of it.
     pub host_driver: Option<PathBuf>,
+    /// The folder in which data folders are mounted. `None` if the cell sees them where they are.
+    pub data: Option<PathBuf>,
 }
 
 impl Job {
     /// Returns all of its GPUs, the main one first.
     pub fn gpus(&self) -> impl Iterator<Item = &Gpu> {
         self.gpu.iter().chain(&self.more_gpus)
+    }
+
+    /// Whether one of its commands asked for the network. They share one, so all then have it.
+    #[cfg(unix)]
+    pub fn needs_network(&self) -> bool {
+        self.spec.resources().any(|resources| resources.network)
+    }
+
+    /// Returns the data folders of its commands, by the name under which each is mounted.
+    #[cfg(unix)]
+    pub fn data_folders(&self) -> std::collections::BTreeMap<String, &Path> {
+        let resources = self.spec.resources();
+        let folders = resources.flat_map(|resources| resources.data.values());
+        folders
+            .map(|folder| (mount_name(folder), folder.as_path()))
+            .collect()
     }
 
     /// Returns the spec to send to the probe, with absolute paths and the cell's variables.
@@ -75,6 +93,11 @@ impl Job {
         spec.env.splice(0..0, variables);
 
         make_paths_absolute(&mut spec, paths);
+        if let Some(mounts) = &paths.data {
+            for folder in spec.data_folders_mut() {
+                *folder = mounts.join(mount_name(folder));
+            }
+        }
         if self.gpu.is_some() {
             spec.library_path.extend(paths.host_driver.clone());
         }
@@ -128,6 +151,10 @@ impl Job {
             .map(|(name, value)| (name.to_owned(), value))
             .collect()
     }
+}
+
+fn mount_name(folder: &Path) -> String {
+    digest::of_bytes(path_text(folder))[..16].to_owned()
 }
 
 fn path_text(path: &Path) -> String {

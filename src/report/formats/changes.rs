@@ -16,6 +16,8 @@ const MAX_REGRESSIONS: usize = 200;
 
 /// How many changed packages are named. A new Python replaces dozens.
 const MAX_PACKAGES: usize = 8;
+/// How many failed tests are named.
+const MAX_TESTS: usize = 10;
 
 /// The changes of one kind.
 pub struct ChangeGroup<'a, 'b> {
@@ -110,6 +112,21 @@ pub fn describe_packages(change: &Change) -> Option<String> {
     Some(phrases.join(", "))
 }
 
+/// Gives the counts of a cell's tests and names those that newly fail, or returns `None` if it has
+/// no tests.
+fn describe_tests(change: &Change) -> Option<String> {
+    let mut text = format!("Tests: {}.", change.result()?.tests()?);
+    let failed = change.newly_failed_tests();
+    if !failed.is_empty() {
+        let mut names: Vec<String> = failed.iter().take(MAX_TESTS).copied().cloned().collect();
+        if failed.len() > MAX_TESTS {
+            names.push(format!("… (+{})", failed.len() - MAX_TESTS));
+        }
+        text += &format!(" Newly failing: {}", names.join(", "));
+    }
+    Some(text)
+}
+
 /// Returns the sentence that says what went wrong, if anything did.
 pub fn reason<'a>(change: &Change<'a>) -> Option<&'a str> {
     let result = change.result()?;
@@ -151,6 +168,8 @@ pub fn details(change: &Change) -> Vec<String> {
     } else if !gaps.is_empty() {
         lines.push(format!("Now: {}.", gaps.join(", ")));
     }
+
+    lines.extend(describe_tests(change));
 
     if let (Some(last_pass), Some(since)) = (&change.before, change.since) {
         let staleness = if change.is_decided_anew() {
@@ -248,6 +267,8 @@ fn json_entry(change: &Change) -> Value {
         "since": change.since,
         "versions": change.versions(),
         "packages": change.packages(),
+        "tests": change.result().and_then(|result| result.tests()),
+        "newly_failed_tests": change.newly_failed_tests(),
         "timings": Value::from_iter(timings),
     })
 }

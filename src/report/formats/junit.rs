@@ -115,6 +115,7 @@ fn described_status(result: &CellResult) -> TestCaseStatus {
         body.extend(finding.evidence.iter().map(|line| format!("  {line}")));
         body.push(format!("Fix: {}", finding.fix));
     }
+    body.extend(result.failed_tests().map(|test| format!("Failed: {test}")));
     if let Some(command) = &result.rerun {
         body.push(format!("Rerun: {command}"));
     }
@@ -136,6 +137,7 @@ fn output(result: &CellResult, log: Option<&str>, axes: &AxisSet) -> String {
         facts.push(format!("{} {value}", axes.title(key)));
     }
     facts.extend(phrases::caveats(result));
+    facts.extend(result.tests().map(|tests| format!("tests: {tests}")));
 
     let output = format!(
         "{}: {}\n{}\n\n{}",

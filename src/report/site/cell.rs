@@ -10,8 +10,8 @@ use crate::lookup::{RecipeFormat, recipe};
 use crate::model::{CellResult, CheckResult, CheckStatus, Library, Verdict};
 use crate::report::formats::changes::describe_version;
 use crate::report::phrases::{day, minute, platform_title};
-use crate::results::AxisSet;
 use crate::results::changes::version_changes;
+use crate::results::{AxisSet, artifact_folder};
 use crate::util::text;
 
 /// A page shows only the end of the log: this many bytes for a pass, and more for other verdicts.
@@ -40,6 +40,8 @@ struct CheckRow<'a> {
     passed_variants: usize,
     variants: Option<Listing>,
     dlls: Option<Listing>,
+    failed_tests: Option<Listing>,
+    artifacts: Option<Listing>,
 }
 
 /// What the matrix asked for on one axis, and the file that the cell's processes loaded for it.
@@ -102,6 +104,10 @@ pub fn render<'a>(
     context.insert("packages", &packages(result));
     context.insert("recipes", &recipes(result));
     context.insert("rerun", &result.rerun);
+    context.insert(
+        "artifact_folder",
+        &result.log_name().and_then(artifact_folder),
+    );
     insert_checks(&mut context, result);
     if let (Some(name), Some(log)) = (result.log_name(), log) {
         insert_log(&mut context, name, &log, result.verdict);
@@ -165,7 +171,7 @@ impl Listing {
 
 impl<'a> CheckRow<'a> {
     fn new(check: &'a CheckResult) -> Self {
-        let mut facts = Vec::new();
+        let mut facts = Vec::from_iter(check.tests.map(|tests| format!("tests: {tests}")));
         for (library, version) in &check.built_with {
             facts.push(format!("built with {library} {version}"));
         }
@@ -192,6 +198,8 @@ impl<'a> CheckRow<'a> {
             passed_variants: passes.count(),
             variants: Listing::new(variants),
             dlls: Listing::new(dlls),
+            failed_tests: Listing::new(check.failed_tests.clone()),
+            artifacts: Listing::new(check.artifacts.clone()),
         }
     }
 

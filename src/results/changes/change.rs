@@ -150,6 +150,16 @@ impl<'a> Change<'a> {
         }
     }
 
+    /// Returns the tests that fail now, and did not in the earlier result.
+    pub fn newly_failed_tests(&self) -> Vec<&'a String> {
+        let failed = self.result().into_iter().flat_map(CellResult::failed_tests);
+        let earlier = self
+            .before
+            .as_ref()
+            .map_or(&[][..], |past| &past.failed_tests);
+        failed.filter(|test| !earlier.contains(test)).collect()
+    }
+
     /// Returns the packages that changed.
     pub fn packages(&self) -> Vec<PackageChange> {
         match (&self.before, self.result()) {

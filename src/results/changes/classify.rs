@@ -147,7 +147,11 @@ fn compare_outcomes(
     let has_new_limitation = limitations.any(|new| !before.limitations.contains(new));
     let has_other_outcome = before.verdict != current.verdict
         || before.cause != current.cause
-        || before.accepted != current.accepted;
+        || before.accepted != current.accepted
+        || (!before.failed_tests.is_empty()
+            && result
+                .failed_tests()
+                .any(|test| !before.failed_tests.contains(test)));
 
     Some(match (before.verdict, current.verdict) {
         (Works | Loads | Fails, Fails) if current.accepted && !before.accepted => {

@@ -15,6 +15,7 @@ use super::joined::Joined;
 use super::location::Location;
 use super::stored_run::{CONCURRENT_LOGS, StoredRun};
 use crate::model::{CellResult, Error, Results};
+use crate::results::artifacts;
 use crate::results::files::{RESULTS, is_generated_log_name, log_name, write_error};
 use crate::util::files;
 
@@ -81,7 +82,10 @@ impl CopiedLogs {
             match log {
                 Ok(Some(log)) => {
                     let name = name.insert(free_name(result, taken));
-                    let added = self.add(name, log);
+                    let mut added = self.add(name, log);
+                    if let Some(source) = joined.folder_of(result) {
+                        added = added.and(artifacts::copy(result, source, &self.folder, name));
+                    }
                     added.map_err(|error| write_error(&self.folder, &error))?;
                 }
                 Ok(None) => {}
@@ -184,8 +188,7 @@ fn remove_unused_logs(folder: &Path, existing: &[CellResult], taken: &HashSet<St
     }
     for name in existing.iter().filter_map(CellResult::log_name) {
         if !taken.contains(&name.to_lowercase()) {
-            // A log that stays behind does no harm.
-            let _ = fs::remove_file(folder.join(name));
+            artifacts::remove_with_log(folder, name);
         }
     }
 }

@@ -57,12 +57,21 @@ impl Joined {
 
     /// Returns a result's log from the run that has it, or `None` if it has no log.
     pub async fn log(&self, result: &CellResult) -> Result<Option<String>, Error> {
-        if let [run] = &self.runs[..] {
-            return run.log(result).await;
-        }
-        match self.log_sources.get(&result.identity()) {
-            Some(index) => self.runs[*index].log(result).await,
+        match self.run_with_log(result) {
+            Some(run) => run.log(result).await,
             None => Ok(None),
+        }
+    }
+
+    /// Returns the folder of this machine that has a result's log and artifacts, if one does.
+    pub(super) fn folder_of(&self, result: &CellResult) -> Option<&Path> {
+        self.run_with_log(result)?.location.folder()
+    }
+
+    fn run_with_log(&self, result: &CellResult) -> Option<&StoredRun> {
+        match &self.runs[..] {
+            [run] => Some(run),
+            runs => Some(&runs[*self.log_sources.get(&result.identity())?]),
         }
     }
 

@@ -156,7 +156,7 @@ impl ContainerTemplate {
             userns_mode: self.engine.userns_mode(),
             tmpfs: Some(tmpfs.into()),
             readonly_rootfs: Some(true),
-            network_mode: Some("none".into()),
+            network_mode: (!job.needs_network()).then(|| "none".into()),
             cap_drop: Some(vec!["ALL".into()]),
             security_opt: Some(security_options),
             memory,
@@ -177,6 +177,9 @@ impl ContainerTemplate {
         let root = job.root.local_path()?;
         let mut mounts = self.mounts.clone();
         mounts.push(read_only_mount(root, layout::ROOT));
+        for (name, folder) in job.data_folders() {
+            mounts.push(read_only_mount(folder, &format!("{}/{name}", layout::DATA)));
+        }
         // These are wrong libraries that imitate a system-wide CUDA toolkit.
         if job.has_system_stray {
             let stray = root.join(SYSTEM_STRAY_FOLDER);

@@ -75,11 +75,17 @@ impl KubernetesExecutor {
         }
 
         let plan = self.plan_job(job, image, pool, &specs, &layers)?;
+        let mut data_digests = BTreeMap::new();
+        for (name, folder) in job.data_folders() {
+            let upload = cluster.uploads.data(folder).await?;
+            data_digests.insert(name, upload.header.digest.clone());
+        }
         let cell_request = CellRequest {
             project_digest: cluster.uploads.project().await?.header.digest.clone(),
+            data_digests,
             program_digest: cluster.program_digest.clone(),
             specs: specs.clone(),
-            keeps_network: cluster.settings.restricted,
+            keeps_network: cluster.settings.restricted || job.needs_network(),
         };
         let request = cluster.pod_request(&layers, Some(cell_request));
 
@@ -133,6 +139,7 @@ impl KubernetesExecutor {
             image: image.to_owned(),
             gpus: job.gpus().count(),
             has_system_stray: job.has_system_stray,
+            has_data: !job.data_folders().is_empty(),
             memory_limit: job.limits.memory_bytes.or(default_limit),
             memory_need: job.needed_memory_bytes,
             seconds: total_deadline(specs).as_secs(),

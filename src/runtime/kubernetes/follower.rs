@@ -385,12 +385,10 @@ impl PodFollower {
     async fn upload(&self, uploads: &PodUploads<'_>, digest: &str) -> Result<(), Error> {
         let mut layers = uploads.user_layers.iter();
         let upload = match layers.find(|layer| layer.digest == digest) {
-            Some(layer) => uploads.source.layer(layer).await?,
-            None => uploads.source.project().await?,
+            Some(layer) => Some(uploads.source.layer(layer).await?),
+            None => uploads.source.packed_folder(digest),
         };
-        if upload.header.digest != digest {
-            return Err(self.error("waits for files that have changed since"));
-        }
+        let upload = upload.ok_or_else(|| self.error("waits for files that have changed since"))?;
         upload.send(&self.server, &self.status().name).await
     }
 

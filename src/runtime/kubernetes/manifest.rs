@@ -51,6 +51,8 @@ pub struct CellContainer {
     pub gpus: usize,
     /// Whether wrong libraries are mounted on purpose, to imitate a system-wide CUDA toolkit.
     pub has_system_stray: bool,
+    /// Whether one of its commands has a data folder.
+    pub has_data: bool,
     pub memory_limit: Option<u64>,
     /// The most memory that one of the cell's commands asked for.
     pub memory_need: Option<u64>,
@@ -301,6 +303,9 @@ fn cell_mounts(cell: &CellContainer) -> Vec<Value> {
         pod_folder_mount(protocol::PROJECT_FOLDER, layout::PROJECT_FOLDER),
         pod_folder_mount(protocol::PROBE_FOLDER, layout::PROBE_FOLDER),
     ];
+    if cell.has_data {
+        mounts.push(pod_folder_mount(protocol::DATA_FOLDER, layout::DATA));
+    }
     if cell.has_system_stray {
         let stray = format!("{}/{SYSTEM_STRAY_FOLDER}", protocol::ROOT_FOLDER);
         mounts.push(pod_folder_mount(&stray, layout::SYSTEM_CUDA));
@@ -412,6 +417,7 @@ mod tests {
             image: "image".into(),
             gpus: 2,
             has_system_stray: false,
+            has_data: false,
             memory_limit: None,
             memory_need: None,
             seconds: 1,

@@ -92,6 +92,13 @@ async fn serve(state: &mut PodState) -> Result<FetchMessage, Error> {
     let folder = state.folder.insert(folder).path.clone();
     // Uploads come before downloads, so that the pod can go on if the run is killed.
     let project = wait_for_upload(&cache, &cell.project_digest, request.patience).await?;
+    for (name, digest) in &cell.data_digests {
+        let data = wait_for_upload(&cache, digest, request.patience).await?;
+        let mounts = folder.join(protocol::DATA_FOLDER);
+        files::create_folder(&mounts, 0o755)
+            .and_then(|()| data.link_to(&mounts.join(name)))
+            .map_err(Error::while_trying("link a data folder"))?;
+    }
     let environment = request.layers.fetch(&fetcher).await?;
     if !cell.keeps_network {
         network::disconnect_pod().map_err(Error::while_trying("take the pod off the network"))?;

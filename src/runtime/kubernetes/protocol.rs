@@ -4,6 +4,7 @@
 //! The run sends a [`PodRequest`] in a Secret, and reads [`FetchMessage`]s from the container's
 //! log. Both sides are the same build of this program, so the format needs no version.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -35,6 +36,8 @@ pub const JIT_FOLDER: &str = "jit";
 pub const ROOT_FOLDER: &str = "cell";
 /// The part of a pod's folder that holds a copy of the matrix's folder.
 pub const PROJECT_FOLDER: &str = "project";
+/// The part of a pod's folder that holds the data folders of the cell's commands.
+pub const DATA_FOLDER: &str = "data";
 /// The part of a pod's folder that holds the probe.
 pub const PROBE_FOLDER: &str = "harness";
 /// The file in [`PROBE_FOLDER`] that holds the specs (lists of checks) to run.
@@ -61,6 +64,8 @@ pub struct PodRequest {
 pub struct CellRequest {
     /// The digest of the matrix's folder.
     pub project_digest: String,
+    /// The digest of each data folder, by the name under which it is mounted.
+    pub data_digests: BTreeMap<String, String>,
     /// The digest of this program's file.
     pub program_digest: String,
     /// The specs that the probe runs in turn.

@@ -1,7 +1,8 @@
 //! Packs the files that only this machine has, and sends them to a pod through `exec`. These are
-//! the folder of the matrix file, and the user's own layers: cached copies of the libraries and
-//! wheels that the matrix names by path.
+//! the folder of the matrix file, data folders, and the user's own layers: cached copies of the
+//! libraries and wheels that the matrix names by path.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use bytesize::ByteSize;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::AttachParams;
+use parking_lot::Mutex;
 use tar::{Builder, EntryType, Header};
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, BufReader};
@@ -23,8 +25,8 @@ use crate::packages::{Cache, Layer, blocking};
 use crate::util::once::OncePerKey;
 use crate::util::{digest, text};
 
-/// The limit on the matrix's folder, of which every node gets a copy through the API server.
-const MAX_PROJECT_BYTES: u64 = 4 << 30;
+/// The limit on a folder, of which every node gets a copy through the API server.
+const MAX_FOLDER_BYTES: u64 = 4 << 30;
 const BUFFER_BYTES: usize = 1 << 18;
 
 /// The archives that a run has packed. Each is packed once, however many nodes ask for it.
@@ -32,6 +34,8 @@ pub struct Uploads {
     cache: Arc<Cache>,
     project_folder: PathBuf,
     packed: OncePerKey<Arc<Upload>, Error>,
+    /// The archives of folders, by their digests.
+    folders: Mutex<HashMap<String, Arc<Upload>>>,
 }
 
 /// An archive that is ready to be sent. Dropping it removes its file.
@@ -47,19 +51,39 @@ impl Uploads {
             cache: Arc::clone(cache),
             project_folder: project_folder.into(),
             packed: OncePerKey::default(),
+            folders: Mutex::default(),
         }
     }
 
     /// Returns the archive of the matrix's folder, as that was at the first call.
     pub async fn project(&self) -> Result<Arc<Upload>, Error> {
+        self.folder(&self.project_folder, "the matrix's folder")
+            .await
+    }
+
+    /// Returns the archive of a command's data folder, as that was at the first call.
+    pub async fn data(&self, folder: &Path) -> Result<Arc<Upload>, Error> {
+        self.folder(folder, "a data folder").await
+    }
+
+    /// Returns the archive with this digest, if it is of a folder that has been packed.
+    pub fn packed_folder(&self, digest: &str) -> Option<Arc<Upload>> {
+        self.folders.lock().get(digest).cloned()
+    }
+
+    async fn folder(&self, folder: &Path, label: &'static str) -> Result<Arc<Upload>, Error> {
         let cache = Arc::clone(&self.cache);
-        let folder = self.project_folder.clone();
+        let key = folder.display().to_string();
+        let folder = folder.to_owned();
         let pack = blocking(move || {
-            pack_project(&cache, &folder)
+            pack_folder(&cache, &folder, label)
                 .map(Arc::new)
-                .map_err(Error::while_trying("pack the matrix's folder"))
+                .map_err(Error::while_trying(format!("pack {label}")))
         });
-        self.packed.get("project".into(), pack).await
+        let upload = self.packed.get(key, pack).await?;
+        let digest = upload.header.digest.clone();
+        self.folders.lock().insert(digest, Arc::clone(&upload));
+        Ok(upload)
     }
 
     /// Returns the archive of one of the user's layers.
@@ -131,7 +155,7 @@ impl Upload {
     }
 }
 
-fn pack_project(cache: &Cache, folder: &Path) -> io::Result<Upload> {
+fn pack_folder(cache: &Cache, folder: &Path, label: &str) -> io::Result<Upload> {
     let entries: Vec<DirEntry> = WalkDir::new(folder)
         .sort_by_file_name()
         .into_iter()
@@ -142,14 +166,14 @@ fn pack_project(cache: &Cache, folder: &Path) -> io::Result<Upload> {
         .filter_map(|entry| entry.metadata().ok())
         .map(|metadata| metadata.len())
         .sum();
-    if size > MAX_PROJECT_BYTES {
+    if size > MAX_FOLDER_BYTES {
         return Err(io::Error::other(format!(
-            "it holds {:.2}, and a node is sent at most {:.2}. Give the matrix a folder of its own",
+            "it holds {:.2}, and a node is sent at most {:.2}. Move what the cells do not need out of it",
             ByteSize(size).display(),
-            ByteSize(MAX_PROJECT_BYTES).display()
+            ByteSize(MAX_FOLDER_BYTES).display()
         )));
     }
-    pack(cache, folder, &entries, "a matrix's folder")
+    pack(cache, folder, &entries, label)
 }
 
 /// Whether an entry of the matrix's folder is git's own folder, a tagged cache or a run's results.
@@ -232,7 +256,7 @@ mod tests {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, "").unwrap();
         }
-        pack_project(&cache, &project).unwrap().header.digest
+        pack_folder(&cache, &project, "").unwrap().header.digest
     }
 
     #[test]

@@ -119,6 +119,7 @@ impl LocalExecutor {
             probe: self.probe_program.clone(),
             home: self.is_clean().then(|| folders.home.clone()),
             host_driver: self.is_clean().then(|| folders.driver.clone()),
+            data: None,
         })
     }
 

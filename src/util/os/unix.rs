@@ -127,3 +127,8 @@ pub fn lock_file_of(folder: &Path) -> io::Result<File> {
 pub fn alias(target: &Path, path: &Path) -> io::Result<()> {
     std::os::unix::fs::symlink(target, path)
 }
+
+/// Makes `path` a symbolic link to the folder `target`.
+pub fn link_folder(target: &Path, path: &Path) -> io::Result<()> {
+    std::os::unix::fs::symlink(target, path)
+}

@@ -81,6 +81,14 @@ impl Redactor {
             .into_owned()
     }
 
+    /// Whether some bytes hold a secret that is too long to be there by chance.
+    pub fn has_secret(&self, bytes: &[u8]) -> bool {
+        self.secrets.iter().any(|secret| {
+            secret.len() >= SHORTEST_UNMISTAKABLE
+                && memchr::memmem::find(bytes, secret.as_bytes()).is_some()
+        })
+    }
+
     /// Masks the secrets, the indexes and the home folder in a text that is stored and so may be
     /// published.
     pub fn for_publishing(&self, text: &str) -> String {

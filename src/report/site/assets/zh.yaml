@@ -38,6 +38,9 @@ arch-unsupported: 不支持该 GPU 架构
 ptx-unsupported: 驱动无法编译该 PTX
 cpu-only-build: 仅支持 CPU 的构建
 import-failed: 导入失败
+build-failed: 构建失败
+extension-mismatch: 扩展与框架不匹配
+tests-failed: 测试未通过
 cpu-fallback: 回退到了 CPU
 wrong-result: 计算结果错误
 out-of-memory: 显存不足
@@ -200,6 +203,8 @@ Checks and workloads: 检查与工作负载
 Other load checks: 其他加载检查
 on {{ check.device }}: 设备：{{ check.device }}
 "{{ check.passed_variants }} of {{ check.variants.count }} variants passed": "{{ check.variants.count }} 个变体中 {{ check.passed_variants }} 个通过"
+Failed tests: 未通过的测试
+Artifacts: 保留的文件
 DLLs loaded: 已加载的 DLL
 Timings on {{ gpu }}: "{{ gpu }} 上的耗时"
 Bench: 基准测试

@@ -273,3 +273,9 @@ pub fn lock_file_of(folder: &Path) -> io::Result<File> {
 pub fn alias(target: &Path, path: &Path) -> io::Result<()> {
     link_or_copy(&path.with_file_name("").join(target), path)
 }
+
+/// Makes `path` a symbolic link to the folder `target`. That takes Developer Mode or an
+/// administrator.
+pub fn link_folder(target: &Path, path: &Path) -> io::Result<()> {
+    std::os::windows::fs::symlink_dir(target, path)
+}
