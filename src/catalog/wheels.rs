@@ -114,6 +114,14 @@ impl WheelCatalog {
         rows
     }
 
+    /// Returns the releases of a project that the default index has, oldest first.
+    pub fn public_releases(&self, project: &str) -> Vec<Version> {
+        let mut rows = self.read_builds(&GpuPackage::general(project));
+        rows.retain(|row| row.index.is_none() && !row.version.any_prerelease());
+        let releases: BTreeSet<Version> = rows.iter().map(WheelBuild::release).collect();
+        releases.into_iter().collect()
+    }
+
     /// Returns the rows that were read from wheels.
     pub fn read_builds(&self, package: &GpuPackage) -> Vec<WheelBuild> {
         let mut rows = tables::rows_of(BUILT_IN, &package.projects);

@@ -11,7 +11,7 @@ use crate::catalog;
 use crate::model::{Error, FrameworkRequest, Observer, Selector, Shard, Version};
 use crate::results::Forget;
 use crate::results::sources::StoredRun;
-use crate::run::{CellSelection, SelectedCells, WorkspaceOptions};
+use crate::run::{CellSelection, ReadError, SelectedCells, WorkspaceOptions};
 use crate::runtime::{BACKENDS, Backend};
 use crate::util::limits;
 
@@ -48,8 +48,12 @@ impl Selection {
     }
 
     /// Reads the matrix and selects its cells. From then on, the log also masks the matrix's
-    /// secrets.
-    pub fn read(&self, observer: &Observer) -> Result<SelectedCells, Failure> {
+    /// secrets. `options` are those with which the cells will be resolved, if they will be.
+    pub async fn read(
+        &self,
+        options: Option<&WorkspaceOptions>,
+        observer: &Observer,
+    ) -> Result<SelectedCells, Failure> {
         let fix = "name a matrix file with -f, write one with `knowngood init`, or test this machine with `knowngood run --here`";
         let (name, bytes) = read_input(&self.file, fix)?;
         let selection = CellSelection {
@@ -59,7 +63,11 @@ impl Selection {
             cell: self.cell.clone(),
             shard: self.shard,
         };
-        let selected = SelectedCells::parse(&name, &bytes, selection, observer)?;
+        let parsed = SelectedCells::parse(&name, &bytes, selection, options, observer).await;
+        let selected = parsed.map_err(|error| match error {
+            ReadError::Matrix(error) => Failure::from(error),
+            ReadError::Releases(error) => error.into(),
+        })?;
         logging::mask_with(|| selected.redactor());
         Ok(selected)
     }

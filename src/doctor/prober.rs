@@ -177,7 +177,7 @@ fn load_steps(
     let builder = StepBuilder {
         libraries,
         cudnn_parts,
-        framework,
+        frameworks: framework.as_slice(),
         own_wheels: &[],
         gpus: &[],
         memory_bytes: None,

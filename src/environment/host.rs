@@ -64,7 +64,7 @@ impl HostEnvironment {
             environments.push(environment(libraries, None));
         }
         for framework in catalog::frameworks() {
-            if has_framework(&python, framework) {
+            if has_framework(&python.modules, framework) {
                 environments.push(environment(driver.clone(), Some(framework)));
             }
         }
@@ -99,10 +99,10 @@ impl HostEnvironment {
     }
 }
 
-/// Whether `python` can import the framework. A framework that is only another name for a different
+/// Whether the framework is among the installed `modules`. A framework that is only another name for a different
 /// one is left out, since the same package would be tested twice.
-fn has_framework(python: &Python, framework: &Framework) -> bool {
+pub fn has_framework(modules: &[String], framework: &Framework) -> bool {
     let is_alias = framework.like.is_some() && framework.add_on.is_none();
     let module = framework.module.as_ref();
-    !is_alias && module.is_some_and(|module| python.modules.contains(module))
+    !is_alias && module.is_some_and(|module| modules.contains(module))
 }

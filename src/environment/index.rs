@@ -12,7 +12,8 @@ use crate::catalog;
 use crate::model::{Component, Error, Platform, Version};
 use crate::packages::conda::CondaBuild;
 use crate::packages::{
-    Dependencies, Fetcher, NoSolution, Package, Pin, WheelRequest, WheelTarget, conflict,
+    Dependencies, Fetcher, NoSolution, Package, Pin, SourceLocation, SourceTree, WheelRequest,
+    WheelTarget, conflict,
 };
 use crate::util::requirement::project_name;
 
@@ -28,6 +29,9 @@ pub trait PackageIndex {
 
     /// Fails with [`Error::Unavailable`] if no packages satisfy the request.
     async fn find(&self, request: &PackageRequest) -> Result<Pin, Error>;
+
+    /// Returns the sources of a project of the user's.
+    async fn source(&self, location: &SourceLocation) -> Result<SourceTree, Error>;
 }
 
 impl PackageIndex for Fetcher {
@@ -38,6 +42,10 @@ impl PackageIndex for Fetcher {
     async fn find(&self, request: &PackageRequest) -> Result<Pin, Error> {
         let look_up = Box::pin(look_up(self, request));
         self.pin(request.lock_key(self.platform), look_up).await
+    }
+
+    async fn source(&self, location: &SourceLocation) -> Result<SourceTree, Error> {
+        Fetcher::source(self, location).await
     }
 }
 
@@ -102,15 +110,7 @@ async fn look_up(fetcher: &Fetcher, request: &PackageRequest) -> Result<Pin, Err
         }
         PackageRequest::Wheels {
             request, target, ..
-        } => {
-            let uv = fetcher.uv().await?;
-            match uv.resolve(request, target, Dependencies::Include).await {
-                Err(Error::Unavailable(why)) => {
-                    Err(conflict::diagnose(&uv, request, target, why).await?)
-                }
-                other => other.map(Pin::from_packages),
-            }
-        }
+        } => conflict::resolve(&*fetcher.uv().await?, request, target).await,
         PackageRequest::BaseImage(glibc) => find_base_image(fetcher, glibc).await,
         PackageRequest::Tools { specs, glibc } => {
             let packages = fetcher.conda().await?.solve_on(specs, &glibc.to_string())?;

@@ -4,7 +4,7 @@
 use url::Url;
 
 use crate::model::{Component, Platform, Version};
-use crate::packages::{LockKey, WheelIndex, WheelRequest, WheelTarget};
+use crate::packages::{LockKey, Preference, WheelIndex, WheelRequest, WheelTarget};
 use crate::util::digest;
 
 /// The first numbers of a version, such as 12.4. `None` means the newest release.
@@ -87,6 +87,11 @@ impl PackageRequest {
                 if !platform.is_windows() {
                     key += &format!(" on glibc {}", target.glibc);
                 }
+                key += match request.preference {
+                    Preference::Newest => "",
+                    Preference::OldestOf(_) => " at their oldest",
+                    Preference::AsReleased(_) => " as released",
+                };
                 key + &index_suffix(&request.index)
             }
             Self::BaseImage(glibc) => format!("os glibc-{glibc}"),

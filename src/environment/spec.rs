@@ -8,9 +8,11 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Axis, Component, Coordinates, Framework, FrameworkBuild, LockedPackage, StrayAction, Version,
+    Axis, Component, Coordinates, Framework, FrameworkBuild, LockedPackage, StrayAction,
+    TestedProject, Version,
 };
-use crate::packages::{Fetcher, Package, Pin, WheelIndex};
+use crate::packages::{Fetcher, Package, Pin, SourceTree, WheelIndex, WheelTarget};
+use crate::requirements::SourceProject;
 
 /// The Python of a cell that has packages and names none. A framework gets no newer one unless
 /// asked.
@@ -29,6 +31,18 @@ pub struct EnvironmentSpec {
     /// The framework build's row in the built-in catalog, if it has one.
     #[serde(skip)]
     pub build: Option<&'static FrameworkBuild>,
+    /// The user's projects that are installed, as far as they are known.
+    #[serde(skip)]
+    pub projects: Vec<TestedProject>,
+    /// Those of them that have yet to be built.
+    #[serde(skip)]
+    pub unbuilt: Vec<ProjectSource>,
+    /// Why an installer would refuse the wheels together, if a pin was overridden.
+    #[serde(skip)]
+    pub overridden: Option<String>,
+    /// What the wheels were chosen for.
+    #[serde(skip)]
+    pub(super) target: Option<WheelTarget>,
     pub(super) cuda: PackageSet,
     /// The libraries on top of CUDA, such as cuDNN, that the cell's axes decide. One that the cell
     /// does without has an empty set.
@@ -39,11 +53,40 @@ pub struct EnvironmentSpec {
     pub(super) python: PackageSet,
     /// The framework's wheels and the matrix's `packages`, with their dependencies.
     pub(super) wheels: PackageSet,
+    /// The projects among the wheels that are axes. Each gets an import check.
+    pub(super) package_axes: Vec<String>,
+    /// The projects among the wheels that were built from their sources.
+    pub(super) built_projects: Vec<String>,
+    /// The sources of a project, if this is the environment in which that is built.
+    pub(super) sources: PackageSet,
+    /// The folders of a Python environment on the runner, which go on `PATH`.
+    pub(super) activated: Vec<String>,
     pub(super) tools: PackageSet,
     pub(super) has_nvcc: bool,
     pub(super) framework: Option<InstalledFramework>,
     /// The CUDA inside the framework's own wheel, for a cell that has no other.
     pub(super) carried_cuda: Option<Version>,
+}
+
+/// A project of the user's that is built from its sources.
+#[derive(Clone)]
+pub struct ProjectSource {
+    /// The project's name, or that of its folder if only a build tells it.
+    pub name: String,
+    pub tree: SourceTree,
+    pub project: SourceProject,
+}
+
+impl ProjectSource {
+    /// Whether it has code to compile. A wheel of any other project is the same on every stack.
+    pub fn has_native_code(&self) -> bool {
+        self.tree
+            .has_files(&["c", "cc", "cpp", "cxx", "cu", "pyx", "rs", "f90"])
+    }
+
+    pub fn has_cuda_code(&self) -> bool {
+        self.tree.has_files(&["cu"])
+    }
 }
 
 /// The framework among a cell's wheels.
@@ -73,6 +116,7 @@ pub struct PackageSet {
 pub enum Purpose {
     Axis(Axis),
     Wheels,
+    Sources,
     Tools,
 }
 
@@ -105,6 +149,7 @@ impl Purpose {
         match self {
             Self::Axis(axis) => axis.key(),
             Self::Wheels => "packages",
+            Self::Sources => "sources",
             Self::Tools => "tools",
         }
     }
@@ -186,6 +231,7 @@ impl EnvironmentSpec {
         if let Some((_, source)) = &self.stray {
             sets.push((Purpose::Axis(Axis::Stray), source));
         }
+        sets.push((Purpose::Sources, &self.sources));
         sets.push((Purpose::Tools, &self.tools));
         sets
     }
@@ -214,6 +260,11 @@ impl EnvironmentSpec {
             .filter(|package| !fetcher.cache.has(&package.sha256))
             .map(|package| (package.sha256.clone(), package.size.unwrap_or(0)))
             .collect()
+    }
+
+    /// Whether its tools include CUDA's compiler.
+    pub fn has_nvcc(&self) -> bool {
+        self.has_nvcc
     }
 
     /// Returns the file name of each package.

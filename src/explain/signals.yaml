@@ -904,9 +904,7 @@ signals:
     source: PyTorch, TensorFlow, Paddle and ONNX Runtime
   - id: extension-for-other-torch
     weight: error
-    cause: unrelated
-    summary: A compiled extension was built for another release of its framework.
-    fix: Install the extension's build for this release of the framework, or compile it again.
+    cause: extension-mismatch
     says: |
       undefined symbol: _Z{N|NK|TIN|TVN}{2at|3c10|5torch|6caffe2|10tensorflow|3tsl|4absl|6paddle|3phi}
       operator torchvision::nms does not exist

@@ -4,11 +4,8 @@
 
 use crate::catalog::{self, BuildChoice};
 use crate::model::{Framework, FrameworkBuild, FrameworkRequest, Version};
-use crate::requirements::{Dependency, Project};
+use crate::requirements::{Dependency, PYTHON_MINORS, Project};
 use crate::util::text;
-
-/// The minors of Python 3, in the order in which knowngood prefers them if a matrix names none.
-const PYTHON_MINORS: [u32; 9] = [12, 11, 10, 9, 8, 7, 6, 13, 14];
 
 /// A framework, with the versions that the project asks for around it.
 pub struct Stack {

@@ -7,7 +7,8 @@ use super::loaded::{self, LoadedLibraries};
 use super::observed::Observed;
 use super::verdict::{self, Outcomes};
 use super::{
-    aborts, checks, components, framework, machine, mixed_cudnn, notes, pairs, shadowing, symptoms,
+    aborts, build, checks, components, framework, machine, mixed_cudnn, notes, pairs, shadowing,
+    symptoms,
 };
 use crate::explain::AdviceContext;
 use crate::model::{
@@ -47,12 +48,12 @@ pub fn judge(observed: &Observed) -> Judgement {
 
     // What the files show comes first, since it explains the symptoms and names them best.
     for report in &reports {
-        for finding in findings_from_files(observed, report, &loaded) {
+        for finding in findings_from_files(&observed.for_check(report), report, &loaded) {
             finding.merge_into(&mut outcomes.findings);
         }
     }
     for report in reports {
-        judge_check(observed, report, &loaded, &mut outcomes);
+        judge_check(&observed.for_check(report), report, &loaded, &mut outcomes);
     }
     outcomes.findings.sort_by_key(|finding| finding.cause);
 
@@ -115,6 +116,7 @@ fn judge_check(
                 .iter()
                 .any(|finding| finding.cause.is_version_mismatch());
         let findings = match aborts::finding(observed, report, &check) {
+            _ if report.kind == CheckKind::Build => vec![build::finding(observed, report, &check)],
             Some(finding) => vec![finding],
             None => symptoms::findings(observed, report, &check, loaded),
         };

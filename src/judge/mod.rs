@@ -5,6 +5,7 @@
 //! It must not do I/O, or import `host`, `packages`, `environment` or `runtime`.
 
 mod aborts;
+mod build;
 mod checks;
 mod components;
 mod driver;

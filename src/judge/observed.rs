@@ -8,6 +8,7 @@ use crate::model::{
 };
 
 /// What a cell was given, and what its checks reported.
+#[derive(Clone, Copy)]
 pub struct Observed<'a> {
     pub reports: &'a [CheckReport],
     /// Why the reports are incomplete, if they are.
@@ -21,11 +22,27 @@ pub struct Observed<'a> {
     /// The version of the runner's driver, if the cell is meant to use that driver.
     pub host_driver: Option<&'a Version>,
     pub framework: Option<&'static Framework>,
+    /// The further frameworks of an environment that existed already.
+    pub other_frameworks: &'a [&'static Framework],
     /// The catalog's row for the framework's build. It fills in what the framework does not report.
     pub build: Option<&'a FrameworkBuild>,
 }
 
 impl<'a> Observed<'a> {
+    /// Returns the cell as it concerns one check, with the framework that the check runs.
+    pub(super) fn for_check(&self, report: &CheckReport) -> Self {
+        let is_run = |framework: &&Framework| {
+            let mut operations = framework.operations.iter();
+            report.name == framework.name
+                || operations.any(|it| it.workload_name(&framework.name) == report.name)
+        };
+        let other = self.other_frameworks.iter().copied().find(is_run);
+        Self {
+            framework: other.or(self.framework),
+            ..*self
+        }
+    }
+
     /// Returns every file that any check mapped, in the order of the checks.
     pub(super) fn mapped_files(&self) -> impl Iterator<Item = &'a MappedFile> + use<'a> {
         self.reports.iter().flat_map(|report| &report.mapped)

@@ -252,7 +252,7 @@ impl FailedCheck<'_> {
             Cause::DriverTooOld | Cause::CudnnVersionMismatch | Cause::CpuOnlyBuild => {
                 context.exact_summary(symptom.cause)
             }
-            Cause::ImportFailed if self.report.kind != CheckKind::WheelImport => {
+            Cause::ImportFailed if self.report.kind == CheckKind::Import => {
                 let framework = self.observed.framework;
                 let title = framework.map_or("The framework", |framework| &framework.title);
                 Some(format!("{title} does not import: {}", symptom.message))
@@ -479,7 +479,10 @@ mod tests {
                 "/a/libcublas.so.11: undefined symbol: cublasLtFoo, version libcublasLt.so.11",
                 Some(Cause::CudaVersionMismatch),
             ),
-            ("/a/ext.so: undefined symbol: _ZN2at3fooEv", None),
+            (
+                "/a/ext.so: undefined symbol: _ZN2at3fooEv",
+                Some(Cause::ExtensionMismatch),
+            ),
             (
                 "/lib64/libc.so.6: version `GLIBC_2.27' not found (required by /a/libcudnn.so.9)",
                 Some(Cause::SystemAbiMismatch),

@@ -98,6 +98,7 @@ impl TestCell {
             driver_mode: Some(DriverMode::Host),
             host_driver: None,
             framework: self.framework,
+            other_frameworks: &[],
             build: None,
         })
     }

@@ -90,7 +90,8 @@ fn from_runs(results: &[CellResult]) -> Vec<Candidate<'_>> {
     }
 
     clean
-        .filter(|result| result.verdict.passed())
+        // No installer would follow an answer whose pins exclude each other.
+        .filter(|result| result.verdict.passed() && result.overridden.is_none())
         .map(|result| Candidate {
             axes: combination(result),
             framework: tested_framework(result),

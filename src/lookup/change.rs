@@ -157,7 +157,7 @@ fn without(machine: &Machine, axes: &[Axis]) -> Machine {
                 machine.other_gpus.clear();
             }
             // A machine says nothing about these.
-            Axis::Component(_) | Axis::Stray => {}
+            Axis::Component(_) | Axis::Stray | Axis::Resolution | Axis::From => {}
         }
     }
     machine

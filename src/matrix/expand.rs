@@ -11,7 +11,8 @@ use super::scope::Product;
 use super::template;
 use super::validate::MatrixSpec;
 use super::workloads::WorkloadRule;
-use crate::model::{Axis, Cell, Component, Selector, VersionRequest};
+use crate::catalog;
+use crate::model::{Axis, Cell, Component, Existing, PackageChoice, Selector, VersionRequest};
 use crate::util::limits;
 use crate::util::yaml::{Checked, YamlError};
 
@@ -52,6 +53,11 @@ pub fn expand(spec: &MatrixSpec) -> Checked<(Vec<Cell>, Vec<YamlError>)> {
 /// Checks a newly made cell, and adds the workloads that apply to it.
 pub fn complete(spec: &MatrixSpec, cell: &mut Cell) -> Checked<()> {
     check_cuda_is_known(spec, cell)?;
+    check_nothing_is_added(spec, cell)?;
+    let mut rules = spec.workloads.iter();
+    cell.tests_its_image = has_bare_image(cell)
+        && spec.settings.packages.is_empty()
+        && rules.any(|rule| rule.stands_for_builtins_in(cell));
     for rule in &spec.workloads {
         if rule.applies_to(cell) {
             check_placeholders(spec, rule, cell)?;
@@ -59,6 +65,50 @@ pub fn complete(spec: &MatrixSpec, cell: &mut Cell) -> Checked<()> {
         }
     }
     Ok(())
+}
+
+/// Whether a cell's `os` is an image of the user's, and its axes add no library or Python to it.
+fn has_bare_image(cell: &Cell) -> bool {
+    let is_own = |os: &str| os != "windows" && catalog::base_image().glibc_of(os).is_none();
+    cell.text(Axis::Os).is_some_and(is_own)
+        && !cell.has_stack()
+        && cell.text(Axis::Python).is_none()
+        && cell.packages().next().is_none()
+}
+
+/// Returns a warning if `packages` gives a cell a Python in front of the one in its image.
+pub fn hidden_python_warning(spec: &MatrixSpec, cells: &[Cell], file: &str) -> Option<String> {
+    let image = cells
+        .iter()
+        .find(|cell| has_bare_image(cell))?
+        .text(Axis::Os)?;
+    (!spec.settings.packages.is_empty()).then(|| {
+        format!(
+            "{file}: `packages` go into a Python of the cell's own, which hides any in {image}; name a `python` if that is meant, or test the image as it is with `from`"
+        )
+    })
+}
+
+/// Refuses a cell that would change the environment which its `from` names.
+fn check_nothing_is_added(spec: &MatrixSpec, cell: &Cell) -> Checked<()> {
+    let Some(existing) = cell.existing() else {
+        return Ok(());
+    };
+    let is_lock = matches!(existing, Existing::Lock { .. });
+    let adds = |axis: &Axis| match axis {
+        Axis::Driver | Axis::Gpu | Axis::From => false,
+        Axis::Python | Axis::Os if is_lock => false,
+        _ => cell.text(*axis).is_some_and(|value| value != "none"),
+    };
+    let mut packages = cell.packages();
+    let package = packages.find(|(_, choice)| **choice != PackageChoice::None);
+    match Axis::all().find(adds).map(Axis::key).or(package.map(|it| it.0)) {
+        None => Ok(()),
+        Some(key) => Err(spec.position.error(format!(
+            "the cell `{}` has both `from` and `{key}`, and such an environment is tested as it is; move `from` to a row of `include`",
+            cell.id
+        ))),
+    }
 }
 
 fn matches_any(selector: &Selector, cells: &[Cell]) -> bool {

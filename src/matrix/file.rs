@@ -15,14 +15,19 @@ use super::choices::{Choice, Flag, ToolkitPart, keyword_schema};
 use super::quantities::{GpuCount, HistoryLength, MemorySize, ProcessCount, TimeLimit};
 use super::scalars::{
     Argv, ArtifactPattern, BuildName, Checksum, DataName, DownloadUrl, EnvName, FilePatterns,
-    FormatNumber, IndexUrl, PackageEntry, SearchPlace, Text, Tool, VAR_PATTERN, VarName,
-    VersionNumber, WheelPath, Word,
+    FormatNumber, IndexUrl, PackageEntry, SearchPlace, Text, Tool, VarName, VersionNumber,
+    WheelPath, Word,
 };
 use crate::catalog;
 use crate::model::{Axis, Cause, Operation, VersionRule};
 use crate::util::yaml::{
     self, Checked, FromYaml, List, Mapping, Node, NonEmptyList, Unchecked, section,
 };
+
+/// The key of `axes` under which Python packages are axes.
+pub const PACKAGE_AXES: &str = "packages";
+/// The name of an axis, a var or a Python package.
+const KEY_PATTERN: &str = "^[a-z0-9_][a-z0-9_-]*$";
 
 /// Returns the JSON Schema of `matrix.yaml`.
 pub fn schema() -> Value {
@@ -47,9 +52,11 @@ section! {
         vars: Option<Unchecked<Mapping<VarName, List<Word>>>>,
         /// Frameworks of your own, and further builds of the built-in ones.
         frameworks: Option<Unchecked<Mapping<Word, FrameworkSection>>>,
-        /// Python requirements, or patterns for wheels of your own.
+        /// Python requirements, your project's folder, wheel, sdist or git URL, `-r FILE`, `-c FILE` or `--group NAME`.
         #[schemars(default)]
-        packages: List<Unchecked<PackageEntry>>,
+        packages: List<Unchecked<Word>>,
+        /// How the projects under `packages` are built from their sources.
+        build: Option<Unchecked<ProjectBuildSection>>,
         /// Variables for every check.
         env: Option<Unchecked<Mapping<EnvName, Text>>>,
         /// Combinations to leave out.
@@ -87,6 +94,24 @@ section! {
         url: Option<DownloadUrl>,
         /// The archive's checksum.
         sha256: Option<Checksum>,
+    }
+}
+
+section! {
+    /// An environment that exists already.
+    #[schemars(extend("oneOf" = [{ "required": ["image"] }, { "required": ["lock"] }, { "required": ["python"] }]))]
+    pub struct FromSection {
+        /// Its label in cell ids and tables.
+        name: Unchecked<Word> => "label it in cell ids and tables",
+        /// The name of a container image, or a Dockerfile or its folder.
+        image: Option<Word>,
+        /// A uv.lock, a pylock.toml or a requirements file of exact versions.
+        lock: Option<Word>,
+        /// The lock's extras and dependency groups to install, besides the default ones.
+        #[schemars(default)]
+        groups: List<Word>,
+        /// The folder of a virtual or conda environment on the runner.
+        python: Option<Word>,
     }
 }
 
@@ -192,6 +217,18 @@ section! {
         index: Option<Unchecked<IndexUrl>>,
         /// The path of its wheel, or a pattern.
         wheel: Option<Unchecked<WheelPath>>,
+    }
+}
+
+section! {
+    /// How projects are built from their sources.
+    pub struct ProjectBuildSection {
+        /// nvcc, c++, or packages of conda-forge. The default follows from the sources.
+        tools: Option<List<Tool>>,
+        /// From its start, such as 90s or 5m. The default is an hour.
+        timeout: Option<TimeLimit>,
+        /// Whether the build is on the network.
+        network: Option<Flag>,
     }
 }
 
@@ -359,21 +396,30 @@ pub fn keywords(axis: Axis) -> &'static [&'static str] {
         Axis::Driver => &["auto", "latest"],
         Axis::Python => &["latest"],
         Axis::Framework | Axis::Stray => &["none"],
+        Axis::Resolution => &["highest", "lowest", "as-released"],
+        Axis::From => &["none"],
         Axis::Os | Axis::Gpu => &[],
     }
 }
 
 fn selector_schema(generator: &mut SchemaGenerator) -> Schema {
     json_schema!({
-        "propertyNames": { "pattern": VAR_PATTERN },
+        "propertyNames": { "pattern": KEY_PATTERN },
         "additionalProperties": generator.subschema_for::<NonEmptyList<Word>>(),
     })
 }
 
 fn axes_schema(generator: &mut SchemaGenerator) -> Schema {
-    let properties: Map<String, Value> = Axis::all()
+    let mut properties: Map<String, Value> = Axis::all()
         .map(|axis| (axis.key().to_owned(), axis_schema(axis, generator)))
         .collect();
+    let packages = json!({
+        "description": "Python packages as axes: a version, `last N`, a range, `match`, `latest` or `none`.",
+        "type": ["object", "null"],
+        "propertyNames": { "pattern": KEY_PATTERN },
+        "additionalProperties": generator.subschema_for::<List<Word>>(),
+    });
+    properties.insert(PACKAGE_AXES.into(), packages);
     json_schema!({ "properties": properties })
 }
 
@@ -423,8 +469,8 @@ fn axis_schema(axis: Axis, generator: &mut SchemaGenerator) -> Value {
                 .map(|framework| &framework.name)
                 .collect();
             (
-                json!({ "type": "string", "pattern": r"^\s*[A-Za-z][^=@<>]*$", "examples": names }),
-                "`none`, or NAME [VERSION][+BUILD].".into(),
+                json!({ "type": "string", "pattern": r"^\s*[A-Za-z][^@]*$", "examples": names }),
+                "`none`, or NAME [VERSION][+BUILD]. The version may be `last N` or a range.".into(),
             )
         }
         Axis::Os => (
@@ -438,6 +484,14 @@ fn axis_schema(axis: Axis, generator: &mut SchemaGenerator) -> Value {
         Axis::Stray => (
             json!({ "anyOf": [keyword, generator.subschema_for::<StraySection>()] }),
             "Ways in which a machine is messy.".into(),
+        ),
+        Axis::Resolution => (
+            json!(keyword),
+            "Whether dependencies get their newest releases, their oldest, or those of the framework's day.".into(),
+        ),
+        Axis::From => (
+            json!({ "anyOf": [keyword, generator.subschema_for::<FromSection>()] }),
+            "Environments that exist already, and are tested as they are.".into(),
         ),
     };
     json!({

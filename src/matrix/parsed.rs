@@ -3,6 +3,7 @@
 //! subset that the file names.
 
 use super::error::{MAX_MESSAGES, MatrixError, SourceFile};
+use super::series::Releases;
 use super::settings::Settings;
 use super::validate::{self, MatrixSpec, Profile};
 use super::{bisect, expand};
@@ -27,6 +28,16 @@ impl Matrix {
         bytes: &[u8],
         builtins: &[BuiltinWorkload],
     ) -> Result<Self, MatrixError> {
+        Self::parse_with(file_name, bytes, builtins, &Releases::default())
+    }
+
+    /// Like [`Self::parse`], but values such as `last 4` are chosen from `releases`.
+    pub fn parse_with(
+        file_name: &str,
+        bytes: &[u8],
+        builtins: &[BuiltinWorkload],
+        releases: &Releases,
+    ) -> Result<Self, MatrixError> {
         let text = text::decode(bytes)
             .map_err(|error| MatrixError::new(format!("{file_name}: {error}")))?;
         let source = SourceFile {
@@ -34,7 +45,7 @@ impl Matrix {
             text: &text,
         };
         let root = yaml::parse(&text).map_err(|error| MatrixError(source.messages(&[error])))?;
-        let spec = validate::validate(&source, &root, builtins)
+        let spec = validate::validate(&source, &root, builtins, releases)
             .map_err(|errors| MatrixError(source.messages(&errors)))?;
         let (cells, unused_rules) =
             expand::expand(&spec).map_err(|error| MatrixError(source.messages(&[error])))?;
@@ -43,6 +54,7 @@ impl Matrix {
         let mut warnings = source.messages(&unused_rules);
         warnings.extend(unused_expectations(&spec.settings, &cells));
         warnings.extend(login_warnings(&source));
+        warnings.extend(expand::hidden_python_warning(&spec, &cells, file_name));
         Ok(Self {
             settings: spec.settings.clone(),
             cells,

@@ -1,16 +1,26 @@
-//! Splits one entry of a matrix's `packages` into a pip requirement or a wheel's path, and its
+//! Reads one entry of a matrix's `packages`: what kind of thing it names, its extras and its
 //! `--hash` options.
 //!
 //! An entry may hold placeholders such as `{cuda}`, so it is not parsed as PEP 508 here. uv checks
 //! it once they are filled in.
 
 use crate::util::digest;
+use crate::util::requirement::project_name;
 
-/// Endings of file names that no project on an index has.
-const FILE_ENDINGS: [&str; 14] = [
-    "txt", "in", "toml", "cfg", "ini", "whl", "egg", "conda", "zip", "tar", "tgz", "gz", "bz2",
-    "xz",
+/// The options that make up a whole entry.
+const OPTIONS: [(&str, EntryKind); 5] = [
+    ("--requirement", EntryKind::List),
+    ("-r", EntryKind::List),
+    ("--constraint", EntryKind::Constraints),
+    ("-c", EntryKind::Constraints),
+    ("--group", EntryKind::Group),
 ];
+
+/// Endings of the names of source archives.
+const ARCHIVE_ENDINGS: [&str; 6] = ["zip", "tar", "tgz", "gz", "bz2", "xz"];
+
+/// Endings of other file names that no project on an index has.
+const FILE_ENDINGS: [&str; 8] = ["txt", "in", "toml", "cfg", "ini", "whl", "egg", "conda"];
 
 /// Files that are recognised by their whole names. Their endings prove nothing, because real
 /// projects such as `ruamel.yaml` have them too.
@@ -28,11 +38,34 @@ const PROJECT_FILES: [&str; 11] = [
     "uv.lock",
 ];
 
+/// What an entry of `packages` names.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum EntryKind {
+    /// A project on an index.
+    Named,
+    /// A wheel, by its path or a pattern.
+    Wheel,
+    /// A source archive (an sdist), by its path or a pattern.
+    Archive,
+    Folder,
+    /// A repository, by a URL that starts with `git+`.
+    Git,
+    /// A file of requirements.
+    List,
+    /// A file of constraints.
+    Constraints,
+    /// A dependency group, as `NAME` or `PYPROJECT:NAME`.
+    Group,
+}
+
 /// One entry of `packages`.
 #[derive(Debug, PartialEq)]
 pub struct PackageRequirement<'a> {
-    /// The entry without its options.
+    pub kind: EntryKind,
+    /// The whole requirement if it is named, or else the path, URL or group.
     pub text: &'a str,
+    /// The extras that follow a path or come before a URL.
+    pub extras: Vec<String>,
     /// The SHA-256 digests of its `--hash` options. With none, any file will do.
     pub hashes: Vec<String>,
 }
@@ -41,17 +74,21 @@ pub struct PackageRequirement<'a> {
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum RequirementError {
     #[error(
-        "a package is a requirement such as numpy<2, or the path of a wheel; set indexes in uv's or pip's own settings"
+        "a package is a requirement such as numpy<2, a path, a URL that starts with git+, `-r FILE`, `-c FILE` or `--group NAME`; set indexes in uv's or pip's own settings"
     )]
     OptionOrUrl,
     #[error("this entry has several lines; make each package an item of the list")]
     SeveralLines,
     #[error(
-        "`{0}` names a file or folder, and the only files that `packages` takes are wheels, without extras; list its requirements here, or build a wheel and name that"
+        "`{0}` is no wheel, source archive or project folder; write `-r FILE` for a list of requirements and `.` for the project, or test a lock file with `from`"
     )]
     File(String),
+    #[error("a path or a URL takes no marker; remove what follows the `;`")]
+    Marker,
     #[error("`{0}` would have no effect; the only option that a package takes is --hash")]
     UnknownOption(String),
+    #[error("only a requirement or a file has a hash; remove --hash")]
+    NeedlessHash,
     #[error("write a hash as --hash=sha256: and 64 hexadecimal digits; `pip hash FILE` prints it")]
     InvalidHash,
 }
@@ -63,55 +100,108 @@ impl<'a> PackageRequirement<'a> {
             Some((before, comment)) if !comment.contains('\n') => before,
             _ => entry,
         };
-        if entry.starts_with('-') || entry.contains("://") {
-            return Err(RequirementError::OptionOrUrl);
-        }
+        // Nothing in a cell is editable, so this is built like any other folder.
+        let entry = option_value(entry, "--editable")
+            .or(option_value(entry, "-e"))
+            .unwrap_or(entry);
+        let option = OPTIONS
+            .iter()
+            .find_map(|(name, kind)| Some((*kind, option_value(entry, name)?)));
+        let entry = option.map_or(entry, |(_, value)| value);
 
         let options_start = entry
             .match_indices("--")
             .map(|(start, _)| start)
             .find(|start| entry[..*start].ends_with(char::is_whitespace));
         let (text, options) = entry.split_at(options_start.unwrap_or(entry.len()));
-        let requirement = Self {
-            text: text.trim_end_matches(|c: char| c.is_whitespace() || c == '\\'),
-            hashes: parse_hashes(options)?,
-        };
-
-        if requirement.text.contains('\n') {
+        let text = text.trim_end_matches(|c: char| c.is_whitespace() || c == '\\');
+        if text.contains('\n') {
             return Err(RequirementError::SeveralLines);
         }
-        if !requirement.is_wheel() && requirement.looks_like_a_file() {
-            return Err(requirement.refusal_as_file());
+        let (kind, text, extras) = match option {
+            Some((kind, _)) => (kind, text, ""),
+            None => classify(text)?,
+        };
+        if text.is_empty()
+            || text.starts_with('-')
+            || (kind != EntryKind::Git && text.contains("://"))
+        {
+            return Err(RequirementError::OptionOrUrl);
         }
-        Ok(requirement)
+
+        let hashes = parse_hashes(options)?;
+        let is_one_file = matches!(
+            kind,
+            EntryKind::Named | EntryKind::Wheel | EntryKind::Archive
+        );
+        if !hashes.is_empty() && !is_one_file {
+            return Err(RequirementError::NeedlessHash);
+        }
+        let extras = extras.split(',').map(|extra| project_name(extra.trim()));
+        Ok(Self {
+            kind,
+            text,
+            extras: extras.filter(|extra| !extra.is_empty()).collect(),
+            hashes,
+        })
     }
 
-    /// Whether it is the path of a wheel, or a pattern for one.
-    pub fn is_wheel(&self) -> bool {
-        self.text.ends_with(".whl")
-    }
-
-    /// Returns what an index would be asked for: the text before any extras, version or marker.
-    pub fn name(&self) -> &'a str {
-        self.text
-            .split(|c: char| c.is_whitespace() || "[(<>=!~;@".contains(c))
-            .next()
-            .unwrap_or_default()
-    }
-
-    /// Returns the error for an entry that names a file or folder other than a wheel.
+    /// Returns the error for an entry that names a file which cannot be installed.
     pub fn refusal_as_file(&self) -> RequirementError {
         RequirementError::File(self.text.to_owned())
     }
+}
 
-    fn looks_like_a_file(&self) -> bool {
-        let name = self.name().to_lowercase();
-        let ending = name.rsplit_once('.').map_or("", |(_, ending)| ending);
-        self.text.starts_with(['.', '~'])
-            || name.contains(['/', '\\', '*'])
-            || FILE_ENDINGS.contains(&ending)
-            || PROJECT_FILES.contains(&name.as_str())
+/// Returns what follows an option such as `-r`, if the entry starts with it.
+fn option_value<'a>(entry: &'a str, option: &str) -> Option<&'a str> {
+    Some(
+        entry
+            .strip_prefix(option)?
+            .trim_start_matches([' ', '\t', '=']),
+    )
+}
+
+/// Splits `.[a,b]` into `.` and `a,b`.
+fn split_extras(text: &str) -> (&str, &str) {
+    let parts = text.strip_suffix(']').and_then(|it| it.rsplit_once('['));
+    parts.map_or((text, ""), |(start, extras)| (start.trim_end(), extras))
+}
+
+/// Returns the kind of an entry that is no option, with its location and its extras.
+fn classify(text: &str) -> Result<(EntryKind, &str, &str), RequirementError> {
+    let name_end = text.find(|c: char| c.is_whitespace() || "[(<>=!~;@".contains(c));
+    let name = text[..name_end.unwrap_or(text.len())].to_lowercase();
+    let is_path = text.starts_with(['.', '~']) || name.contains(['/', '\\', '*']);
+    let (location, extras) = match text.split_once('@') {
+        Some((start, location)) if !is_path && !start.contains(';') => {
+            (location.trim(), split_extras(start.trim()).1)
+        }
+        _ => split_extras(text),
+    };
+    let has_location = location.len() < text.len() && text.ends_with(location);
+
+    let file = location.split(';').next().unwrap_or_default().trim();
+    let file = crate::util::text::file_name(file).to_lowercase();
+    let ending = file.rsplit_once('.').map_or("", |(_, ending)| ending);
+    let kind = if location.starts_with("git+") {
+        EntryKind::Git
+    } else if location.contains("://") {
+        return Err(RequirementError::OptionOrUrl);
+    } else if ending == "whl" {
+        EntryKind::Wheel
+    } else if ARCHIVE_ENDINGS.contains(&ending) {
+        EntryKind::Archive
+    } else if FILE_ENDINGS.contains(&ending) || PROJECT_FILES.contains(&file.as_str()) {
+        return Err(RequirementError::File(text.to_owned()));
+    } else if is_path || has_location {
+        EntryKind::Folder
+    } else {
+        return Ok((EntryKind::Named, text, ""));
+    };
+    if location.contains(';') {
+        return Err(RequirementError::Marker);
     }
+    Ok((kind, location, extras))
 }
 
 /// Returns the digests of `--hash` options, written as pip-compile writes them.
@@ -139,41 +229,66 @@ mod tests {
     use super::*;
 
     #[test]
-    fn files_are_told_from_projects() {
+    fn each_kind_of_entry_is_told_from_the_others() {
+        for (entry, expected) in [
+            (".", "Folder . []"),
+            (".[Test, a_b]", r#"Folder . ["test", "a-b"]"#),
+            ("-e ../mine", "Folder ../mine []"),
+            ("~/mine", "Folder ~/mine []"),
+            ("mine[a] @ src/mine", r#"Folder src/mine ["a"]"#),
+            ("mine-1.0.tar.gz", "Archive mine-1.0.tar.gz []"),
+            ("dist/*.whl[test]", r#"Wheel dist/*.whl ["test"]"#),
+            ("dist/my *.whl", "Wheel dist/my *.whl []"),
+            (
+                "git+ssh://git@m.test/a@v1",
+                "Git git+ssh://git@m.test/a@v1 []",
+            ),
+            (
+                "a[b]@git+https://m.test/a",
+                r#"Git git+https://m.test/a ["b"]"#,
+            ),
+            ("-r requirements.txt", "List requirements.txt []"),
+            ("--constraint=c.txt", "Constraints c.txt []"),
+            ("--group test", "Group test []"),
+            ("ruamel.yaml", "Named ruamel.yaml []"),
+            ("flufl.lock>=7", "Named flufl.lock>=7 []"),
+            ("jax[cuda12]", "Named jax[cuda12] []"),
+            (
+                "a; platform_release == 'x@y'",
+                "Named a; platform_release == 'x@y' []",
+            ),
+            ("cupy-cuda{cuda.major}x", "Named cupy-cuda{cuda.major}x []"),
+        ] {
+            let read = PackageRequirement::parse(entry).unwrap();
+            assert_eq!(
+                format!("{:?} {} {:?}", read.kind, read.text, read.extras),
+                expected
+            );
+        }
         for file in [
-            ".",
-            ".[test]",
-            "../mine",
-            "~/mine",
-            "src/mine",
             "uv.lock",
             "Requirements-GPU.txt",
             "pylock.toml",
-            "mine-1.0.tar.gz",
-            "dist/*.whl[test]",
-            "mine-1.0-py3-none-any.whl ; python_version > '3'",
+            "./setup.py",
         ] {
             assert_eq!(
                 PackageRequirement::parse(file),
                 Err(RequirementError::File(file.into()))
             );
         }
-        for project in [
-            "ruamel.yaml",
-            "flufl.lock>=7",
-            "discord.py",
-            "numpy~=2.0",
-            "cupy-cuda{cuda.major}x",
-            "dist/my *.whl",
+        for entry in [
+            "-r",
+            "-r https://m.test/r.txt",
+            "-i x",
+            "a @ https://m.test/a.whl",
         ] {
             assert_eq!(
-                PackageRequirement::parse(project),
-                Ok(PackageRequirement {
-                    text: project,
-                    hashes: Vec::new()
-                })
+                PackageRequirement::parse(entry),
+                Err(RequirementError::OptionOrUrl)
             );
         }
+        let with_marker = PackageRequirement::parse("a-1-py3-none-any.whl ; python_version > '3'");
+        assert_eq!(with_marker, Err(RequirementError::Marker));
     }
 
     #[test]
@@ -186,6 +301,8 @@ mod tests {
         assert_eq!(
             PackageRequirement::parse(&entry),
             Ok(PackageRequirement {
+                kind: EntryKind::Named,
+                extras: Vec::new(),
                 text: "six==1.17.0",
                 hashes: vec![a, b]
             })

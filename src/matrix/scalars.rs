@@ -7,7 +7,7 @@
 use schemars::JsonSchema;
 use url::Url;
 
-use super::requirement::PackageRequirement;
+use super::requirement::{EntryKind, PackageRequirement};
 use crate::model::{Artifact, Axis, Version};
 use crate::util::digest;
 use crate::util::yaml::{Checked, FromYaml, List, Node, NonEmptyList};
@@ -213,7 +213,10 @@ impl FromYaml for PackageEntry {
     fn from_yaml(node: &Node) -> Checked<Self> {
         let entry = node.word()?;
         match PackageRequirement::parse(entry) {
-            Ok(_) => Ok(Self(entry.to_owned())),
+            Ok(read) if read.kind == EntryKind::Named => Ok(Self(entry.to_owned())),
+            Ok(_) => Err(node.error(
+                "write a requirement such as numpy<2 here; files and URLs go under `wheel` or `packages`",
+            )),
             Err(error) => Err(node.error(error.to_string())),
         }
     }

@@ -3,14 +3,19 @@
 //! attempt shows them all.
 
 use super::error::SourceFile;
-use super::file::{ExcludeRow, ExpectationSection, LimitsSection, MatrixSections, ProfileSection};
+use super::file::{
+    ExcludeRow, ExpectationSection, LimitsSection, MatrixSections, PACKAGE_AXES, ProfileSection,
+};
 use super::frameworks::KnownFrameworks;
-use super::scalars::{FormatNumber, PackageEntry, VarName, Word};
+use super::requirement::PackageRequirement;
+use super::scalars::{FormatNumber, Word};
 use super::scope::{Product, Scope};
-use super::settings::Settings;
+use super::series::Releases;
+use super::settings::{BuildSettings, Settings};
 use super::template;
 use super::workloads::{WorkloadReader, WorkloadRule};
 use crate::model::{Axis, BuiltinWorkload, Expectation, Limits, Selector};
+use crate::util::requirement::{self, project_name};
 use crate::util::text;
 use crate::util::yaml::{Checked, FromYaml, List, Mapping, Node, Position, Unchecked, YamlError};
 
@@ -38,14 +43,12 @@ pub struct Profile {
     pub position: Position,
 }
 
-/// An entry of `vars`: the name of an axis that the user defines, and its values.
-type Var = (Unchecked<VarName>, Unchecked<List<Word>>);
-
 /// Checks a parsed file.
 pub fn validate(
     source: &SourceFile,
     root: &Node,
     builtins: &[BuiltinWorkload],
+    releases: &Releases,
 ) -> Result<MatrixSpec, Vec<YamlError>> {
     let sections = read_sections(root).map_err(|error| vec![error])?;
     let mut errors = Errors::default();
@@ -61,12 +64,16 @@ pub fn validate(
     if !framework_entries.is_empty() && !errors.0.is_empty() {
         return Err(errors.0);
     }
-    let scope = Scope::new(var_names, frameworks);
+    let packages = errors.keep(package_axes(&sections)).unwrap_or_default();
+    let package_names = errors.each(packages, |(name, _)| read_package_name(name, &var_names));
+    let scope = Scope::new(var_names, package_names, frameworks);
 
-    let product = read_product(&sections, &vars, &scope, &mut errors);
+    let free = packages.iter().map(|(name, list)| (name, list));
+    let free = free.chain(vars.iter().map(|(name, list)| (&name.node, &list.node)));
+    let product = read_product(&sections, free, &scope, releases, &mut errors);
     let settings = read_settings(&sections, &scope, source, &mut errors);
     let includes = errors.each(&sections.include.0, |row| {
-        Ok((scope.read_row(&row.node)?, row.node.position))
+        Ok((scope.read_row(&row.node, releases)?, row.node.position))
     });
     let excludes = errors.each(&sections.exclude.0, |row| read_exclude(row, &scope));
     let workloads = read_workloads(&sections, &scope, builtins, &mut errors);
@@ -137,34 +144,62 @@ fn is_included(sections: &MatrixSections, key: &str) -> bool {
     rows.any(|row| row.node.get(key).is_some())
 }
 
-/// Reads the values of `axes` and `vars`.
-fn read_product(
+/// Returns the entries under `axes.packages`.
+fn package_axes(sections: &MatrixSections) -> Checked<&[(Node, Node)]> {
+    match sections.axes.as_ref().and_then(|it| it.node.get(PACKAGE_AXES)) {
+        Some(table) => table.pairs().map_err(|_| {
+            table.error("under `axes`, each package has a list of versions, as in `packages: { numpy: [1.26, 2] }`; a plain list goes at the top of the file")
+        }),
+        None => Ok(&[]),
+    }
+}
+
+/// Reads the name of a Python package that is an axis.
+fn read_package_name(node: &Node, vars: &[String]) -> Checked<String> {
+    let written = node.word()?;
+    let name = project_name(written);
+    let message = if name.is_empty() || requirement::parse(&name).is_none() {
+        format!("`{written}` is no name of a Python package")
+    } else if name != written {
+        format!("write this package's name as `{name}`; its extras go under `packages` at the top")
+    } else if Axis::from_key(&name).is_some() || vars.contains(&name) {
+        format!("`{name}` is already an axis or a var; use that")
+    } else {
+        return Ok(name);
+    };
+    Err(node.error(message))
+}
+
+/// Reads the values of the built-in axes, and of the `free` ones: packages and vars.
+fn read_product<'a>(
     sections: &MatrixSections,
-    vars: &[Var],
+    free: impl Iterator<Item = (&'a Node, &'a Node)>,
     scope: &Scope,
+    releases: &Releases,
     errors: &mut Errors,
 ) -> Product {
-    let axes = match &sections.axes {
-        Some(table) => errors.keep(table.node.fields(Axis::keys())),
-        None => None,
-    };
-    let mut product = errors.each(&axes.unwrap_or_default(), |(key, list)| {
+    let keys = [Axis::keys(), &[PACKAGE_AXES]].concat();
+    let table = sections.axes.as_ref();
+    let axes = table.and_then(|table| errors.keep(table.node.fields(&keys)));
+    let mut axes = axes.unwrap_or_default();
+    axes.retain(|(key, _)| *key != PACKAGE_AXES);
+    let mut product = errors.each(&axes, |(key, list)| {
         if scope.axis(key).is_none() {
             return Err(list.error(format!(
                 "`{key}` is under both `axes` and `vars`; remove one, or give the var another name"
             )));
         }
-        scope.read_values(key, list)
+        scope.read_values(key, list, releases)
     });
 
-    for (name, list) in vars {
+    for (name, list) in free {
         // An error in the name is already recorded.
-        let Ok(name) = name.node.word() else { continue };
-        // A var with no values is only for the rows of `include` that name it.
-        if list.node.items().is_empty() && is_included(sections, name) {
+        let Ok(name) = name.word() else { continue };
+        // One with no values is only for the rows of `include` that name it.
+        if list.items().is_empty() && is_included(sections, name) {
             continue;
         }
-        product.extend(errors.keep(scope.read_values(name, &list.node)));
+        product.extend(errors.keep(scope.read_values(name, list, releases)));
     }
     product
 }
@@ -178,6 +213,7 @@ fn read_settings(
     let mut settings = Settings {
         name: "Support matrix".into(),
         vars: scope.vars.clone(),
+        package_axes: scope.packages.clone(),
         optional_axes: optional_axes(sections, scope),
         ..Settings::default()
     };
@@ -185,6 +221,15 @@ fn read_settings(
         settings.name = name;
     }
     settings.packages = errors.each(&sections.packages.0, |entry| read_package(entry, &settings));
+    if let Some(build) = errors.optional(sections.build.as_ref()) {
+        settings.build = BuildSettings {
+            tools: build
+                .tools
+                .map(|list| list.0.into_iter().map(|tool| tool.0).collect()),
+            timeout: build.timeout.map(|limit| limit.0),
+            network: build.network.is_some_and(|flag| flag.0),
+        };
+    }
 
     let env = errors.entries(sections.env.as_ref());
     settings.env = errors.each(&env, |(name, value)| {
@@ -215,7 +260,7 @@ fn optional_axes(sections: &MatrixSections, scope: &Scope) -> Vec<Axis> {
 }
 
 /// Reads an entry of `packages`, whose placeholders must all have a meaning.
-fn read_package(entry: &Unchecked<PackageEntry>, settings: &Settings) -> Checked<String> {
+fn read_package(entry: &Unchecked<Word>, settings: &Settings) -> Checked<String> {
     let mut known: Vec<&str> = template::universal_names().collect();
     known.extend(settings.declared_names());
 
@@ -233,7 +278,9 @@ fn read_package(entry: &Unchecked<PackageEntry>, settings: &Settings) -> Checked
             return Err(entry.error(format!("`{{{name}}}` is no axis or var; {fix}")));
         }
     }
-    Ok(entry.check()?.0)
+    let Word(text) = entry.check()?;
+    PackageRequirement::parse(&text).map_err(|error| entry.error(error.to_string()))?;
+    Ok(text)
 }
 
 fn read_expectation(

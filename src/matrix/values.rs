@@ -2,14 +2,15 @@
 //! defines). The readers give the text that goes into the id of a cell (one combination of values),
 //! and a `Setting` that says what the text means.
 
-use super::file::{LayerSection, StrayPlace, StraySection, keywords};
+use super::file::{FromSection, LayerSection, StrayPlace, StraySection, keywords};
 use super::frameworks::KnownFrameworks;
 use super::scalars::{Checksum, DownloadUrl, FilePatterns, Word, is_alphanumeric_or};
 use crate::catalog;
 use crate::model::{
-    Axis, Coordinate, CustomLayer, FrameworkRequest, Gpu, Origin, Setting, Stray, StrayAction,
-    StraySource, Version, VersionRequest,
+    Axis, Coordinate, CustomLayer, Existing, FrameworkRequest, Gpu, Origin, PackageChoice, Setting,
+    Stray, StrayAction, StraySource, Version, VersionRequest,
 };
+use crate::util::requirement::project_name;
 use crate::util::text;
 use crate::util::yaml::{Checked, Content, FromYaml, Node, YamlError};
 
@@ -28,6 +29,8 @@ pub fn read_coordinate(
         }
         Some(Axis::Framework) => framework(node, frameworks)?,
         Some(Axis::Stray) => stray(node)?,
+        Some(Axis::Resolution) => resolution(node)?,
+        Some(Axis::From) => existing(node)?,
         Some(Axis::Os) => (os(node)?, Setting::Text),
         Some(Axis::Gpu) => (gpu(node)?, Setting::Text),
         None => (free_text(node)?.to_owned(), Setting::Text),
@@ -38,6 +41,88 @@ pub fn read_coordinate(
         text,
         setting,
     })
+}
+
+/// Reads one value of a Python package that is an axis.
+pub fn read_package(name: &str, node: &Node) -> Checked<Coordinate> {
+    let word = node.word()?.to_lowercase();
+    let text = without_pip_syntax(&word);
+    let choice = match text {
+        "none" => PackageChoice::None,
+        "match" => PackageChoice::Match,
+        "latest" => PackageChoice::Latest,
+        _ if text.parse::<Version>().is_ok() => PackageChoice::Pinned(format!("=={text}.*")),
+        _ if text.parse::<pep440_rs::Version>().is_ok() => {
+            PackageChoice::Pinned(format!("=={text}"))
+        }
+        _ => {
+            return Err(node.error(format!(
+                "`{word}` is no value for `{name}`; write a version, a range such as \">=1.2\", `last 3`, `match`, `latest` or `none`"
+            )));
+        }
+    };
+    Ok(Coordinate {
+        key: name.to_owned(),
+        axis: None,
+        text: text.to_owned(),
+        setting: Setting::Package(choice),
+    })
+}
+
+/// Turns `==2.9` and `==2.9.*` into `2.9`.
+fn without_pip_syntax(version: &str) -> &str {
+    let version = version.trim().trim_start_matches('=');
+    version.trim_end_matches(".*").trim()
+}
+
+/// Splits `torch>=2.6+cu126` into the name, the versions, and the build with its `+`.
+pub fn framework_parts(text: &str) -> (&str, &str, &str) {
+    let (text, build) = text.split_at(text.find('+').unwrap_or(text.len()));
+    let end = text.find(|c: char| c.is_whitespace() || "=<>!".contains(c));
+    let (name, versions) = text.split_at(end.unwrap_or(text.len()));
+    (name, versions.trim(), build)
+}
+
+fn resolution(node: &Node) -> Checked<(String, Setting)> {
+    let word = node.word()?.to_lowercase();
+    match word.parse() {
+        Ok(resolution) => Ok((word, Setting::Resolution(resolution))),
+        Err(_) => Err(node.error(format!(
+            "`{word}` is no value for `resolution`; {}",
+            text::suggestion(&word, keywords(Axis::Resolution))
+        ))),
+    }
+}
+
+fn is_none(node: &Node) -> bool {
+    node.word()
+        .is_ok_and(|word| word.eq_ignore_ascii_case("none"))
+}
+
+/// Reads `none`, or an environment that exists already.
+fn existing(node: &Node) -> Checked<(String, Setting)> {
+    if is_none(node) {
+        return Ok(("none".into(), Setting::Text));
+    }
+    if node.text().is_some() {
+        return Err(node.error(
+            "an environment has a name and a kind; write { name: shipped, image: \"ours:1.2\" }, or `lock` or `python` in place of `image`",
+        ));
+    }
+    let section = FromSection::from_yaml(node)?;
+    let groups = section.groups.0.iter();
+    let groups: Vec<String> = groups.map(|group| project_name(&group.0)).collect();
+    let existing = match (section.image, section.lock, section.python) {
+        (None, Some(Word(file)), None) => Existing::Lock {
+            file: file.into(),
+            groups,
+        },
+        _ if !groups.is_empty() => return Err(node.error("only a `lock` has `groups`")),
+        (Some(Word(image)), None, None) => Existing::Image(image),
+        (None, None, Some(Word(folder))) => Existing::Python(folder.into()),
+        _ => return Err(node.error("give exactly one of `image`, `lock` and `python`")),
+    };
+    Ok((label(&section.name.node)?, Setting::From(existing)))
 }
 
 /// Reads text of the user's choice that becomes part of a cell's id.
@@ -132,10 +217,15 @@ fn origin(
     }
 }
 
-/// Reads `none`, or a value such as `torch 2.9+cu130`.
+/// Reads `none`, or a value such as `torch 2.9+cu130` or `torch==2.9`.
 fn framework(node: &Node, frameworks: &KnownFrameworks) -> Checked<(String, Setting)> {
     let parts: Vec<&str> = node.word()?.split_whitespace().collect();
-    let text = parts.join(" ").to_lowercase();
+    let mut text = parts.join(" ").to_lowercase();
+    if let (name, version, build) = framework_parts(&text)
+        && version.starts_with('=')
+    {
+        text = format!("{name} {}{build}", without_pip_syntax(version));
+    }
     if text == "none" {
         return Ok((text, Setting::Text));
     }
@@ -195,10 +285,7 @@ fn gpu(node: &Node) -> Checked<String> {
 
 /// Reads `none`, or a stray: a wrong or missing library that imitates a messy machine.
 fn stray(node: &Node) -> Checked<(String, Setting)> {
-    if node
-        .word()
-        .is_ok_and(|word| word.eq_ignore_ascii_case("none"))
-    {
+    if is_none(node) {
         return Ok(("none".into(), Setting::Text));
     }
     let section = StraySection::from_yaml(node)?;

@@ -33,6 +33,11 @@ impl WorkloadRule {
         let implied = self.implied.as_ref();
         implied.is_none_or(|builtin| builtin.can_run_in(cell)) && self.selector.matches(cell)
     }
+
+    /// Whether it is one of the rules that `builtin` stands for, and its `where` matches the cell.
+    pub fn stands_for_builtins_in(&self, cell: &Cell) -> bool {
+        self.implied.is_some() && self.selector.matches(cell)
+    }
 }
 
 /// Reads the items of `setup` and `workloads`.

@@ -26,6 +26,10 @@ pub enum Axis {
     Gpu,
     /// A wrong or missing library that is arranged on purpose, to imitate a messy machine.
     Stray,
+    /// Whether dependencies get their newest or their oldest releases.
+    Resolution,
+    /// An environment that exists already, and is tested as it is.
+    From,
 }
 
 impl Axis {
@@ -40,6 +44,8 @@ impl Axis {
             Self::Os,
             Self::Gpu,
             Self::Stray,
+            Self::Resolution,
+            Self::From,
         ];
         Self::libraries().chain(others)
     }
@@ -72,6 +78,8 @@ impl Axis {
             Self::Os => "os",
             Self::Gpu => "gpu",
             Self::Stray => "stray",
+            Self::Resolution => "resolution",
+            Self::From => "from",
         }
     }
 
@@ -86,6 +94,8 @@ impl Axis {
             Self::Os => "OS",
             Self::Gpu => "GPU",
             Self::Stray => "Stray",
+            Self::Resolution => "Resolution",
+            Self::From => "From",
         }
     }
 
@@ -93,7 +103,10 @@ impl Axis {
     /// that already has a var such as `nccl` thus keeps its meaning and its ids when knowngood
     /// gains an axis of that name.
     pub fn yields_to_var(self) -> bool {
-        matches!(self, Self::Component(component) if component != Component::CUDNN)
+        match self {
+            Self::Component(component) => component != Component::CUDNN,
+            other => matches!(other, Self::Resolution | Self::From),
+        }
     }
 
     /// Returns a key's place in an id. Vars come after all axes.

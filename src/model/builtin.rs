@@ -34,6 +34,8 @@ impl BuiltinWorkload {
             cell.framework()
                 .is_some_and(|request| request.name == *name)
         };
-        self.needs.iter().all(has_library) && self.framework.as_ref().is_none_or(has_framework)
+        cell.is_surveyed()
+            || (self.needs.iter().all(has_library)
+                && self.framework.as_ref().is_none_or(has_framework))
     }
 }

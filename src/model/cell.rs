@@ -16,13 +16,16 @@ pub struct Cell {
     pub id: String,
     coordinates: Vec<Arc<Coordinate>>,
     pub workloads: Vec<Arc<Workload>>,
+    /// Whether its `os` is an image of the user's to which nothing is added, and is to be searched
+    /// for libraries and frameworks like one that `from` names.
+    pub tests_its_image: bool,
 }
 
 /// One value of an axis or a var.
 #[derive(Clone, Debug)]
 pub struct Coordinate {
     pub key: String,
-    /// The axis that the key names, or `None` for a var.
+    /// The axis that the key names, or `None` for a var or a Python package.
     pub axis: Option<Axis>,
     /// The value as the matrix wrote it.
     pub text: String,
@@ -37,6 +40,10 @@ pub enum Setting {
     /// A release of a framework, with the catalog entry of that framework.
     Framework(FrameworkRequest, &'static Framework),
     Stray(Stray),
+    /// A release of the Python package that the key names.
+    Package(PackageChoice),
+    Resolution(Resolution),
+    From(Existing),
     /// Nothing beyond the text itself, as for a var, an `os`, a `gpu` or `none`.
     Text,
 }
@@ -55,6 +62,41 @@ pub enum VersionRequest {
     Series(Version),
     /// The user's own files.
     Custom(CustomLayer),
+}
+
+/// Which release of a Python package a cell asks for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum PackageChoice {
+    /// The cell does not ask for the package.
+    None,
+    /// The newest release that fits the cell's other requirements.
+    Match,
+    Latest,
+    /// The newest release that these bounds allow, such as `==0.27.*`.
+    Pinned(String),
+}
+
+/// Which releases a cell's dependencies get.
+#[derive(Clone, Copy, Debug, Default, PartialEq, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Resolution {
+    #[default]
+    Highest,
+    /// The oldest release that each direct requirement allows.
+    Lowest,
+    /// The newest ones on the day on which the framework was released.
+    AsReleased,
+}
+
+/// An environment that exists already. Paths are relative to the matrix file.
+#[derive(Clone, Debug)]
+pub enum Existing {
+    /// The name of a container image, or the path of a Dockerfile.
+    Image(String),
+    /// A lock file, and those of its extras and groups to install besides the default ones.
+    Lock { file: PathBuf, groups: Vec<String> },
+    /// The folder of a virtual or conda environment.
+    Python(PathBuf),
 }
 
 /// A named set of the user's own files that stands in for a release.
@@ -137,6 +179,7 @@ impl Cell {
             id,
             coordinates,
             workloads: Vec::new(),
+            tests_its_image: false,
         }
     }
 
@@ -196,6 +239,13 @@ impl Cell {
         }
     }
 
+    /// Returns the axis by whose rules a selector compares a key's values. A Python package has
+    /// series of releases, as CUDA does.
+    pub fn compared_as(&self, key: &str) -> Option<Axis> {
+        let is_package = self.packages().any(|(name, _)| name == key);
+        self.axis(key).or(is_package.then_some(Axis::Cuda))
+    }
+
     /// Returns the value that a selector such as `--only` is matched against: the written one, or
     /// the default of an axis that was left out.
     pub fn value(&self, key: &str) -> Option<&str> {
@@ -229,6 +279,35 @@ impl Cell {
             Setting::Framework(_, framework) => Some(framework),
             _ => None,
         }
+    }
+
+    /// Returns each Python package that is an axis, with the release that the cell asks for.
+    pub fn packages(&self) -> impl Iterator<Item = (&str, &PackageChoice)> {
+        let coordinates = self.coordinates.iter();
+        coordinates.filter_map(|coordinate| match &coordinate.setting {
+            Setting::Package(choice) => Some((coordinate.key.as_str(), choice)),
+            _ => None,
+        })
+    }
+
+    pub fn resolution(&self) -> Resolution {
+        match self.coordinate(Axis::Resolution).map(|it| &it.setting) {
+            Some(Setting::Resolution(resolution)) => *resolution,
+            _ => Resolution::default(),
+        }
+    }
+
+    /// Returns the environment that its `from` names.
+    pub fn existing(&self) -> Option<&Existing> {
+        match &self.coordinate(Axis::From)?.setting {
+            Setting::From(existing) => Some(existing),
+            _ => None,
+        }
+    }
+
+    /// Whether its libraries and frameworks are not chosen, but looked for once it has started.
+    pub fn is_surveyed(&self) -> bool {
+        self.tests_its_image || self.existing().is_some()
     }
 
     /// Returns the user's own set-up steps and workloads.
@@ -266,9 +345,13 @@ impl Cell {
         }
     }
 
-    /// Whether the cell has any GPU library. One that has none gets no driver and no load checks.
+    /// Whether the cell has any GPU library, or may turn out to. One that has none gets no driver
+    /// and no load checks.
     pub fn has_stack(&self) -> bool {
-        self.has_cuda() || self.has_any_component() || self.framework().is_some()
+        self.has_cuda()
+            || self.has_any_component()
+            || self.framework().is_some()
+            || self.is_surveyed()
     }
 
     fn coordinate(&self, axis: Axis) -> Option<&Coordinate> {

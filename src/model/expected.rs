@@ -9,13 +9,13 @@ use serde::{Deserialize, Serialize};
 use super::{Axis, MappedFile, Version};
 
 /// Every CUDA library file that a cell was given.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ExpectedLibraries {
     pub files: Vec<ExpectedFile>,
 }
 
 /// One library file that a cell was given.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ExpectedFile {
     /// Which library it is; see [`super::LibraryName::key`].
     pub key: String,

@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Gpu, Library, Timing, Version};
+use super::{Gpu, Library, Survey, Timing, Version};
 
 /// The environment variable that names the file to which a cell's Python appends
 /// [`Fact::Imported`].
@@ -46,6 +46,8 @@ pub enum Fact {
         name: String,
         skipped: Option<String>,
     },
+    /// An environment that existed already holds this.
+    Survey { survey: Box<Survey> },
     /// A workload was timed.
     Timing { timing: Timing },
     /// A framework called `os.add_dll_directory` with this.

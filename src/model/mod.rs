@@ -29,6 +29,7 @@ mod shard;
 mod stop_reason;
 mod stored_run;
 mod suite;
+mod survey;
 mod timing;
 mod verdict;
 mod version;
@@ -39,8 +40,8 @@ pub use axis::{Axis, Coordinates};
 pub use bookkeeping::{Bookkeeping, Gone, MatrixFile, Remark, RemarkKind, Retention, RunnerRecord};
 pub use builtin::BuiltinWorkload;
 pub use cell::{
-    Cell, Coordinate, CustomLayer, FrameworkRequest, Origin, Setting, Stray, StrayAction,
-    StraySource, VersionRequest,
+    Cell, Coordinate, CustomLayer, Existing, FrameworkRequest, Origin, PackageChoice, Resolution,
+    Setting, Stray, StrayAction, StraySource, VersionRequest,
 };
 pub use check_result::{CheckResult, Dll, Role, VariantResult};
 pub use component::{Component, split_cuda_suffix};
@@ -59,12 +60,14 @@ pub use platform::{Arch, Os, Platform};
 pub use progress::{Observer, Progress};
 pub use result::{
     Attempt, CellResult, DriverMode, Finding, Loaded, LockedPackage, Outlook, Past, Prediction,
+    TestedProject,
 };
-pub use selector::{Expectation, Selector};
+pub use selector::{Expectation, Selector, VersionRange};
 pub use shard::Shard;
 pub use stop_reason::StopReason;
 pub use stored_run::{JOURNAL, OUTPUT_MARKERS, OUTPUT_NAMES, Results};
 pub use suite::{Artifact, FailedTest, TestCounts, TestReport};
+pub use survey::{FoundPackage, FoundPython, Survey};
 pub use timing::{Change, Comparison, Timing, median};
 pub use verdict::{Cause, CheckStatus, Verdict};
 pub use version::Version;

@@ -73,6 +73,15 @@ pub struct CellResult {
     /// Every package that was installed in the cell.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub packages: Vec<LockedPackage>,
+    /// The user's own projects among them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub projects: Vec<TestedProject>,
+    /// Why an installer would refuse these packages together, if a pin was overridden to test them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overridden: Option<String>,
+    /// The digest of the image that it ran in, unless knowngood made that image.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
     /// The GPU code of the framework (`build`), of the user's own `packages`, and of `cudnn`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub gpu_code: BTreeMap<String, CodeByFile>,
@@ -92,12 +101,41 @@ pub struct CellResult {
 pub struct LockedPackage {
     /// What it was installed for: an axis, `packages` or `tools`.
     pub layer: String,
-    /// Where it came from: `conda`, `pypi`, `url` or `path`.
+    /// Where it came from: `conda`, `pypi`, `url`, `path`, `built` for a project that was built
+    /// from its sources, or `found` in an environment that existed already.
     pub source: String,
     pub name: String,
     pub version: String,
     pub file: String,
     pub sha256: String,
+}
+
+/// A project of the user's that was installed in a cell.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct TestedProject {
+    pub name: String,
+    /// It is null if only a build tells it, and none succeeded.
+    pub version: Option<String>,
+    /// The git commit of its sources. It is null for a wheel, an archive or a plain folder.
+    pub commit: Option<String>,
+    /// Whether files that git tracks differed from that commit.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub modified: bool,
+}
+
+impl std::fmt::Display for TestedProject {
+    /// Writes a phrase such as `mine 1.2 (commit 0123abc, modified)`.
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&self.name)?;
+        if let Some(version) = &self.version {
+            write!(formatter, " {version}")?;
+        }
+        if let Some(commit) = &self.commit {
+            let modified = if self.modified { ", modified" } else { "" };
+            write!(formatter, " (commit {commit:.7}{modified})")?;
+        }
+        Ok(())
+    }
 }
 
 /// How a cell got its driver.
@@ -264,6 +302,9 @@ impl CellResult {
             flaky: None,
             packages: Vec::new(),
             gpu_code: BTreeMap::new(),
+            projects: Vec::new(),
+            overridden: None,
+            image: None,
             rerun: None,
             earlier_timings: Vec::new(),
             history: Vec::new(),

@@ -38,6 +38,9 @@ enum Test {
     Range(&'static [Ordering], Version),
 }
 
+/// Bounds such as `>=2.6, <2.10`, in which a version stands for its whole series.
+pub struct VersionRange(Vec<Test>);
+
 /// Why a selector cannot be read.
 #[derive(Debug, thiserror::Error)]
 pub enum SelectorError {
@@ -97,7 +100,7 @@ impl Selector {
     /// Whether it matches the cell as the matrix wrote it.
     pub fn matches(&self, cell: &Cell) -> bool {
         self.terms.iter().all(|term| {
-            let axis = cell.axis(&term.key);
+            let axis = cell.compared_as(&term.key);
             let value = cell.value(&term.key);
             term.passes(|test| test.passes(axis, value))
         })
@@ -107,7 +110,7 @@ impl Selector {
     /// such as `auto` or `latest`, still names the cell.
     pub fn matches_resolved(&self, cell: &Cell, resolved: &Coordinates) -> bool {
         self.terms.iter().all(|term| {
-            let axis = cell.axis(&term.key);
+            let axis = cell.compared_as(&term.key);
             let written = cell.value(&term.key);
             let resolved = resolved.get(&term.key).map(String::as_str).or(written);
             term.passes(|test| match test {
@@ -121,11 +124,27 @@ impl Selector {
     /// Whether the cell could match once it is resolved.
     pub fn may_match(&self, cell: &Cell) -> bool {
         self.terms.iter().all(|term| {
-            let axis = cell.axis(&term.key);
+            let axis = cell.compared_as(&term.key);
             let value = cell.value(&term.key);
             is_open(axis, value)
                 || term.passes(|test| test.is_inside(axis, value) || test.passes(axis, value))
         })
+    }
+}
+
+impl VersionRange {
+    pub fn parse(text: &str) -> Result<Self, SelectorError> {
+        parse_file_value("", text).map(Self)
+    }
+
+    pub fn contains(&self, release: &Version) -> bool {
+        // The zeros keep the release 2.9 from standing for its series.
+        let release = format!(
+            "{release}{}",
+            ".0".repeat(3usize.saturating_sub(release.precision()))
+        );
+        let mut tests = self.0.iter();
+        tests.all(|test| test.passes(Some(Axis::Cuda), Some(&release)))
     }
 }
 
@@ -223,7 +242,7 @@ fn is_open(axis: Option<Axis>, value: Option<&str>) -> bool {
         (None, _) => false,
         // An axis that is left out may still get a value, except an optional library such as NCCL.
         (Some(axis), None) => !axis.yields_to_var(),
-        (Some(_), Some(value)) => matches!(value, "auto" | "latest" | "bundled"),
+        (Some(_), Some(value)) => matches!(value, "auto" | "latest" | "bundled" | "match"),
     }
 }
 

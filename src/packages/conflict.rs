@@ -1,90 +1,181 @@
-//! Finds out why uv cannot solve a set of Python requirements (pins), by resolving smaller sets.
-//! The result tells a broken wheel of the user's from a missing build, and from pins that conflict.
+//! Resolves a set of Python requirements (pins), and if uv cannot, finds out why by resolving
+//! smaller sets. That tells a broken project of the user's from a missing build, and from pins that
+//! conflict. A conflict between releases that are both insisted on is overridden.
 
+use super::lock::Pin;
 use super::uv::{Dependencies, Uv};
-use super::wheel_request::{WheelRequest, WheelTarget};
+use super::wheel_request::{Preference, WheelRequest, WheelTarget};
 use crate::model::Error;
 use crate::util::requirement::project_name;
 
-/// Returns the error to report for a request that uv has refused with `explanation`.
+/// Returns the wheels for a request.
 ///
-/// That is `Uninstallable` if the user's own wheels cannot be installed even alone. Otherwise it is
-/// `Unavailable`, and names the pins that exclude each other if there are any.
-/// The outer `Err` means that the index could not be asked.
-pub async fn diagnose(
-    uv: &Uv,
-    request: &WheelRequest,
-    target: &WheelTarget,
-    mut explanation: String,
-) -> Result<Error, Error> {
-    // Returns uv's explanation if these requirements have no solution.
-    let refusal = async |requirements: &[String], dependencies| {
-        let subset = WheelRequest {
+/// The error is `Uninstallable` if the user's own projects cannot be installed even alone. If there
+/// is no solution for another reason it is `Unavailable`, and names any pins that exclude each other.
+pub async fn resolve(uv: &Uv, request: &WheelRequest, target: &WheelTarget) -> Result<Pin, Error> {
+    let explanation = match uv.resolve(request, target, Dependencies::Include).await {
+        Err(Error::Unavailable(why)) => why,
+        other => return other.map(Pin::from_packages),
+    };
+    let solver = Solver {
+        uv,
+        request,
+        target,
+    };
+    solver.check_own_projects().await?;
+    if let Some(pin) = solver.with_pins_overridden(&explanation).await? {
+        return Ok(pin);
+    }
+    Err(solver.describe_conflict(explanation).await?)
+}
+
+struct Solver<'a> {
+    uv: &'a Uv,
+    request: &'a WheelRequest,
+    target: &'a WheelTarget,
+}
+
+impl Solver<'_> {
+    /// Returns the request with other requirements.
+    fn subset(&self, requirements: &[String]) -> WheelRequest {
+        let preference = match &self.request.preference {
+            Preference::OldestOf(_) => Preference::Newest,
+            other => other.clone(),
+        };
+        WheelRequest {
             requirements: requirements.to_vec(),
             not_public: None,
-            ..request.clone()
-        };
-        match uv.resolve(&subset, target, dependencies).await {
+            preference,
+            ..self.request.clone()
+        }
+    }
+
+    /// Returns uv's explanation if a request has no solution.
+    async fn refusal(
+        &self,
+        request: &WheelRequest,
+        dependencies: Dependencies,
+    ) -> Result<Option<String>, Error> {
+        match self.uv.resolve(request, self.target, dependencies).await {
             Ok(_) => Ok(None),
             Err(Error::Unavailable(why)) => Ok(Some(why)),
             Err(other) => Err(other),
         }
-    };
+    }
 
-    let own_wheels = &request.own_wheels;
-    if !own_wheels.is_empty() {
+    async fn refusal_of(&self, requirements: &[String]) -> Result<Option<String>, Error> {
+        self.refusal(&self.subset(requirements), Dependencies::Include)
+            .await
+    }
+
+    /// Fails if the user's own projects cannot be installed by themselves.
+    async fn check_own_projects(&self) -> Result<(), Error> {
+        let alone = WheelRequest {
+            preference: Preference::Newest,
+            constraints: Vec::new(),
+            ..self.subset(&self.request.own_wheels)
+        };
+        if alone.requirements.is_empty() && alone.stubs.is_empty() {
+            return Ok(());
+        }
         // A wheel that is not meant for this Python or this glibc is a build that does not exist.
-        if let Some(why) = refusal(own_wheels, Dependencies::Skip).await? {
-            return Ok(Error::Unavailable(why));
+        if let Some(why) = self.refusal(&alone, Dependencies::Skip).await? {
+            return Err(Error::Unavailable(why));
         }
-        if let Some(why) = refusal(own_wheels, Dependencies::Include).await? {
-            return Ok(Error::Uninstallable(format!(
+        match self.refusal(&alone, Dependencies::Include).await? {
+            Some(why) => Err(Error::Uninstallable(format!(
                 "The project's wheel cannot be installed. {why}"
-            )));
+            ))),
+            None => Ok(()),
         }
     }
 
-    // Drop each pin without which there is still no solution. The user's wheels stay, since others
-    // may need them.
-    let mut conflicting = request.requirements.clone();
-    for pin in &request.requirements {
-        let others: Vec<String> = conflicting
-            .iter()
-            .filter(|other| *other != pin)
-            .cloned()
-            .collect();
-        if own_wheels.contains(pin) || others.is_empty() {
-            continue;
+    /// Returns a solution in which the insisted releases ignore each other's pins. There is none if
+    /// the user's other requirements rule out one of those releases.
+    async fn with_pins_overridden(&self, explanation: &str) -> Result<Option<Pin>, Error> {
+        let WheelRequest {
+            requirements,
+            insisted,
+            ..
+        } = self.request;
+        if insisted.len() < 2 {
+            return Ok(None);
         }
-        if let Some(why) = refusal(&others, Dependencies::Include).await? {
-            conflicting = others;
-            explanation = why;
-        }
-    }
-
-    // One pin that has no solution by itself is no conflict, but a build that does not exist.
-    let from_index: Vec<String> = conflicting
-        .iter()
-        .filter(|pin| !own_wheels.contains(pin))
-        .cloned()
-        .collect();
-    if from_index.len() == 1 && refusal(&from_index, Dependencies::Include).await?.is_some() {
-        return Ok(Error::Unavailable(explanation));
-    }
-
-    // An own wheel's requirement holds a path of this machine, so only its name is shown.
-    let names: Vec<String> = conflicting
-        .iter()
-        .map(|pin| {
-            if own_wheels.contains(pin) {
-                project_name(pin)
-            } else {
-                pin.clone()
+        for name in insisted {
+            let is_rival = |pin: &String| {
+                let project = project_name(pin);
+                project != *name && insisted.contains(&project)
+            };
+            let mut others = requirements.clone();
+            others.retain(|pin| !is_rival(pin));
+            if self.refusal_of(&others).await?.is_some() {
+                return Ok(None);
             }
-        })
-        .collect();
-    Ok(Error::Unavailable(format!(
-        "These pins exclude each other: {}. {explanation}",
-        names.join(", ")
-    )))
+        }
+        let request = WheelRequest {
+            overrides_pins: true,
+            ..self.request.clone()
+        };
+        match self
+            .uv
+            .resolve(&request, self.target, Dependencies::Include)
+            .await
+        {
+            Ok(packages) => Ok(Some(Pin {
+                overridden: Some(explanation.to_owned()),
+                ..Pin::from_packages(packages)
+            })),
+            Err(Error::Unavailable(_)) => Ok(None),
+            Err(other) => Err(other),
+        }
+    }
+
+    /// Returns the error that names the fewest pins without a solution.
+    async fn describe_conflict(&self, mut explanation: String) -> Result<Error, Error> {
+        let WheelRequest {
+            requirements,
+            own_wheels,
+            stubs,
+            ..
+        } = self.request;
+        // Drop each pin without which there is still no solution. The user's projects stay, since
+        // others may need them.
+        let mut conflicting = requirements.clone();
+        for pin in requirements.iter().filter(|pin| !own_wheels.contains(pin)) {
+            let mut others = conflicting.clone();
+            others.retain(|other| other != pin);
+            if others.is_empty() {
+                continue;
+            }
+            if let Some(why) = self.refusal_of(&others).await? {
+                conflicting = others;
+                explanation = why;
+            }
+        }
+
+        // One pin that has no solution by itself is no conflict, but a build that does not exist.
+        let (own, mut names): (Vec<String>, Vec<String>) = conflicting
+            .into_iter()
+            .partition(|pin| own_wheels.contains(pin));
+        let from_index = WheelRequest {
+            stubs: Vec::new(),
+            ..self.subset(&names)
+        };
+        if names.len() == 1
+            && self
+                .refusal(&from_index, Dependencies::Include)
+                .await?
+                .is_some()
+        {
+            return Ok(Error::Unavailable(explanation));
+        }
+
+        // An own wheel's requirement holds a path of this machine, so only its name is shown.
+        names.extend(own.iter().map(|pin| project_name(pin)));
+        names.extend(stubs.iter().map(|stub| stub.name.clone()));
+        Ok(Error::Unavailable(format!(
+            "These pins exclude each other: {}. {explanation}",
+            names.join(", ")
+        )))
+    }
 }

@@ -2,7 +2,8 @@
 //! and runs want it. A lookup's answer is a [`Pin`], which the lock file keeps. An unpacked package
 //! in the cache is a [`Layer`].
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures::future::try_join_all;
@@ -12,10 +13,13 @@ use url::Url;
 use super::blocking::blocking;
 use super::cache::Cache;
 use super::conda::CondaIndex;
+use super::git::GitSource;
 use super::http::Network;
 use super::layer::{Layer, Manifest};
 use super::lock::{Lock, LockKey, Pin};
 use super::package::Package;
+use super::simple_index::ListedWheel;
+use super::source_tree::{SourceLocation, SourceTree};
 use super::uv::Uv;
 use super::wheel_request::{WheelIndex, WheelTarget};
 use super::{mirrors, own_files, unpack};
@@ -51,6 +55,7 @@ pub struct Fetcher {
     layers: OncePerKey<Arc<Layer>, Error>,
     pins: OncePerKey<Pin, Error>,
     gpu_code: OncePerKey<CodeByFile, Error>,
+    sources: OncePerKey<SourceTree, Error>,
     // These two hold a single value each, under the empty key.
     conda: OncePerKey<Arc<CondaIndex>, Error>,
     uv: OncePerKey<Arc<Uv>, Error>,
@@ -68,6 +73,7 @@ impl Fetcher {
             layers: OncePerKey::default(),
             pins: OncePerKey::default(),
             gpu_code: OncePerKey::default(),
+            sources: OncePerKey::default(),
             conda: OncePerKey::default(),
             uv: OncePerKey::default(),
         }
@@ -84,6 +90,7 @@ impl Fetcher {
         self.layers.forget_failures(retry)
             | self.pins.forget_failures(retry)
             | self.gpu_code.forget_failures(retry)
+            | self.sources.forget_failures(retry)
             | self.conda.forget_failures(retry)
             | self.uv.forget_failures(retry)
     }
@@ -161,6 +168,20 @@ impl Fetcher {
                 "The Python index is no address ({error}); check uv's and pip's settings."
             ))
         })
+    }
+
+    /// Returns the releases of a project that have a wheel on the default index, oldest first.
+    pub async fn releases(&self, project: &str) -> Result<Vec<Version>, Error> {
+        self.network
+            .check_online(&format!("the releases of {project}"))?;
+        let index = self.default_index().await?;
+        let wheels = self.network.list_wheels(&index, project).await?;
+        let release = |wheel: &ListedWheel| {
+            let version: pep440_rs::Version = wheel.name.split('-').nth(1)?.parse().ok()?;
+            Version::leading(&version.to_string()).filter(|_| !version.any_prerelease())
+        };
+        let releases: BTreeSet<Version> = wheels.iter().flatten().filter_map(release).collect();
+        Ok(releases.into_iter().collect())
     }
 
     /// Returns the conda packages of uv and of the Python that it needs.
@@ -242,6 +263,72 @@ impl Fetcher {
         };
         self.layer_once(&path.to_string_lossy(), find).await?;
         Ok(())
+    }
+
+    /// Returns a project's sources, as they were at the first call. From then on,
+    /// [`Self::own_layer`] answers with them for the root of their layer.
+    pub async fn source(&self, location: &SourceLocation) -> Result<SourceTree, Error> {
+        let copy = async {
+            let tree = self.copy_source(location.clone()).await?;
+            self.set_own_layer(&tree.layer.root, &tree.layer.digest)
+                .await?;
+            Ok(tree)
+        };
+        self.sources
+            .get(format!("{location:?}"), Box::pin(copy))
+            .await
+    }
+
+    async fn copy_source(&self, location: SourceLocation) -> Result<SourceTree, Error> {
+        let cache = Arc::clone(&self.cache);
+        match location {
+            SourceLocation::Folder(folder) => {
+                // These change without a change to the project.
+                let mut left_out = vec![cache.root().to_owned()];
+                left_out.extend(self.lock.path().map(PathBuf::from));
+                left_out.extend(self.lock.matrix().map(PathBuf::from));
+                let failed = Error::while_trying(format!("copy the project {}", folder.display()));
+                blocking(move || SourceTree::of_folder(&cache, &folder, &left_out).map_err(failed))
+                    .await
+            }
+            SourceLocation::Archive(path) => {
+                blocking(move || {
+                    SourceTree::of_archive(&cache, &path).map_err(|error| {
+                        let path = path.display();
+                        Error::Input(format!(
+                            "{path} is no readable archive ({error}); build it again."
+                        ))
+                    })
+                })
+                .await
+            }
+            SourceLocation::Git(source) => {
+                let commit = self.commit_of(&source).await?;
+                if !cache.has(&SourceTree::digest_of_commit(&commit)) {
+                    self.network
+                        .check_online("a git repository that is not in the cache")?;
+                }
+                let failed = Error::while_trying("fetch a git repository under `packages`");
+                blocking(move || SourceTree::of_commit(&cache, &source, commit).map_err(failed))
+                    .await
+            }
+        }
+    }
+
+    /// Returns the commit that a repository's branch or tag is locked to.
+    async fn commit_of(&self, source: &GitSource) -> Result<String, Error> {
+        if let Some(commit) = source.commit() {
+            return Ok(commit.to_owned());
+        }
+        let key = LockKey::new(Platform::LINUX, &source.description());
+        let source = source.clone();
+        let look_up = blocking(move || {
+            Ok(Pin {
+                commit: Some(source.find_commit()?),
+                ..Pin::default()
+            })
+        });
+        Ok(self.pin(key, look_up).await?.commit.unwrap_or_default())
     }
 
     /// Counts the GPU code in each library of a layer.

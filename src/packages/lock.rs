@@ -14,12 +14,14 @@ use serde::{Deserialize, Serialize};
 
 use super::package::{Package, PackageSource};
 use crate::model::{Arch, Error, Platform, Version};
+use crate::util::requirement::project_name;
 use crate::util::{digest, files, limits, text, yaml};
 
 const FORMAT: u32 = 1;
 /// Nothing reads the `revision` field. It is written so that rewriting a lock does not change that
 /// line.
 const REVISION: u32 = 2;
+const RELEASES_OF: &str = "releases of ";
 const HEADER: &str =
     "# Written by knowngood. Commit it; `knowngood fetch --update` resolves everything again.\n";
 
@@ -45,6 +47,28 @@ impl LockKey {
         key.push_str(request);
         Self(key)
     }
+
+    fn of_releases(project: &str) -> Self {
+        Self(format!("{RELEASES_OF}{project}"))
+    }
+
+    /// Returns its text without the version of each wheel of the user's. A version stays if the key
+    /// also has a requirement on that project, which another version might not satisfy.
+    fn without_own_versions(&self) -> String {
+        let words: Vec<&str> = self.0.split(' ').collect();
+        let blank = |word: &&str| match word.splitn(3, '-').collect::<Vec<_>>()[..] {
+            [name, _, rest]
+                if rest.contains(".whl#")
+                    && !words
+                        .iter()
+                        .any(|it| project_name(it) == project_name(name)) =>
+            {
+                format!("{name}-{rest}")
+            }
+            _ => (*word).to_owned(),
+        };
+        Vec::from_iter(words.iter().map(blank)).join(" ")
+    }
 }
 
 impl fmt::Display for LockKey {
@@ -68,6 +92,15 @@ pub struct Pin {
     /// Whether the user's own wheels are the reason that it is unavailable.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub uninstallable: bool,
+    /// Why an installer would refuse the packages together, if a pin was overridden to get them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overridden: Option<String>,
+    /// The releases that a project has, if those were asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub releases: Vec<Version>,
+    /// The commit that a git branch or tag named.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub packages: Vec<Package>,
 }
@@ -113,7 +146,9 @@ impl Pin {
         let hashes: String = self
             .packages
             .iter()
-            .map(|package| package.sha256.as_str())
+            .map(|package| package.sha256.clone())
+            .chain(self.releases.iter().map(ToString::to_string))
+            .chain(self.commit.clone())
             .collect();
         let digest = &digest::of_bytes(hashes)[..8];
         match &self.version {
@@ -148,6 +183,7 @@ pub enum LockMode {
 pub struct Lock {
     /// `None` for a matrix that is not a file.
     path: Option<PathBuf>,
+    matrix: Option<PathBuf>,
     mode: LockMode,
     stored: Entries,
     added: Mutex<Entries>,
@@ -166,6 +202,7 @@ impl Lock {
         };
         Ok(Self {
             path,
+            matrix: matrix.map(Path::to_owned),
             mode,
             stored,
             added: Mutex::default(),
@@ -175,7 +212,7 @@ impl Lock {
 
     /// Returns the locked answer, or `None` if the request must be resolved now.
     pub(super) fn get(&self, key: &LockKey) -> Result<Option<Pin>, Error> {
-        match (self.mode, self.stored.get(key)) {
+        match (self.mode, self.stored(key)) {
             (LockMode::Update, _) | (LockMode::Extend, None) => Ok(None),
             (LockMode::Frozen, None) => Err(Error::Input(format!(
                 "{} has no entry for `{key}`, and --locked forbids adding one. Run `knowngood fetch` and commit the file.",
@@ -191,6 +228,56 @@ impl Lock {
                 Ok(Some(pin.clone()))
             }
         }
+    }
+
+    /// Returns the stored entry of this key, or else one that differs only in the version of the
+    /// user's own wheel. A new version with the same dependencies thus keeps its pins.
+    fn stored(&self, key: &LockKey) -> Option<&Pin> {
+        self.stored.get(key).or_else(|| {
+            let wanted = key.without_own_versions();
+            let mut entries = self.stored.iter();
+            let (_, pin) = entries.rfind(|(other, pin)| {
+                pin.unavailable.is_none() && other.without_own_versions() == wanted
+            })?;
+            Some(pin)
+        })
+    }
+
+    /// Returns the locked releases of each project.
+    pub fn releases(&self) -> BTreeMap<String, Vec<Version>> {
+        let entry = |(key, pin): (&LockKey, &Pin)| {
+            let project = key.0.strip_prefix(RELEASES_OF)?;
+            Some((project.to_owned(), pin.releases.clone()))
+        };
+        self.stored.iter().filter_map(entry).collect()
+    }
+
+    /// Locks the releases of a project, unless the lock has them already or may not change.
+    pub fn add_releases(&self, project: &str, releases: Vec<Version>) {
+        let key = LockKey::of_releases(project);
+        let is_new = self
+            .stored
+            .get(&key)
+            .is_none_or(|pin| pin.releases != releases);
+        if is_new && self.mode != LockMode::Frozen {
+            self.add(
+                key,
+                Pin {
+                    releases,
+                    ..Pin::default()
+                },
+            );
+        }
+    }
+
+    /// Returns the file, or `None` for a matrix that is not a file.
+    pub(super) fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    /// Returns the matrix file that it lies beside.
+    pub(super) fn matrix(&self) -> Option<&Path> {
+        self.matrix.as_deref()
     }
 
     pub(super) fn add(&self, key: LockKey, pin: Pin) {
@@ -230,6 +317,8 @@ impl Lock {
 /// Adds entries to the file as it is now, since another run may have written it meanwhile.
 fn extend_file(path: &Path, added: Entries) -> io::Result<()> {
     let mut layers = read(path).map_err(io::Error::other)?;
+    let replaced: Vec<String> = added.keys().map(LockKey::without_own_versions).collect();
+    layers.retain(|key, _| !replaced.contains(&key.without_own_versions()));
     layers.extend(added);
     let file = LockFile {
         format: FORMAT,

@@ -84,7 +84,15 @@ impl SettingsPlaces {
             .map(PathBuf::from)
             .into_iter()
             .collect();
-        paths.extend(self.in_home.iter().map(|name| home.join(name)));
+        paths.extend(self.in_home.iter().map(|name| {
+            match name
+                .strip_prefix(".config/")
+                .zip(variable("XDG_CONFIG_HOME"))
+            {
+                Some((inside, folder)) => PathBuf::from(folder).join(inside),
+                None => home.join(name),
+            }
+        }));
         paths.push(self.system.into());
         paths
             .into_iter()
@@ -176,9 +184,20 @@ pub fn pip_indexes_for_uv() -> Result<Vec<(&'static str, String)>, Error> {
     Ok(variables)
 }
 
+/// Returns the path and text of each file of settings that uv would read, the most specific first.
+pub fn uv_settings() -> Vec<(PathBuf, String)> {
+    let mut files = UV.read();
+    if let Some(named) = variable(UV.variable) {
+        files.retain(|file| file.path == PathBuf::from(&named));
+    } else if variable("UV_NO_CONFIG").is_some() {
+        files.clear();
+    }
+    Vec::from_iter(files.into_iter().map(|file| (file.path, file.text)))
+}
+
 /// Whether one of uv's files names an index.
 pub fn has_uv_settings() -> bool {
-    UV.read().iter().any(|file| file.text.contains("://"))
+    uv_settings().iter().any(|(_, text)| text.contains("://"))
 }
 
 /// Returns the default Python index, if a variable or pip's settings name one.

@@ -85,14 +85,20 @@ fn copy(listing: &Listing, folder: &Path) -> io::Result<()> {
             os::link_or_copy(first_copy, &target)?;
             continue;
         }
-        fs::copy(&file.real_path, &target)?;
-        if digest::of_file(&target)? != file.sha256 {
-            return Err(io::Error::other(format!(
-                "{} changed while it was being copied",
-                name.display()
-            )));
-        }
+        copy_unchanged(&file.real_path, &target, &file.sha256)?;
         copies.insert(&file.sha256, target);
+    }
+    Ok(())
+}
+
+/// Copies a file, and fails unless the copy has the digest that the file had before.
+pub fn copy_unchanged(source: &Path, target: &Path, sha256: &str) -> io::Result<()> {
+    fs::copy(source, target)?;
+    if digest::of_file(target)? != sha256 {
+        let name = source.file_name().unwrap_or_default().display();
+        return Err(io::Error::other(format!(
+            "{name} changed while it was being copied"
+        )));
     }
     Ok(())
 }

@@ -23,6 +23,8 @@ pub struct OwnWheel {
     /// What stands for it in a key of the lock file: its file name and a hash of its dependencies.
     /// Rebuilding the wheel with the same dependencies therefore keeps the key.
     pub description: String,
+    /// What it requires, with any of its extras.
+    pub requirements: Vec<String>,
 }
 
 /// Returns the wheels under `folder` that match `pattern` and fit `target`, one for each project.
@@ -40,13 +42,7 @@ pub fn find(folder: &Path, pattern: &str, target: &WheelTarget) -> Result<Vec<Ow
                 "{pattern} matches several wheels of {project}; remove the old ones or narrow the pattern."
             )));
         }
-        let wheel = read(&path, &name).map_err(|error| {
-            Error::Input(format!(
-                "{} is no readable wheel ({error}); build it again.",
-                path.display()
-            ))
-        })?;
-        wheels.push(wheel);
+        wheels.push(open(&path)?);
     }
 
     if wheels.is_empty() {
@@ -63,9 +59,20 @@ pub fn find(folder: &Path, pattern: &str, target: &WheelTarget) -> Result<Vec<Ow
     Ok(wheels)
 }
 
+/// Reads the wheel at a path.
+pub fn open(path: &Path) -> Result<OwnWheel, Error> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    read(path, &name).map_err(|error| {
+        let path = path.display();
+        Error::Input(format!(
+            "{path} is no readable wheel ({error}); build it again."
+        ))
+    })
+}
+
 /// Returns the paths that match `pattern`, sorted by name. It searches no deeper than the pattern
 /// reaches.
-fn matching_paths(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, Error> {
+pub fn matching_paths(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, Error> {
     let parts: Vec<&str> = pattern.split('/').collect();
     let literal_folders = parts[..parts.len() - 1]
         .iter()
@@ -105,7 +112,11 @@ fn compile_glob(pattern: &str) -> Result<GlobMatcher, Error> {
 
 fn read(path: &Path, file_name: &str) -> io::Result<OwnWheel> {
     let path = dunce::canonicalize(path)?;
-    let dependencies = digest::of_bytes(requires_lines(&path)?);
+    let lines = requires_lines(&path)?;
+    let dependencies = digest::of_bytes(lines.concat());
+    let requirements = lines
+        .iter()
+        .filter_map(|it| it.strip_prefix("Requires-Dist:"));
     let mut fields = file_name.split('-');
     Ok(OwnWheel {
         project: fields.next().unwrap_or_default().into(),
@@ -114,6 +125,7 @@ fn read(path: &Path, file_name: &str) -> io::Result<OwnWheel> {
             .map(String::from)
             .unwrap_or_default(),
         description: format!("{file_name}#{}", &dependencies[..8]),
+        requirements: requirements.map(|it| it.trim().to_owned()).collect(),
         path,
     })
 }
@@ -150,8 +162,8 @@ fn fits_python(interpreter: &str, abi: &str, python: &Version) -> bool {
     minor == python.minor() && !is_free_threaded
 }
 
-/// Returns the `Requires-` lines of a wheel's metadata, joined.
-fn requires_lines(wheel: &Path) -> io::Result<String> {
+/// Returns the `Requires-` lines of a wheel's metadata.
+fn requires_lines(wheel: &Path) -> io::Result<Vec<String>> {
     let mut archive = zip::ZipArchive::new(File::open(wheel)?)?;
     for index in 0..archive.len() {
         let mut file = archive.by_index(index)?;
@@ -164,6 +176,7 @@ fn requires_lines(wheel: &Path) -> io::Result<String> {
             return Ok(metadata
                 .lines()
                 .filter(|line| line.starts_with("Requires-"))
+                .map(str::to_owned)
                 .collect());
         }
     }

@@ -29,6 +29,8 @@ pub struct PyLockPackage {
     #[serde(default)]
     pub wheels: Vec<PyLockFile>,
     sdist: Option<PyLockFile>,
+    /// The file that a requirement names in place of a version.
+    archive: Option<PyLockFile>,
 }
 
 /// A wheel or a source archive.
@@ -38,6 +40,8 @@ pub struct PyLockFile {
     /// uv gives a path in place of a URL for an index on disk.
     pub path: Option<String>,
     size: Option<u64>,
+    #[serde(rename = "upload-time")]
+    pub upload_time: Option<toml::value::Datetime>,
     #[serde(default)]
     hashes: BTreeMap<String, String>,
 }
@@ -62,7 +66,16 @@ impl PyLockPackage {
         });
         // If no hash is allowed, the caller reports the one that this file has.
         let Some(file) = allowed.or(files.last()) else {
-            return Ok(None);
+            let is_on_disk = |file: &PyLockFile| {
+                file.path.is_some() || file.url.as_ref().is_some_and(|it| it.starts_with("file:"))
+            };
+            if self.archive.as_ref().is_some_and(is_on_disk) {
+                return Ok(None);
+            }
+            return Err(Error::Untested(format!(
+                "{} is required from a URL; list its wheel or its git URL under `packages`.",
+                self.name
+            )));
         };
         let (Some(sha256), Some(url)) = (file.sha256(), file.download_url(&request.index)) else {
             return Err(Error::Machine(format!(

@@ -1,10 +1,10 @@
 //! Runs `uv pip compile` to resolve Python requirements to wheels, and to find the URL of a wheel
 //! that the lock file names. No package is built, and none of its code is run.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fs, io};
 
 use tempfile::TempDir;
 use url::Url;
@@ -16,7 +16,8 @@ use super::package::Package;
 use super::pylock::{PyLock, PyLockPackage};
 use super::tree::Tree;
 use super::uv_error::{self, NoSolution};
-use super::wheel_request::{WheelIndex, WheelRequest, WheelTarget};
+use super::uv_input;
+use super::wheel_request::{Preference, WheelIndex, WheelRequest, WheelTarget};
 use crate::model::{Error, Version};
 use crate::util::requirement::project_name;
 use crate::util::text;
@@ -115,6 +116,8 @@ impl Uv {
         }
         let options = [
             "--universal",
+            // The file's hash is checked, so any index may have it.
+            "--index-strategy=unsafe-first-match",
             "--no-deps",
             "--python-version",
             &python.to_string(),
@@ -225,10 +228,42 @@ impl Uv {
         let python = target.python.to_string();
         let platform = target.uv_platform();
         let mut options = vec!["--python-version", &python, "--python-platform", &platform];
-        if dependencies == Dependencies::Skip {
+        if request.is_complete && !request.hashes.is_empty() {
+            options.push("--index-strategy=unsafe-first-match");
+        }
+        let last_day;
+        if let Preference::AsReleased(requirement) = &request.preference {
+            let day = self.release_day(request, requirement, &options).await?;
+            last_day = format!("--exclude-newer={day}T23:59:59Z");
+            options.push(&last_day);
+        }
+        if dependencies == Dependencies::Skip || request.is_complete {
             options.push("--no-deps");
         }
         self.compile(request, &options).await
+    }
+
+    /// Returns the day, in UTC, on which the newest wheel of `requirement` was published.
+    async fn release_day(
+        &self,
+        request: &WheelRequest,
+        requirement: &str,
+        options: &[&str],
+    ) -> Result<toml::value::Date, Error> {
+        let alone = WheelRequest {
+            index: request.index.clone(),
+            ..WheelRequest::one(requirement)
+        };
+        let options = [options, &["--no-deps"]].concat();
+        let projects = self.compile(&alone, &options).await?;
+        let wheels = projects.iter().flat_map(|project| &project.wheels);
+        let days = wheels.filter_map(|wheel| wheel.upload_time?.date);
+        days.max().ok_or_else(|| {
+            Error::Untested(format!(
+                "The index does not say when {} was published, so `as-released` has no day to go by.",
+                project_name(requirement)
+            ))
+        })
     }
 
     /// Runs `uv pip compile`.
@@ -240,8 +275,7 @@ impl Uv {
         let prefix = self.prefix.path();
         let folder =
             tempfile::tempdir_in(prefix).map_err(Error::while_trying("write uv's input"))?;
-        let input_arguments =
-            write_input(request, folder.path()).map_err(Error::while_trying("write uv's input"))?;
+        let input_arguments = uv_input::write(request, folder.path())?;
         let projects: Vec<String> = request
             .requirements
             .iter()
@@ -253,7 +287,11 @@ impl Uv {
             projects.join(", ")
         );
 
-        let running = tokio::process::Command::new(&self.program)
+        let mut command = tokio::process::Command::new(&self.program);
+        for name in uv_input::withheld_variables() {
+            command.env_remove(name);
+        }
+        let running = command
             .args(COMPILE)
             .arg("--python")
             .arg(&self.python)
@@ -267,9 +305,6 @@ impl Uv {
                 ("UV_PYTHON_DOWNLOADS", "never"),
             ])
             .envs(mirrors::pip_indexes_for_uv()?)
-            .env_remove("PYTHONHOME")
-            .env_remove("UV_OFFLINE")
-            .env_remove("UV_TORCH_BACKEND")
             .current_dir(&folder)
             .kill_on_drop(true)
             .output();
@@ -298,37 +333,6 @@ impl Uv {
         }
         Ok(lock.packages)
     }
-}
-
-/// Writes uv's input files into `folder`, and returns the arguments for a uv that runs there.
-fn write_input(request: &WheelRequest, folder: &Path) -> io::Result<Vec<String>> {
-    let mut arguments = vec!["packages".to_owned()];
-    let mut lines = request.requirements.clone();
-    // An index's URL goes in the file and not in the arguments, since it may hold a password.
-    match &request.index {
-        WheelIndex::Public => {}
-        WheelIndex::Torch(build) => arguments.push(format!("--torch-backend={build}")),
-        WheelIndex::Url(page) if page.ends_with(".html") => {
-            lines.push(format!("--find-links {page}"))
-        }
-        WheelIndex::Url(index) => lines.push(format!("--extra-index-url {index}")),
-    }
-    fs::write(folder.join("packages"), lines.join("\n"))?;
-
-    if !request.excluded.is_empty() {
-        fs::write(folder.join("excluded"), request.excluded.join("\n"))?;
-        arguments.push("--excludes=excluded".into());
-    }
-    if !request.source_only.is_empty() {
-        // Once it is told that they have no dependencies, uv does not build them to find out.
-        let mut settings = String::new();
-        for name in &request.source_only {
-            settings += &format!("[[dependency-metadata]]\nname = \"{name}\"\n");
-            arguments.push(format!("--no-binary={name}"));
-        }
-        fs::write(folder.join("uv.toml"), settings)?;
-    }
-    Ok(arguments)
 }
 
 fn empty_if_unavailable(

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::stub_wheel::StubWheel;
 use crate::model::{Platform, Version};
 
 /// An index that is searched before the user's usual ones.
@@ -24,6 +25,10 @@ pub struct WheelRequest {
     pub requirements: Vec<String>,
     /// Those of the requirements that point at the user's own wheel files.
     pub own_wheels: Vec<String>,
+    /// The user's projects that are built from their sources, as far as uv needs to know them.
+    pub stubs: Vec<StubWheel>,
+    /// Bounds on projects that hold only if something requires them.
+    pub constraints: Vec<String>,
     /// The allowed SHA-256 hashes of each project that has `--hash` options.
     pub hashes: BTreeMap<String, Vec<String>>,
     /// Projects that are left out, even if another requires them.
@@ -34,6 +39,24 @@ pub struct WheelRequest {
     /// A requirement whose wheel must come from `index`. uv would silently fall back to the public
     /// wheel.
     pub not_public: Option<String>,
+    /// The projects whose requirements here hold even against another package's pin.
+    pub insisted: Vec<String>,
+    /// Whether other packages' pins of the `insisted` projects are being ignored.
+    pub overrides_pins: bool,
+    pub preference: Preference,
+    /// Whether the requirements come from a lock file, and so are all that is installed.
+    pub is_complete: bool,
+}
+
+/// Which releases are chosen among those that fit.
+#[derive(Clone, Default)]
+pub enum Preference {
+    #[default]
+    Newest,
+    /// The oldest for these requirements, and the newest for all others.
+    OldestOf(Vec<String>),
+    /// The newest on the day on which the wheel of this requirement was published.
+    AsReleased(String),
 }
 
 impl WheelRequest {

@@ -25,6 +25,7 @@ mod supervisor;
 
 pub use enter::enter;
 pub use native::health::NAME as GPU_HEALTH;
+pub use native::survey;
 pub use native::{WORKLOADS, run_check};
 pub use spec::{Action, Adapter, PROGRAM_FOLDER, ProbeSpec, Step};
 pub use steps::{StepBuilder, builtins};

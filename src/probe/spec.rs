@@ -30,6 +30,8 @@ pub struct ProbeSpec {
     pub steps: Vec<Step>,
     /// The name or path by which to open each library that the cell has.
     pub libraries: BTreeMap<Library, String>,
+    /// The program that runs [`Action::Import`], if it is not called `python`.
+    pub python: Option<String>,
     /// Whether the cell has a GPU.
     pub gpu: bool,
     /// Whether workloads on a GPU are also timed.

@@ -90,7 +90,10 @@ impl<'a> StepRunner<'a> {
                 };
                 script::command(python, adapter, &task, folder, &facts_file)?
             }
-            Action::Import { modules } => script::import_command(modules, folder, &facts_file)?,
+            Action::Import { modules } => {
+                let python = self.spec.python.as_deref().unwrap_or("python");
+                script::import_command(python, modules, folder, &facts_file)?
+            }
             Action::Command { argv, .. } => shell::command(argv, self.spec)?,
         };
         command.env(IMPORTS_VARIABLE, folder.join(IMPORTS_FILE));

@@ -46,8 +46,8 @@ pub struct StepBuilder<'a> {
     pub libraries: &'a BTreeMap<Library, String>,
     /// The cuDNN sub-libraries to check, besides those that its major version always has.
     pub cudnn_parts: &'a [String],
-    /// The cell's framework, and the Python in which it is installed.
-    pub framework: Option<(&'a Framework, &'a str)>,
+    /// The cell's frameworks, each with the Python in which it is installed.
+    pub frameworks: &'a [(&'a Framework, &'a str)],
     /// The name of each wheel of the user's project, with the modules to import from it.
     pub own_wheels: &'a [(String, Vec<String>)],
     /// The GPUs that the cell may use.
@@ -109,7 +109,7 @@ impl StepBuilder<'_> {
         for part in self.all_cudnn_parts() {
             steps.push(Step::load_check(&format!("{CUDNN_PART_PREFIX}{part}")));
         }
-        if let Some((framework, python)) = self.framework {
+        for (framework, python) in self.frameworks {
             let action = script(framework, python, None);
             steps.push(Step::load(&framework.name, CheckKind::Import, action));
         }
@@ -152,17 +152,16 @@ impl StepBuilder<'_> {
             .libraries
             .keys()
             .any(|library| matches!(library, Library::Cudart | Library::Component(_)));
-        let computes_otherwise = self.has(Library::CUDNN) || self.framework.is_some();
+        let computes_otherwise = self.has(Library::CUDNN) || !self.frameworks.is_empty();
         if self.has(Library::Cublas) || (needs_a_result && !computes_otherwise) {
             names.push("gemm".into());
         }
         if self.has(Library::Nvrtc) {
             names.push("jit-kernel".into());
         }
-        if let Some((framework, _)) = self.framework
-            && let Some(operation) = framework.main_operation()
-        {
-            names.push(operation.workload_name(&framework.name));
+        for (framework, _) in self.frameworks {
+            let operation = framework.main_operation();
+            names.extend(operation.map(|it| it.workload_name(&framework.name)));
         }
         names
     }
@@ -269,7 +268,7 @@ impl StepBuilder<'_> {
     }
 
     fn framework_action(&self, name: &str) -> Action {
-        if let Some((framework, python)) = self.framework {
+        for (framework, python) in self.frameworks {
             for operation in &framework.operations {
                 if operation.workload_name(&framework.name) == name {
                     return script(framework, python, Some(*operation));
@@ -315,7 +314,7 @@ mod tests {
         let builder = StepBuilder {
             libraries: &libraries,
             cudnn_parts: &[],
-            framework: None,
+            frameworks: &[],
             own_wheels: &[],
             gpus: &[gpu],
             memory_bytes: None,

@@ -28,6 +28,10 @@ pub struct Dependency {
     pub group: Option<String>,
     /// The URL of the one index that it must come from.
     pub index: Option<String>,
+    /// The SHA-256 digests of the wheels that a lock file allows.
+    pub hashes: Vec<String>,
+    /// The folder, file or git URL that a lock file takes it from, as pip would write it.
+    pub location: Option<String>,
     /// Where it was written, such as `requirements.txt:3`.
     pub place: String,
 }
@@ -104,6 +108,13 @@ impl Dependency {
             )
         })?;
         Some(bound.version().to_string())
+    }
+
+    /// Whether its bounds name an oldest release.
+    pub fn has_floor(&self) -> bool {
+        use Operator::{EqualStar, GreaterThan, GreaterThanEqual, TildeEqual};
+        let mut operators = self.versions.iter().map(|bound| bound.operator());
+        operators.any(|it| matches!(it, GreaterThan | GreaterThanEqual | TildeEqual | EqualStar))
     }
 
     /// Returns the numbers of its pin: 2.6.2 for `==2.6.2.post116`.

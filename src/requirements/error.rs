@@ -34,6 +34,14 @@ pub enum ProjectError {
         "it is no lock file of uv's; export it as pylock.toml or requirements.txt, and name that"
     )]
     NotUvLock,
+    #[error("it holds no pyproject.toml and no setup.py; name the folder of a Python project")]
+    NoProject,
+    #[error("there is no {kind} `{name}`; {cure}")]
+    NoSuchList {
+        kind: &'static str,
+        name: String,
+        cure: String,
+    },
     #[error("`{}` is no conda package; write one such as pytorch=2.5.1", excerpt(.0))]
     InvalidCondaSpec(String),
 }

@@ -30,6 +30,7 @@ pub fn read_pylock(project: &mut Project, text: &str) -> Result<(), ProjectError
             is_from_url: ["vcs", "directory"]
                 .iter()
                 .any(|key| package.get(key).is_some()),
+            location: pylock_location(package),
             ..pinned(package, "index")?
         });
     }
@@ -48,6 +49,7 @@ pub fn read_uv(project: &mut Project, text: &str) -> Result<(), ProjectError> {
     // The project's own packages are those that are built from its folders.
     let mut groups: BTreeMap<Option<String>, Vec<&Value>> = BTreeMap::new();
     for own in packages.iter().filter(|package| is_own(package)) {
+        project.folders.extend(uv_location(own));
         groups
             .entry(None)
             .or_default()
@@ -86,6 +88,7 @@ pub fn read_uv(project: &mut Project, text: &str) -> Result<(), ProjectError> {
                 group: group.clone(),
                 is_from_url: text_at(package, "source.registry").is_none()
                     && items(package, "wheels").is_empty(),
+                location: uv_location(package),
                 ..pinned(package, "source.registry")?
             });
         }
@@ -111,6 +114,44 @@ fn is_own(package: &Value) -> bool {
         .any(|path| text_at(package, path).is_some())
 }
 
+fn pylock_location(package: &Value) -> Option<String> {
+    if let Some((url, commit)) = text_at(package, "vcs.url").zip(text_at(package, "vcs.commit-id"))
+    {
+        return Some(git_location(
+            url,
+            commit,
+            text_at(package, "vcs.subdirectory"),
+        ));
+    }
+    let path = text_at(package, "directory.path").or(text_at(package, "archive.path"));
+    path.map(local)
+        .or(text_at(package, "archive.url").map(str::to_owned))
+}
+
+fn uv_location(package: &Value) -> Option<String> {
+    if let Some(url) = text_at(package, "source.git") {
+        let url = url::Url::parse(url).ok()?;
+        let subfolder = url.query_pairs().find(|(key, _)| key == "subdirectory");
+        let subfolder = subfolder.as_ref().map(|(_, value)| &**value);
+        let repository = &url[..url::Position::AfterPath];
+        return Some(git_location(repository, url.fragment()?, subfolder));
+    }
+    let keys = ["source.editable", "source.directory", "source.path"];
+    let path = keys.iter().find_map(|key| text_at(package, key));
+    path.map(local)
+        .or(text_at(package, "source.url").map(str::to_owned))
+}
+
+fn git_location(url: &str, commit: &str, subfolder: Option<&str>) -> String {
+    let subfolder = subfolder.map(|name| format!("#subdirectory={name}"));
+    format!("git+{url}@{commit}{}", subfolder.unwrap_or_default())
+}
+
+/// Writes a path so that it cannot be taken for a project's name.
+fn local(path: &str) -> String {
+    std::path::Path::new(".").join(path).display().to_string()
+}
+
 /// Returns a lock's entry as a pin. `index` is the path of its index's URL.
 fn pinned(package: &Value, index: &str) -> Result<Dependency, ProjectError> {
     let mut requirement = text_at(package, "name").unwrap_or_default().to_owned();
@@ -118,7 +159,14 @@ fn pinned(package: &Value, index: &str) -> Result<Dependency, ProjectError> {
         requirement += &format!("=={version}");
     }
     let dependency = Dependency::parse(&requirement)?;
+    let hash = |wheel: &'_ Value| {
+        let in_uv_lock = || text_at(wheel, "hash")?.strip_prefix("sha256:");
+        text_at(wheel, "hashes.sha256")
+            .or_else(in_uv_lock)
+            .map(str::to_owned)
+    };
     Ok(Dependency {
+        hashes: items(package, "wheels").iter().filter_map(hash).collect(),
         pip_requirement: None,
         index: text_at(package, index).map(str::to_owned),
         ..dependency.ok_or(ProjectError::InvalidRequirement(requirement))?

@@ -13,8 +13,10 @@ mod project;
 mod pyproject;
 mod read;
 mod source;
+mod source_project;
 mod toml_file;
 
 pub use dependency::{Dependency, machine_marker};
-pub use project::{Index, IndexKind, PYTHON, Project};
-pub use read::{read_project, usual_files};
+pub use project::{Index, IndexKind, PYTHON, PYTHON_MINORS, Project};
+pub use read::{read_constraints, read_list, read_project, usual_files, usual_python};
+pub use source_project::SourceProject;

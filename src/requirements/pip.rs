@@ -86,6 +86,7 @@ impl<'a> PipReader<'a> {
             if let Some(name) = line.strip_prefix(option) {
                 let name = name.trim_matches([' ', '\t', '=', '"', '\'']);
                 if name.contains("://") || name.contains("${") {
+                    self.project.lines.push((place.clone(), line.to_owned()));
                     self.project.unnamed.push(place);
                     return Ok(());
                 }
@@ -126,6 +127,9 @@ impl<'a> PipReader<'a> {
             Err(_) if editable.is_some() => None,
             parsed => parsed?,
         };
+        if kind == ListKind::Requirements && !line.trim().is_empty() {
+            self.project.lines.push((place.clone(), line.to_owned()));
+        }
         let list = match kind {
             ListKind::Requirements => &mut self.project.dependencies,
             ListKind::Constraints => &mut self.project.constraints,

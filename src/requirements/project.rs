@@ -14,6 +14,9 @@ use crate::util::text;
 /// The name under which Python itself is a dependency.
 pub const PYTHON: &str = "python";
 
+/// The minors of Python 3, in the order in which they are preferred where none is named.
+pub const PYTHON_MINORS: [u32; 9] = [12, 11, 10, 9, 8, 7, 6, 13, 14];
+
 /// The packages of conda and PyPI whose version is that of CUDA.
 const CUDA_PACKAGES: [&str; 5] = [
     "cudatoolkit",
@@ -42,6 +45,10 @@ pub struct Project {
     pub environments: Vec<MarkerTree>,
     /// The places of entries that do not say what they install, such as a folder's path.
     pub unnamed: Vec<String>,
+    /// What pip's lists ask for, each with its place, as written and with its `--hash` options.
+    pub lines: Vec<(String, String)>,
+    /// The folders of the projects that a lock file was made for, relative to it.
+    pub folders: Vec<String>,
     /// Whether some of `dependencies` are conda's packages.
     pub is_for_conda: bool,
 }

@@ -6,6 +6,7 @@ use super::error::ProjectError;
 use super::pip::{ListKind, PipReader};
 use super::project::Project;
 use super::{conda, lock, pyproject, source};
+use crate::model::Version;
 
 const USUAL_FILES: [&str; 4] = [
     "requirements.txt",
@@ -39,6 +40,33 @@ pub fn read_project(paths: &[PathBuf]) -> Result<Project, ProjectError> {
         }
     }
     Ok(project)
+}
+
+/// Reads one of pip's lists, whatever its name.
+pub fn read_list(path: &Path) -> Result<Project, ProjectError> {
+    read_as(path, ListKind::Requirements)
+}
+
+/// Reads a list of constraints.
+pub fn read_constraints(path: &Path) -> Result<Project, ProjectError> {
+    read_as(path, ListKind::Constraints)
+}
+
+fn read_as(path: &Path, kind: ListKind) -> Result<Project, ProjectError> {
+    let mut project = Project::default();
+    let read = PipReader::new(&mut project).read_file(path, kind);
+    read.map_err(|error| error.in_file(path))?;
+    Ok(project)
+}
+
+/// Returns the series of the Python that a folder's `.python-version` names.
+pub fn usual_python(folder: &Path) -> Option<Version> {
+    let text = source::read_text(&folder.join(".python-version")).ok()?;
+    let mut lines = text
+        .lines()
+        .map(|line| line.trim().trim_start_matches("cpython"));
+    let version = lines.find_map(|line| Version::leading(line.trim_start_matches(['-', '@'])))?;
+    (version.precision() > 1).then(|| version.truncated(2))
 }
 
 /// Reads one file, whose name tells its kind.

@@ -182,6 +182,9 @@ pub fn gaps(result: &CellResult) -> Vec<String> {
         gaps.push(format!("skipped {}", skipped.join(" and ")));
     }
 
+    if result.overridden.is_some() {
+        gaps.push("pin overridden".into());
+    }
     if result.flaky.is_some() {
         gaps.push("flaky".into());
     }

@@ -5,7 +5,7 @@
 use super::launch::Launcher;
 use super::plan::PlannedCell;
 use super::policy::retry_pauses;
-use super::prepare::PreparedCell;
+use super::prepared::PreparedCell;
 use crate::environment::Environment;
 use crate::judge;
 use crate::model::{Error, Gpu};

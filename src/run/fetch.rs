@@ -5,9 +5,10 @@ use futures::StreamExt;
 use indexmap::IndexSet;
 use tokio_util::sync::CancellationToken;
 
-use super::prepare::Preparer;
+use super::options::WorkspaceOptions;
+use super::pipeline::{Pipeline, PipelineOptions};
 use super::selection::SelectedCells;
-use super::workspace::{Workspace, WorkspaceOptions};
+use super::workspace::Workspace;
 use crate::model::{Error, Observer, Verdict};
 
 /// Enough to keep every download slot busy.
@@ -34,15 +35,20 @@ pub async fn fetch(
         return Ok(None);
     };
     workspace.begin(None, CELLS_AT_ONCE, false).await?;
-    let summary = cancel.run_until_cancelled(fetch_all(&workspace)).await;
+    let options = PipelineOptions::for_matrix(selected, &workspace, None, false);
+    let summary = fetch_all(&Pipeline::new(&workspace, options, cancel), cancel).await;
     workspace.end().await;
-    Ok(summary)
+    Ok((!cancel.is_cancelled()).then_some(summary))
 }
 
-async fn fetch_all(workspace: &Workspace) -> FetchSummary {
-    let preparer = Preparer::new(&workspace.runtime, &workspace.fetcher);
+async fn fetch_all(pipeline: &Pipeline<'_>, cancel: &CancellationToken) -> FetchSummary {
+    let Pipeline {
+        workspace,
+        preparer,
+        ..
+    } = pipeline;
     let mut fetches = futures::stream::iter(&workspace.plans)
-        .map(|plan| preparer.fetch(plan))
+        .map(|plan| preparer.fetch(plan, cancel))
         .buffered(CELLS_AT_ONCE);
 
     let mut summary = FetchSummary::default();

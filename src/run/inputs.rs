@@ -4,7 +4,7 @@
 //! another digest.
 
 use super::plan::PlannedCell;
-use super::prepare::PreparedCell;
+use super::prepared::PreparedCell;
 use super::project::{Project, data_digest};
 use super::source::EnvironmentSource;
 use crate::model::{Cell, Error};

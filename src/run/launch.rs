@@ -4,8 +4,9 @@
 use tokio_util::sync::CancellationToken;
 
 use super::plan::PlannedCell;
-use super::prepare::PreparedCell;
+use super::prepared::PreparedCell;
 use super::source::EnvironmentSource;
+use crate::environment::Environment;
 use crate::model::{Error, Gpu, Limits, Observer, Progress};
 use crate::packages::Cache;
 use crate::probe::ProbeSpec;
@@ -13,6 +14,7 @@ use crate::runtime::{CellRoot, Evidence, Job, Runtime};
 use crate::util::redact::Redactor;
 
 /// Starts the jobs of one run, and shows their progress.
+#[derive(Clone, Copy)]
 pub struct Launcher<'a> {
     pub runtime: &'a Runtime,
     pub cache: &'a Cache,
@@ -20,6 +22,23 @@ pub struct Launcher<'a> {
     pub redactor: &'a Redactor,
     pub observer: &'a Observer,
     pub cancel: &'a CancellationToken,
+}
+
+/// Returns a spec without steps, which has an environment's search paths and known digests.
+pub fn search_paths(environment: &Environment) -> ProbeSpec {
+    let places = environment.path_variables.iter();
+    let digests = environment.known_digests.iter();
+    ProbeSpec {
+        program_path: environment.program_path.iter().map(Into::into).collect(),
+        library_path: environment.library_path.iter().map(Into::into).collect(),
+        places: places
+            .map(|(name, path)| (name.clone(), path.into()))
+            .collect(),
+        known_digests: digests
+            .map(|(path, sha256)| (path.into(), sha256.clone()))
+            .collect(),
+        ..ProbeSpec::default()
+    }
 }
 
 impl Launcher<'_> {

@@ -15,7 +15,8 @@ use super::launch::Launcher;
 use super::outcome::{Outcome, Tried};
 use super::placement;
 use super::plan::PlannedCell;
-use super::prepare::{PreparedCell, Preparer};
+use super::prepare::Preparer;
+use super::prepared::PreparedCell;
 use super::project::Project;
 use super::result::{self, Execution, GpuCode, NOTHING_FOUND, StoppedCell};
 use super::selection::SelectedCells;
@@ -23,7 +24,7 @@ use super::spec::SpecBuilder;
 use super::workspace::Workspace;
 use crate::judge;
 use crate::matrix::Settings;
-use crate::model::{CellResult, Coordinates, DriverMode, Error, Gpu, Verdict, Workload};
+use crate::model::{CellResult, Coordinates, DriverMode, Error, Existing, Gpu, Verdict, Workload};
 use crate::probe::ProbeSpec;
 use crate::runtime::Evidence;
 use crate::util::redact::Redactor;
@@ -74,17 +75,18 @@ impl<'a> Pipeline<'a> {
         options: PipelineOptions<'a>,
         cancel: &'a CancellationToken,
     ) -> Self {
+        let launcher = Launcher {
+            runtime: &workspace.runtime,
+            cache: &workspace.fetcher.cache,
+            limits: options.settings.limits,
+            redactor: options.redactor,
+            observer: &workspace.observer,
+            cancel,
+        };
         Self {
             workspace,
-            preparer: Preparer::new(&workspace.runtime, &workspace.fetcher),
-            launcher: Launcher {
-                runtime: &workspace.runtime,
-                cache: &workspace.fetcher.cache,
-                limits: options.settings.limits,
-                redactor: options.redactor,
-                observer: &workspace.observer,
-                cancel,
-            },
+            preparer: Preparer::new(workspace, launcher),
+            launcher,
             settings: options.settings,
             project: options.project,
             benches: options.benches,
@@ -139,10 +141,18 @@ impl<'a> Pipeline<'a> {
         let mut gpus = self.gpus(&placement.gpus);
         gpus.retain(|gpu| old.gpu.as_ref().is_some_and(|model| gpu.is_model(model)));
         gpus.truncate(placement.count);
-        let resolved = self.resolved(plan, prepared, &gpus);
+        let mut resolved = self.resolved(plan, prepared, &gpus);
+        if plan.cell.is_surveyed() {
+            // What was found follows from the image or the lock, which are among the inputs.
+            resolved = old.resolved.clone().into_iter().chain(resolved).collect();
+        }
+        // No digest covers a Python environment on the runner.
+        let may_have_changed = matches!(plan.cell.existing(), Some(Existing::Python(_)));
         if gpus.len() != placement.count
             || placement.mode != old.driver_mode
             || resolved != old.resolved
+            || may_have_changed
+            || prepared.failure.is_some()
         {
             return false;
         }
@@ -234,6 +244,7 @@ impl<'a> Pipeline<'a> {
         let Workspace {
             runtime, fetcher, ..
         } = self.workspace;
+        let plan = prepared.plan(plan);
         let started = Timestamp::now();
         let clock = Instant::now();
         let gpus = self.gpus(leased);
@@ -303,6 +314,9 @@ impl<'a> Pipeline<'a> {
         spec: ProbeSpec,
         inputs: &str,
     ) -> Result<Evidence, Error> {
+        if let Some(evidence) = &prepared.failure {
+            return Ok(evidence.clone());
+        }
         if plan.source.tests_the_machine() && spec.steps.is_empty() {
             return Err(Error::Untested(NOTHING_FOUND.into()));
         }
@@ -322,6 +336,7 @@ impl<'a> Pipeline<'a> {
         let builder = SpecBuilder {
             plan,
             environment: prepared.environment(),
+            survey: prepared.survey.as_deref(),
             resolved: &self.resolved(plan, prepared, gpus),
             gpus,
             settings: self.settings,
@@ -340,7 +355,7 @@ impl<'a> Pipeline<'a> {
 
     fn resolved(&self, plan: &PlannedCell, prepared: &PreparedCell, gpus: &[Gpu]) -> Coordinates {
         result::resolved_before_run(
-            plan,
+            prepared.plan(plan),
             prepared,
             self.workspace.runtime.hardware(),
             gpus.first(),

@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use crate::catalog;
 use crate::environment::{DriverLayer, HostEnvironment};
 use crate::model::{
-    Axis, Cell, DriverMode, Error, Gpu, Hardware, HostOs, Library, Pool, StrayAction, Version,
-    VersionRequest,
+    Axis, Cell, DriverMode, Error, Existing, Gpu, Hardware, HostOs, Library, Pool, StrayAction,
+    Version, VersionRequest,
 };
 
 /// The driver that a cell gets, and the GPUs that it may lease.
@@ -58,6 +58,21 @@ fn unsupported_os(cell: &Cell, host: Option<&HostOs>) -> Option<String> {
         }
     }
 
+    match (cell.existing(), host) {
+        (Some(Existing::Python(_)), None) => {
+            return Some(
+                "A Python environment of the runner's is tested only with `--runtime local`."
+                    .into(),
+            );
+        }
+        (Some(Existing::Image(image)), Some(_)) => {
+            return Some(format!(
+                "The local runtime cannot run the image {image}; that takes a container engine."
+            ));
+        }
+        _ => {}
+    }
+
     // `host` is `None` for a runtime that has images, which can supply all the rest.
     host?;
     if let Some(os) = os
@@ -103,10 +118,21 @@ pub fn lacks_gpu(cell: &Cell, hardware: &Hardware) -> bool {
 
 /// Whether the cell must bring a driver, because no pool that suits it has the one it asks for.
 pub fn needs_driver_layer(cell: &Cell, hardware: &Hardware) -> bool {
+    // Nothing is added to an environment that exists already, unless the cell asks for it.
+    let is_as_it_is = cell.is_surveyed() && *cell.request(Axis::Driver) == VersionRequest::Implied;
     cell.has_stack()
+        && !is_as_it_is
         && !candidates(cell, hardware)
             .iter()
             .any(|(pool, _)| has_requested_driver(pool, cell))
+}
+
+/// Returns the GPUs that fit the cell's `gpu`.
+pub fn possible_gpus<'a>(cell: &Cell, hardware: &'a Hardware) -> impl Iterator<Item = &'a Gpu> {
+    let indexes = candidates(cell, hardware)
+        .into_iter()
+        .flat_map(|(_, gpus)| gpus);
+    indexes.map(|index| &hardware.gpus[index])
 }
 
 /// Returns a GPU of the kind that the cell will likely get, before its driver layer has been read.

@@ -72,7 +72,7 @@ pub async fn resolve_all(
 }
 
 /// Resolves one cell, and works out whether it can run on these machines.
-async fn resolve(
+pub async fn resolve(
     resolver: &Resolver<'_>,
     cell: &Cell,
     machines: &Machines,

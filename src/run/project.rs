@@ -6,11 +6,9 @@ use std::sync::OnceLock;
 
 use walkdir::{DirEntry, WalkDir};
 
-use crate::model::{OUTPUT_MARKERS, OUTPUT_NAMES};
+use crate::packages::{VERSION_CONTROL, is_bookkeeping};
 use crate::util::digest;
 
-/// The folders that mark the root of a checkout.
-const VERSION_CONTROL: [&str; 5] = [".git", ".hg", ".jj", ".svn", ".bzr"];
 /// A larger file, such as a data set, counts by its size and the time of its last change.
 const MAX_HASHED_BYTES: u64 = 1 << 20;
 /// A larger project always counts as changed, so that a matrix in a home folder does not hold up
@@ -59,7 +57,7 @@ impl Project {
         let is_included = |entry: &DirEntry| {
             let leads_to_matrix = folder.starts_with(entry.path());
             let is_left_out = left_out.iter().any(|path| path == entry.path());
-            leads_to_matrix || !(is_left_out || is_bookkeeping(entry))
+            leads_to_matrix || !(is_left_out || is_bookkeeping(entry.path()))
         };
         let walk = WalkDir::new(root).follow_links(true).sort_by_file_name();
         let entries = walk.into_iter().filter_entry(is_included);
@@ -87,19 +85,6 @@ fn is_checkout(folder: &Path) -> bool {
     VERSION_CONTROL
         .iter()
         .any(|name| folder.join(name).exists())
-}
-
-/// Whether an entry belongs to version control, or is what some run has written to an output
-/// folder.
-fn is_bookkeeping(entry: &DirEntry) -> bool {
-    let name = entry.file_name().to_str().unwrap_or_default();
-    if VERSION_CONTROL.contains(&name) {
-        return true;
-    }
-    OUTPUT_NAMES.contains(&name)
-        && OUTPUT_MARKERS
-            .iter()
-            .any(|marker| entry.path().with_file_name(marker).exists())
 }
 
 /// Returns a text that changes when the file's content or permissions do.

@@ -3,12 +3,13 @@
 
 use std::collections::BTreeMap;
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
 use crate::model::{Cell, Error, Resources};
+use crate::util::files;
 
 /// Returns what each command of these cells asks for, with the command's name.
 fn wanted(cells: &[Cell]) -> impl Iterator<Item = (&str, &Resources)> {
@@ -26,20 +27,11 @@ pub fn secrets(cells: &[Cell]) -> BTreeMap<String, String> {
         .collect()
 }
 
-/// Returns the absolute path of a file or folder that a matrix in `folder` names.
-pub fn locate(folder: &Path, written: &Path) -> PathBuf {
-    let path = match (written.strip_prefix("~"), dirs::home_dir()) {
-        (Ok(inside), Some(home)) => home.join(inside),
-        _ => folder.join(written),
-    };
-    dunce::canonicalize(&path).unwrap_or(path)
-}
-
 /// Fails if the runner lacks a data folder of these cells. `matrix` names their file.
 pub fn require_data(cells: &[Cell], matrix: &str, folder: &Path) -> Result<(), Error> {
     for (command, resources) in wanted(cells) {
         for (name, path) in &resources.data {
-            if !locate(folder, path).is_dir() {
+            if !files::locate(folder, path).is_dir() {
                 return Err(Error::Input(format!(
                     "{matrix}: the data `{name}` of `{command}`, {}, is no folder on this machine; create it, or correct the path, which is relative to the matrix file",
                     path.display()

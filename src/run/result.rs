@@ -9,14 +9,14 @@ use jiff::Timestamp;
 
 use super::inputs;
 use super::plan::PlannedCell;
-use super::prepare::PreparedCell;
+use super::prepared::PreparedCell;
 use super::source::EnvironmentSource;
 use crate::catalog;
-use crate::environment::HostEnvironment;
+use crate::environment::{HostEnvironment, Image, frameworks_in};
 use crate::judge::{self, Judgement, Observed};
 use crate::model::{
     Axis, Cell, CellResult, CodeByFile, Component, Coordinates, Coverage, DriverMode, Error,
-    Expectation, Fact, Gpu, Hardware, Library, Verdict,
+    Expectation, Fact, Framework, Gpu, Hardware, Library, Verdict,
 };
 use crate::runtime::{Evidence, Runtime};
 use crate::util::os;
@@ -65,6 +65,11 @@ impl StoppedCell<'_> {
             gpu_code,
             notes,
             stop_reason: error.stop_reason(),
+            projects: plan
+                .source
+                .spec()
+                .map(|spec| spec.projects.clone())
+                .unwrap_or_default(),
             inputs: inputs::digest_when_stopped(plan, error),
             ..CellResult::without_checks(
                 &plan.cell,
@@ -114,6 +119,9 @@ pub fn resolved_before_run(
     };
 
     let mut resolved = spec.resolved.clone();
+    if let Some(python) = prepared.survey.as_ref().and_then(|it| it.python.as_ref()) {
+        resolved.insert(Axis::Python.key().to_owned(), python.version.clone());
+    }
     if let Some(driver) = driver {
         resolved.insert(Axis::Driver.key().to_owned(), driver.to_string());
     }
@@ -148,8 +156,16 @@ impl Execution<'_> {
             .runtime
             .machines
             .gpu_used(self.leased_gpu, self.evidence);
-        let judgement = judge::judge(&self.observed(gpu));
+        let spec = self.plan.source.spec();
+        let survey = self.prepared.survey.as_deref();
+        let found = survey.map(|it| frameworks_in(it).0).unwrap_or_default();
+        let judgement = judge::judge(&self.observed(gpu, &found));
         let resolved = match &self.plan.source {
+            EnvironmentSource::Assembled(_) if survey.is_some() => {
+                let mut resolved = self.loaded_versions(found.first().copied(), &judgement);
+                resolved.extend(self.resolved.clone());
+                in_id_order(cell, resolved)
+            }
             EnvironmentSource::Assembled(_) => self.resolved.clone(),
             EnvironmentSource::Host(host) => self.resolved_on_host(host, &judgement),
         };
@@ -186,6 +202,12 @@ impl Execution<'_> {
             seconds: self.duration.as_millis() as f64 / 1000.0,
             inputs: self.inputs,
             packages: self.prepared.environment().packages.clone(),
+            projects: spec.map(|spec| spec.projects.clone()).unwrap_or_default(),
+            overridden: spec.and_then(|spec| spec.overridden.clone()),
+            image: match spec.and_then(|spec| spec.image.as_ref()) {
+                Some(Image::Base(_)) | None => None,
+                Some(_) => self.evidence.image.clone().or(self.prepared.image.clone()),
+            },
             gpu_code: self.gpu_code,
             ..CellResult::without_checks(
                 cell,
@@ -200,8 +222,13 @@ impl Execution<'_> {
         result
     }
 
-    /// Returns what the judge needs to know. `gpu` is the card that the cell really ran on.
-    fn observed<'b>(&'b self, gpu: Option<&'b Gpu>) -> Observed<'b> {
+    /// Returns what the judge needs to know. `gpu` is the card that the cell really ran on, and
+    /// `found` are the frameworks of an environment that existed already.
+    fn observed<'b>(
+        &'b self,
+        gpu: Option<&'b Gpu>,
+        found: &'b [&'static Framework],
+    ) -> Observed<'b> {
         let environment = self.prepared.environment();
         let hardware = self.runtime.hardware();
         let (driver_mode, host_driver, framework) = match &self.plan.source {
@@ -213,7 +240,7 @@ impl Execution<'_> {
                 (
                     self.prepared.placement.mode,
                     host_driver,
-                    self.plan.cell.framework_spec(),
+                    self.plan.cell.framework_spec().or(found.first().copied()),
                 )
             }
             // Whatever driver this is, it is the machine's own, and a refusal of it is a finding.
@@ -230,6 +257,7 @@ impl Execution<'_> {
             driver_mode,
             host_driver,
             framework,
+            other_frameworks: found.get(1..).unwrap_or_default(),
             build: self.plan.source.spec().and_then(|spec| spec.build),
         }
     }
@@ -238,6 +266,17 @@ impl Execution<'_> {
     fn notes(&self, judgement: &Judgement) -> Vec<String> {
         let cell = &self.plan.cell;
         let mut notes = Vec::from_iter(self.prepared.placement.note.clone());
+        notes.extend(self.prepared.notes.iter().cloned());
+        if let Some(why) = self
+            .plan
+            .source
+            .spec()
+            .and_then(|spec| spec.overridden.as_ref())
+        {
+            notes.push(format!(
+                "A pin was overridden, so an installer would refuse these packages together. {why}"
+            ));
+        }
         if has_unused_driver(cell) {
             let note = "Not used: a cell with no CUDA, cuDNN or framework \
                         is given no `driver` of its own.";
@@ -276,31 +315,37 @@ impl Execution<'_> {
         notes
     }
 
-    /// Returns the versions of an installed stack, which are known only once it has been loaded.
-    fn resolved_on_host(&self, host: &HostEnvironment, judgement: &Judgement) -> Coordinates {
-        let mut found: Vec<(Axis, String)> = Vec::new();
+    /// Returns the versions of the libraries and the framework that the checks loaded.
+    fn loaded_versions(&self, framework: Option<&Framework>, judgement: &Judgement) -> Coordinates {
+        let mut versions = Coordinates::new();
         for library in main_libraries().chain([Library::Driver]) {
             // Another component that a framework brought along was not under test.
-            let is_tested =
-                Library::CORE.contains(&library) || host.libraries.contains_key(&library);
+            let is_tested = Library::CORE.contains(&library)
+                || self.prepared.environment().libraries.contains_key(&library);
             let loaded = judgement.loaded.get(library.key());
             if is_tested && let Some(version) = loaded.and_then(|file| file.version.as_ref()) {
-                found.push((library.axis(), version.to_string()));
+                versions.insert(library.axis().to_string(), version.to_string());
             }
         }
 
-        let mut facts = self
-            .evidence
-            .reports
-            .iter()
-            .flat_map(|report| &report.facts);
-        let framework_version = facts.find_map(|fact| match fact {
-            Fact::Framework { version } => Some(version),
-            _ => None,
-        });
-        if let Some((framework, version)) = host.framework.zip(framework_version) {
-            found.push((Axis::Framework, format!("{} {version}", framework.name)));
+        let reports = self.evidence.reports.iter();
+        let import = reports.filter(|report| framework.is_some_and(|it| it.name == report.name));
+        for report in import {
+            for fact in &report.facts {
+                if let Fact::Framework { version } = fact {
+                    versions.insert(
+                        Axis::Framework.to_string(),
+                        format!("{} {version}", report.name),
+                    );
+                }
+            }
         }
+        versions
+    }
+
+    /// Returns the versions of an installed stack, which are known only once it has been loaded.
+    fn resolved_on_host(&self, host: &HostEnvironment, judgement: &Judgement) -> Coordinates {
+        let mut found: Vec<(Axis, String)> = Vec::new();
         if let Some(python) = &host.python {
             found.push((Axis::Python, python.version.clone()));
         }
@@ -310,10 +355,13 @@ impl Execution<'_> {
         if let Some(gpu) = self.leased_gpu {
             found.push((Axis::Gpu, gpu.architecture()));
         }
-        found
-            .into_iter()
-            .map(|(axis, value)| (axis.key().to_owned(), value))
-            .collect()
+        let mut resolved = self.loaded_versions(host.framework, judgement);
+        resolved.extend(
+            found
+                .into_iter()
+                .map(|(axis, value)| (axis.to_string(), value)),
+        );
+        resolved
     }
 }
 

@@ -5,11 +5,15 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use super::options::WorkspaceOptions;
+use super::releases::{self, ReadError, UsedReleases};
 use super::resources;
+use crate::environment::{self, UserLock};
 use crate::matrix::{self, Matrix, MatrixError, template};
-use crate::model::{BuildSource, Cell, Error, MatrixFile, Observer, Progress, RunnerRecord, Shard};
-use crate::packages::configured_indexes;
-use crate::probe;
+use crate::model::{
+    BuildSource, Cell, Error, Existing, MatrixFile, Observer, Progress, RunnerRecord, Shard,
+};
+use crate::packages::{LockMode, configured_indexes};
 use crate::util::redact::Redactor;
 use crate::util::{digest, files};
 
@@ -36,6 +40,7 @@ pub struct SelectedCells {
     /// The digest of the selected ids before they were split into shards, one for each machine.
     /// `merge` recognises the shards of one run by it.
     pub selection_digest: String,
+    pub(super) releases: UsedReleases,
     redactor: OnceLock<Redactor>,
 }
 
@@ -46,21 +51,56 @@ pub fn host_redactor() -> &'static Redactor {
     REDACTOR.get_or_init(|| Redactor::new(&[], &configured_indexes()))
 }
 
+/// Returns a message for each lock file that a cell's `from` names and that cannot be used.
+fn lock_problems(cells: &[Cell], folder: &Path) -> Vec<String> {
+    let locks = cells.iter().filter_map(|cell| match cell.existing()? {
+        Existing::Lock { file, groups } => Some((file, groups)),
+        _ => None,
+    });
+    let locks = BTreeSet::from_iter(locks).into_iter();
+    let problems = locks.filter_map(|(file, groups)| UserLock::read(folder, file, groups).err());
+    problems.map(|why| format!("under `from`, {why}")).collect()
+}
+
 impl SelectedCells {
     /// Parses the matrix in `bytes`, which messages call `name`, and reports its warnings.
-    pub fn parse(
+    /// `options` are those with which its cells will be resolved, if they will be.
+    pub async fn parse(
         name: &str,
         bytes: &[u8],
         selection: CellSelection,
+        options: Option<&WorkspaceOptions>,
+        observer: &Observer,
+    ) -> Result<Self, ReadError> {
+        let online = options.filter(|options| !options.offline);
+        let mode = online.map_or(LockMode::Frozen, WorkspaceOptions::lock_mode);
+        let file = selection.file.as_deref();
+        let (matrix, releases) = releases::parse_matrix(name, bytes, file, mode, observer).await?;
+        Self::select(name, matrix, releases, selection, observer).map_err(ReadError::Matrix)
+    }
+
+    fn select(
+        name: &str,
+        matrix: Matrix,
+        releases: UsedReleases,
+        selection: CellSelection,
         observer: &Observer,
     ) -> Result<Self, MatrixError> {
-        let matrix = Matrix::parse(name, bytes, &probe::builtins())?;
         for warning in &matrix.warnings {
             observer(Progress::Warning(warning));
         }
-        let references = resources::references_in_env(&matrix.settings.env, name);
-        if !references.is_empty() {
-            return Err(MatrixError(references));
+        let folder = selection
+            .file
+            .as_deref()
+            .map_or(Path::new("."), files::folder_of);
+        let mut problems = resources::references_in_env(&matrix.settings.env, name);
+        let in_files = environment::check_packages(&matrix.settings, folder);
+        let in_files = in_files
+            .into_iter()
+            .chain(lock_problems(&matrix.cells, folder));
+        problems.extend(in_files.map(|problem| format!("{name}: {problem}")));
+        if !problems.is_empty() {
+            return Err(MatrixError(problems));
         }
 
         let mut cells = match &selection.cell {
@@ -78,6 +118,7 @@ impl SelectedCells {
             selection,
             cells,
             selection_digest,
+            releases,
             redactor: OnceLock::new(),
         })
     }

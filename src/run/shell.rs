@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
+use super::options::WorkspaceOptions;
 use super::pipeline::{Pipeline, PipelineOptions};
 use super::resources;
 use super::selection::SelectedCells;
-use super::workspace::{Workspace, WorkspaceOptions};
+use super::workspace::Workspace;
 use crate::model::{Cell, Command, Error, Observer, Progress, Workload};
 use crate::probe::{Action, ProbeSpec};
+use crate::util::text;
 
 /// The argv of an interactive shell.
 const SHELL: &[&str] = if cfg!(windows) {
@@ -42,7 +44,19 @@ pub async fn shell(
     let pipeline_options = PipelineOptions::for_matrix(selected, &workspace, None, false);
     let pipeline = Pipeline::new(&workspace, pipeline_options, &cancel);
 
-    let prepared = pipeline.preparer.prepare(plan).await?;
+    let prepared = pipeline.preparer.prepare(plan, &cancel).await?;
+    for report in prepared
+        .failure
+        .iter()
+        .flat_map(|evidence| &evidence.reports)
+    {
+        let output = text::printable(&report.output);
+        let message = format!(
+            "`{}` failed, so the cell is not fully set up:\n{output}",
+            report.name
+        );
+        observer(Progress::Warning(&message));
+    }
     let mut gpus = pipeline.gpus(&prepared.placement.gpus);
     gpus.truncate(prepared.placement.count);
     if let Some(note) = &prepared.placement.note {

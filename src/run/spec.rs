@@ -5,21 +5,26 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::launch;
 use super::plan::PlannedCell;
 use super::resources;
 use super::source::EnvironmentSource;
 use crate::catalog;
-use crate::environment::Environment;
+use crate::environment::{Environment, frameworks_in};
 use crate::matrix::Settings;
 use crate::model::{
-    Axis, Coordinates, Error, Framework, Gpu, Library, LibraryName, Platform, Version, Workload,
+    Axis, BuiltinWorkload, Coordinates, Error, Framework, Gpu, Library, LibraryName, Platform,
+    Survey, Version, Workload,
 };
 use crate::probe::{ProbeSpec, StepBuilder, WORKLOADS};
+use crate::util::files;
 
 /// Everything that one cell's spec is made from.
 pub struct SpecBuilder<'a> {
     pub plan: &'a PlannedCell,
     pub environment: &'a Environment,
+    /// What was found in an environment that existed already.
+    pub survey: Option<&'a Survey>,
     /// The cell's exact versions, with its driver and GPU.
     pub resolved: &'a Coordinates,
     pub gpus: &'a [Gpu],
@@ -47,10 +52,11 @@ impl SpecBuilder<'_> {
                 .or_insert(Platform::HOST.driver_library().into());
         }
 
+        let frameworks = self.frameworks();
         let step_builder = StepBuilder {
             libraries: &libraries,
             cudnn_parts: &environment.cudnn_parts,
-            framework: self.framework_and_python(),
+            frameworks: &frameworks,
             own_wheels: &environment.own_wheels,
             gpus: self.gpus,
             memory_bytes: self.memory_bytes,
@@ -71,34 +77,30 @@ impl SpecBuilder<'_> {
             libraries,
             benches: self.benches,
             env: self.variables(&values),
-            program_path: environment.program_path.iter().map(Into::into).collect(),
-            library_path: environment.library_path.iter().map(Into::into).collect(),
-            places: environment
-                .path_variables
-                .iter()
-                .map(|(name, path)| (name.clone(), path.into()))
-                .collect(),
-            known_digests: environment
-                .known_digests
-                .iter()
-                .map(|(path, sha256)| (path.into(), sha256.clone()))
-                .collect(),
-            ..ProbeSpec::default()
+            python: self.found_python().map(str::to_owned),
+            ..launch::search_paths(environment)
         };
         for folder in spec.data_folders_mut() {
-            *folder = resources::locate(self.folder, folder);
+            *folder = files::locate(self.folder, folder);
         }
         Ok(spec)
     }
 
-    /// Returns the cell's framework, and the Python that has it.
-    fn framework_and_python(&self) -> Option<(&Framework, &str)> {
-        match &self.plan.source {
-            EnvironmentSource::Assembled(_) => Some((self.plan.cell.framework_spec()?, "python")),
-            EnvironmentSource::Host(host) => {
-                Some((host.framework?, &host.python.as_ref()?.executable))
-            }
+    /// Returns the cell's frameworks, each with the Python that has it.
+    fn frameworks(&self) -> Vec<(&Framework, &str)> {
+        if let Some((survey, python)) = self.survey.zip(self.found_python()) {
+            return Vec::from_iter(frameworks_in(survey).0.into_iter().map(|it| (it, python)));
         }
+        Vec::from_iter(match &self.plan.source {
+            EnvironmentSource::Assembled(_) => self.plan.cell.framework_spec().zip(Some("python")),
+            EnvironmentSource::Host(host) => host
+                .framework
+                .zip(host.python.as_ref().map(|it| &*it.executable)),
+        })
+    }
+
+    fn found_python(&self) -> Option<&str> {
+        Some(&self.survey?.python.as_ref()?.program)
     }
 
     /// Whether the GPU may be newer than the libraries, so that the driver must compile their PTX.
@@ -135,11 +137,22 @@ impl SpecBuilder<'_> {
                 .needs
                 .iter()
                 .all(|library| self.has_layer_for(*library)),
+            None if workload.is_implied => self.frameworks().iter().any(|(framework, _)| {
+                BuiltinWorkload::for_framework(framework).any(|it| it.name == workload.name)
+            }),
             _ => true,
         }
     }
 
     fn has_layer_for(&self, library: Library) -> bool {
+        if let Some(survey) = self.survey {
+            let library = if library == Library::Driver {
+                Library::Cudart
+            } else {
+                library
+            };
+            return survey.libraries.contains_key(&library);
+        }
         // The driver is usually the machine's, and every cell with a CUDA gets one.
         let axis = match library.axis() {
             Axis::Driver => Axis::Cuda,
@@ -173,14 +186,10 @@ impl SpecBuilder<'_> {
             return variables;
         }
         for (key, value) in values {
-            variables.push((format!("KNOWNGOOD_{}", key.to_uppercase()), value.clone()));
+            let name = key.to_uppercase().replace('-', "_");
+            variables.push((format!("KNOWNGOOD_{name}"), value.clone()));
         }
-        for (name, value) in &self.settings.env {
-            // A variable whose placeholder names an axis that this cell lacks is left out.
-            if let Ok(value) = self.settings.fill(value, values) {
-                variables.push((name.clone(), value));
-            }
-        }
+        variables.extend(self.settings.variables(values));
         variables
     }
 }

@@ -9,31 +9,17 @@ use bytesize::ByteSize;
 
 use super::cache::open_cache;
 use super::here;
+use super::options::WorkspaceOptions;
 use super::plan::{self, PlannedCell};
 use super::policy::{retry_message, retry_pauses};
 use super::selection::SelectedCells;
-use crate::environment::Resolver;
+use crate::environment::{BuiltWheels, Resolver};
 use crate::judge;
+use crate::matrix::Settings;
 use crate::model::{Error, Observer, Progress, Verdict};
 use crate::packages::{Fetcher, Lock, LockMode};
-use crate::runtime::{self, Backend, RunContext, Runtime, RuntimeOptions};
+use crate::runtime::{self, RunContext, Runtime, RuntimeOptions};
 use crate::util::text;
-
-/// Where cells run, and where their packages may come from.
-pub struct WorkspaceOptions {
-    pub backend: Backend,
-    /// The backend's own settings.
-    pub settings_file: Option<PathBuf>,
-    /// Whether the run is meant to use no GPU.
-    pub no_gpu: bool,
-    /// Whether it is an error to need something that the lock file lacks.
-    pub locked: bool,
-    /// Whether to resolve everything anew, to the newest releases that fit.
-    pub update: bool,
-    pub offline: bool,
-    /// How often an error of the machine or the network is retried.
-    pub retries: u32,
-}
 
 /// Planned cells, with the runtime and the fetcher that they were planned for.
 pub struct Workspace {
@@ -41,6 +27,9 @@ pub struct Workspace {
     pub(super) runtime: Runtime,
     pub(super) fetcher: Fetcher,
     pub(super) observer: Observer,
+    pub(super) settings: Settings,
+    /// The matrix file, or `-`.
+    file: PathBuf,
 }
 
 impl Workspace {
@@ -51,14 +40,10 @@ impl Workspace {
         options: &WorkspaceOptions,
         observer: &Observer,
     ) -> Result<Self, Error> {
-        let lock_mode = if options.locked {
-            LockMode::Frozen
-        } else if options.update {
-            LockMode::Update
-        } else {
-            LockMode::Extend
-        };
-        let lock = Lock::beside(selected.file(), lock_mode)?;
+        let lock = Lock::beside(selected.file(), options.lock_mode())?;
+        for (project, releases) in &selected.releases {
+            lock.add_releases(project, releases.clone());
+        }
         let cache = open_cache()?;
         let runtime_options = RuntimeOptions {
             cache: &cache,
@@ -76,9 +61,16 @@ impl Workspace {
             runtime,
             fetcher: Fetcher::new(cache, lock, options.offline, Arc::clone(observer)),
             observer: Arc::clone(observer),
+            settings: selected.matrix.settings.clone(),
+            file: selected.file().unwrap_or(Path::new("-")).to_owned(),
         };
         workspace.plans = workspace.resolve_with_retries(selected, options).await?;
         workspace.save_lock();
+        if workspace.fetcher.lock.denied_a_build() {
+            observer(Progress::Message(
+                "The lock has some builds as unavailable; `knowngood fetch --update` looks for them again.",
+            ));
+        }
         observer(Progress::Message(&workspace.describe_download()));
         Ok(workspace)
     }
@@ -98,6 +90,8 @@ impl Workspace {
             runtime,
             fetcher: Fetcher::new(cache, lock, true, Arc::clone(observer)),
             observer: Arc::clone(observer),
+            settings: Settings::default(),
+            file: "-".into(),
         })
     }
 
@@ -107,11 +101,8 @@ impl Workspace {
         selected: &SelectedCells,
         options: &WorkspaceOptions,
     ) -> Result<Vec<PlannedCell>, Error> {
-        let resolver = Resolver {
-            index: &self.fetcher,
-            settings: &selected.matrix.settings,
-            file: selected.file().unwrap_or(Path::new("-")),
-        };
+        let built = BuiltWheels::new();
+        let resolver = self.resolver(&built);
         let machines = &self.runtime.machines;
         tracing::info!(cells = selected.cells.len(), "resolving");
         let mut plans = plan::resolve_all(&resolver, &selected.cells, machines).await?;
@@ -132,16 +123,21 @@ impl Workspace {
         Ok(plans)
     }
 
-    fn save_lock(&self) {
+    /// Returns the resolver of the matrix's cells, for one that has these wheels of its projects.
+    pub(super) fn resolver<'a>(&'a self, built: &'a BuiltWheels) -> Resolver<'a> {
+        Resolver {
+            index: &self.fetcher,
+            settings: &self.settings,
+            file: &self.file,
+            built,
+        }
+    }
+
+    pub(super) fn save_lock(&self) {
         if let Err(error) = self.fetcher.lock.save() {
             (self.observer)(Progress::Warning(&format!(
                 "{error}; the next run will resolve these layers again"
             )));
-        }
-        if self.fetcher.lock.denied_a_build() {
-            (self.observer)(Progress::Message(
-                "The lock has some builds as unavailable; `knowngood fetch --update` looks for them again.",
-            ));
         }
     }
 

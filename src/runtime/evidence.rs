@@ -20,7 +20,7 @@ const STDERR_TAIL: usize = 2000;
 pub type OnCheck<'a> = &'a (dyn Fn(&str) + Sync);
 
 /// The outcome of one job (one spec, run by one probe), before it is judged.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Evidence {
     /// The reports of the checks that ended.
     pub reports: Vec<CheckReport>,
@@ -28,6 +28,8 @@ pub struct Evidence {
     pub cut_short: Option<Error>,
     /// The card that the job got, if the backend picked it.
     pub gpu: Option<Gpu>,
+    /// The digest of the image that the job ran in, if the backend learns it only then.
+    pub image: Option<String>,
 }
 
 /// A piece of a probe's output. It may end in the middle of a line.
@@ -149,7 +151,7 @@ pub async fn collect(
     Evidence {
         reports,
         cut_short,
-        gpu: None,
+        ..Evidence::default()
     }
 }
 

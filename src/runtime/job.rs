@@ -192,6 +192,10 @@ fn make_paths_absolute(spec: &mut ProbeSpec, paths: &CellPaths) {
         *path = paths.root.join(&path).components().collect();
     }
 
+    // An earlier job, which had another root, may have found these.
+    for library in spec.libraries.values_mut() {
+        *library = library.replace("$KNOWNGOOD_CELL", &path_text(&paths.root));
+    }
     spec.known_digests = std::mem::take(&mut spec.known_digests)
         .into_iter()
         .map(|(path, sha256)| (paths.root.join(path), sha256))

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::os;
 
@@ -109,4 +109,13 @@ pub fn make_empty(folder: &Path) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Returns the absolute path of a file or folder that a file in `folder` names.
+pub fn locate(folder: &Path, written: &Path) -> PathBuf {
+    let path = match (written.strip_prefix("~"), dirs::home_dir()) {
+        (Ok(inside), Some(home)) => home.join(inside),
+        _ => folder.join(written),
+    };
+    dunce::canonicalize(&path).unwrap_or(path)
 }

@@ -45,11 +45,11 @@ pub async fn bisect(arguments: Bisect) -> Result<Exit, Failure> {
     let observer = progress::observer();
     let cancel = cancel_on_signals();
     let axis = arguments.axis.trim().to_lowercase();
-    let mut selected = arguments.selection.read(&observer)?;
-    selected.vary(&axis, &arguments.values)?;
-
     // This command has no `--update`.
     let options = arguments.sources.options(false);
+    let mut selected = arguments.selection.read(Some(&options), &observer).await?;
+    selected.vary(&axis, &arguments.values)?;
+
     let Some(report) = run::bisect(&selected, &options, &arguments.out, &observer, &cancel).await?
     else {
         return Ok(Exit::Interrupted);

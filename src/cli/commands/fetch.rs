@@ -25,8 +25,8 @@ pub struct Fetch {
 pub async fn fetch(arguments: Fetch) -> Result<Exit, Failure> {
     let observer = progress::observer();
     let cancel = cancel_on_signals();
-    let selected = arguments.selection.read(&observer)?;
     let options = arguments.sources.options(arguments.update);
+    let selected = arguments.selection.read(Some(&options), &observer).await?;
     let Some(summary) = run::fetch(&selected, &options, &observer, &cancel).await? else {
         return Ok(Exit::Interrupted);
     };

@@ -29,7 +29,9 @@ pub struct Image {
 pub async fn image(arguments: Image) -> Result<Exit, Failure> {
     let observer = progress::observer();
     let cancel = cancel_on_signals();
-    let selected = Selection::for_file(arguments.file).read(&observer)?;
+    let selected = Selection::for_file(arguments.file)
+        .read(None, &observer)
+        .await?;
 
     let write = write_images(ImageArchiveOptions {
         cells: &selected.matrix.cells,

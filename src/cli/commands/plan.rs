@@ -100,11 +100,12 @@ pub async fn plan(arguments: Plan) -> Result<Exit, Failure> {
         ));
     }
     let observer = progress::observer();
-    let selected = arguments.selection.read(&observer)?;
+    let options = arguments.sources.options(arguments.update);
+    let options = arguments.resolve.then_some(&options);
+    let selected = arguments.selection.read(options, &observer).await?;
     let mut workspace = None;
-    if arguments.resolve {
-        let options = arguments.sources.options(arguments.update);
-        workspace = Some(Workspace::resolve(&selected, &options, &observer).await?);
+    if let Some(options) = options {
+        workspace = Some(Workspace::resolve(&selected, options, &observer).await?);
     }
 
     let listing = Listing {

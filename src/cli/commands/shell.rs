@@ -35,9 +35,9 @@ pub async fn shell(arguments: Shell) -> Result<i32, Failure> {
         cell: Some(arguments.cell),
         ..Selection::for_file(arguments.file)
     };
-    let selected = selection.read(&observer)?;
     // This command has no `--update`.
     let options = arguments.sources.options(false);
+    let selected = selection.read(Some(&options), &observer).await?;
     let with_setup = !arguments.no_setup;
     Ok(run::shell(
         &selected,

@@ -36,6 +36,7 @@ pub fn judge_reports(examined: &Examined, reports: &[CheckReport], findings: &mu
         driver_mode: Some(DriverMode::Host),
         host_driver: None,
         framework: examined.subject.framework(),
+        other_frameworks: &[],
         build: None,
     });
     if judgement.verdict == Verdict::Error {

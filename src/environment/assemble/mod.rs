@@ -3,7 +3,7 @@
 //! [`Environment`] is only a plan, which is written to disk later.
 
 mod libraries;
-mod modules;
+pub(super) mod modules;
 mod python;
 mod stray;
 mod tools;
@@ -16,6 +16,7 @@ use super::layers::CellLayers;
 use super::spec::EnvironmentSpec;
 use crate::model::{Axis, Error, Platform};
 use crate::packages::{Cache, Fetcher, blocking};
+use crate::util::requirement::project_name;
 
 /// Fetches the spec's layers, and returns the cell's files and those of its base image, if it has
 /// one.
@@ -54,10 +55,16 @@ fn lay_out(
             .packages
             .extend(set.listing(purpose, &own_digests));
     }
+    for package in &mut environment.packages {
+        if spec.built_projects.contains(&project_name(&package.name)) {
+            package.source = "built".into();
+        }
+    }
 
     let libraries = libraries::add(&mut environment, cache, spec, layers)?;
     python::add(&mut environment, spec, layers, &libraries)
         .map_err(Error::while_trying("install a wheel"))?;
+    environment.program_path.extend(spec.activated.clone());
     tools::add(&mut environment, spec, layers, platform);
     Ok(environment)
 }

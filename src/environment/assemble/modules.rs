@@ -30,15 +30,18 @@ pub struct WheelModules<'a> {
 
 impl<'a> WheelModules<'a> {
     pub fn new(wheel: &'a Layer) -> Self {
-        Self {
-            project: wheel_project(&wheel.manifest.label),
-            files: wheel
-                .manifest
-                .files
-                .keys()
-                .map(|path| in_site_packages(path))
-                .collect(),
-        }
+        Self::of_files(
+            wheel_project(&wheel.manifest.label),
+            wheel.manifest.files.keys(),
+        )
+    }
+
+    pub fn of_files(project: String, paths: impl IntoIterator<Item = &'a String>) -> Self {
+        let files = paths
+            .into_iter()
+            .map(|path| in_site_packages(path))
+            .collect();
+        Self { project, files }
     }
 
     /// Returns each module that lies inside no other package: `mine`, or in a namespace

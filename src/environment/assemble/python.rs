@@ -24,6 +24,7 @@ const PROGRAM_FOLDERS: &[&str] = if cfg!(windows) {
     &["python/bin"]
 };
 const IMPORT_RECORDER: &str = include_str!("record_imports.py");
+const WHEEL_BUILDER: &str = include_str!("build_wheel.py");
 const OLDEST_PYTHON_FOR_RECORDER: [u32; 2] = [3, 6];
 
 /// Adds the cell's Python, if it has one. `libraries` are the files on the cell's library path.
@@ -56,10 +57,17 @@ pub fn add(
     }
 
     let mut watched_modules = BTreeSet::new();
+    let mut preferred_modules = BTreeSet::new();
     // The user's own wheels come after those from an index.
-    for wheel in &wheels[spec.wheels.packages.len()..] {
+    for (number, wheel) in wheels.iter().enumerate() {
         let modules = WheelModules::new(wheel);
+        if number < spec.wheels.packages.len() && !spec.package_axes.contains(&modules.project) {
+            continue;
+        }
         watched_modules.extend(modules.top_level());
+        if spec.built_projects.contains(&modules.project) {
+            preferred_modules.extend(modules.top_level());
+        }
         let imports = modules.to_import();
         // The framework's wheel is imported by the framework's own check.
         if !imports.is_empty() && !spec.is_framework_project(&modules.project) {
@@ -71,7 +79,10 @@ pub fn add(
         site.install_nvidia_wheels(spec, layers, libraries)?;
         site.replace_carried_components(spec, framework, layers, libraries);
     }
-    site.add_import_recorder(&watched_modules);
+    site.add_import_recorder(&watched_modules, &preferred_modules);
+    if let Some(sources) = layers.get(Purpose::Sources).first() {
+        site.add_sources(sources);
+    }
     Ok(())
 }
 
@@ -205,14 +216,26 @@ impl SitePackages<'_> {
         }
     }
 
-    /// Makes every Python process of the cell report where it imported these modules from.
-    fn add_import_recorder(&mut self, modules: &BTreeSet<String>) {
+    /// Adds a project's sources, and the module that builds them.
+    fn add_sources(&mut self, sources: &Layer) {
+        let tree = &mut self.environment.tree;
+        for (name, entry) in sources.entries() {
+            tree.insert(format!("sources/{name}"), entry);
+        }
+        let builder = TreeEntry::Generated(WHEEL_BUILDER.into());
+        tree.insert(format!("{}/knowngood_build.py", self.path), builder);
+    }
+
+    /// Makes every Python process of the cell report where it imported these modules from, and
+    /// take the `preferred` ones from site-packages even where their sources come first.
+    fn add_import_recorder(&mut self, modules: &BTreeSet<String>, preferred: &BTreeSet<String>) {
         if self.python < Version::new(&OLDEST_PYTHON_FOR_RECORDER) {
             return;
         }
         let start = format!(
-            "import knowngood_imports; knowngood_imports.start({})\n",
-            serde_json::json!(modules)
+            "import knowngood_imports; knowngood_imports.start({}, {})\n",
+            serde_json::json!(modules),
+            serde_json::json!(preferred)
         );
         for (name, content) in [
             ("knowngood_imports.pth", start.as_str()),

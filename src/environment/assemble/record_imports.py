@@ -5,7 +5,7 @@ import json
 import os
 import sys
 from contextlib import suppress
-from importlib.machinery import PathFinder
+from importlib.machinery import ModuleSpec, PathFinder
 from typing import Optional, Sequence
 
 
@@ -42,9 +42,24 @@ class Recorder:
                 facts.write(json.dumps(fact) + "\n")
 
 
-def start(modules: Sequence[str]) -> None:
+class Installed:
+    """A finder that takes a project from site-packages, although its tests run beside its sources."""
+
+    def __init__(self, modules: Sequence[str]) -> None:
+        self.modules = modules
+
+    def find_spec(self, name: str, path: Optional[Sequence[str]] = None, target: object = None) -> Optional[ModuleSpec]:
+        if name not in self.modules:
+            return None
+        folders = [folder for folder in path or sys.path if is_inside(os.path.realpath(folder), sys.base_prefix)]
+        return PathFinder.find_spec(name, folders)
+
+
+def start(modules: Sequence[str], preferred: Sequence[str]) -> None:
     file, work = os.environ.get("_KNOWNGOOD_IMPORTS"), os.environ.get("KNOWNGOOD_WORK")
     if file and work:
         recorder = Recorder(modules, file, work)
         sys.meta_path.insert(0, recorder)
         atexit.register(recorder.record_loaded)
+    if preferred:
+        sys.meta_path.insert(0, Installed(preferred))

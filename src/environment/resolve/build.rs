@@ -15,10 +15,7 @@ use crate::model::{
     Version,
 };
 use crate::packages::{WheelIndex, WheelTarget};
-
-/// The Python 3 minors that are tried in turn when the catalog does not say which a release
-/// supports.
-const PYTHON_MINORS: [u32; 9] = [12, 11, 10, 9, 8, 7, 6, 13, 14];
+use crate::requirements::PYTHON_MINORS;
 
 /// The build of a framework that a cell means.
 pub struct ChosenBuild {

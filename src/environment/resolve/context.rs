@@ -1,7 +1,8 @@
 //! What every step needs that resolves a cell (one combination of versions under test) to packages:
 //! the cell, the settings of the matrix file that defines it, and the package index.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use crate::environment::index::PackageIndex;
 use crate::environment::request::PackageRequest;
@@ -11,12 +12,16 @@ use crate::model::{Axis, Cell, Coordinates, Error, Origin, VersionRequest};
 use crate::packages::{Package, PackageSource};
 use crate::util::files;
 
+/// The wheel that was built from each of the user's source trees, by the tree's id.
+pub type BuiltWheels = BTreeMap<String, PathBuf>;
+
 pub struct Context<'a, I> {
     pub index: &'a I,
     pub settings: &'a Settings,
     /// The matrix file.
     pub file: &'a Path,
     pub cell: &'a Cell,
+    pub built: &'a BuiltWheels,
 }
 
 impl<I: PackageIndex> Context<'_, I> {
@@ -75,6 +80,11 @@ impl<I: PackageIndex> Context<'_, I> {
     /// Returns an error about the matrix file, which stops the run.
     pub fn input_error(&self, message: &str) -> Error {
         Error::Input(format!("{}: {message}", self.file.display()))
+    }
+
+    /// Returns an error about an entry of `packages`.
+    pub fn invalid_package(&self, why: &str) -> Error {
+        self.input_error(&format!("under `packages`, {why}."))
     }
 
     pub fn no_such_path(&self, key: &str, owner: &str, path: &Path) -> Error {

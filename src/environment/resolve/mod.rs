@@ -3,7 +3,9 @@
 //! with its wheels, and the build tools follow.
 
 mod build;
+mod build_tools;
 mod context;
+mod existing;
 mod framework_pins;
 mod stack;
 mod system;
@@ -14,9 +16,10 @@ mod wheels;
 
 use std::path::Path;
 
+pub use self::context::BuiltWheels;
 use self::context::Context;
 use super::index::PackageIndex;
-use super::spec::EnvironmentSpec;
+use super::spec::{EnvironmentSpec, ProjectSource};
 use crate::matrix::Settings;
 use crate::model::{Axis, Cell, Error, HostOs};
 use crate::packages::Fetcher;
@@ -38,6 +41,8 @@ pub struct Resolver<'a, I = Fetcher> {
     pub settings: &'a Settings,
     /// The matrix file.
     pub file: &'a Path,
+    /// The wheels that have been built for the cell to resolve.
+    pub built: &'a BuiltWheels,
 }
 
 impl<I: PackageIndex> Resolver<'_, I> {
@@ -49,15 +54,37 @@ impl<I: PackageIndex> Resolver<'_, I> {
         cell: &Cell,
         options: &ResolveOptions,
     ) -> (EnvironmentSpec, Option<Error>) {
-        let context = Context {
+        let mut spec = EnvironmentSpec::default();
+        let error = Box::pin(fill(&self.context(cell), &mut spec, options)).await;
+        (spec, error.err())
+    }
+
+    /// Returns the environment in which one of a cell's projects is built. `spec` is the cell's,
+    /// and `more` is what the project's backend has asked for.
+    pub async fn for_build(
+        &self,
+        cell: &Cell,
+        spec: &EnvironmentSpec,
+        source: &ProjectSource,
+        more: &[String],
+    ) -> Result<EnvironmentSpec, Error> {
+        Box::pin(build_tools::resolve(
+            &self.context(cell),
+            spec,
+            source,
+            more,
+        ))
+        .await
+    }
+
+    fn context<'c>(&'c self, cell: &'c Cell) -> Context<'c, I> {
+        Context {
             index: self.index,
             settings: self.settings,
             file: self.file,
             cell,
-        };
-        let mut spec = EnvironmentSpec::default();
-        let error = fill(&context, &mut spec, options).await.err();
-        (spec, error)
+            built: self.built,
+        }
     }
 }
 
@@ -66,10 +93,10 @@ async fn fill(
     spec: &mut EnvironmentSpec,
     options: &ResolveOptions,
 ) -> Result<(), Error> {
-    // Vars (the user's own axes) and the name of a stray (a library made wrong on purpose) are
-    // recorded as written.
+    // Vars (the user's own axes) and the axes whose values are labels are recorded as written.
+    let labels = [Axis::Stray, Axis::Resolution, Axis::From].map(Axis::key);
     for (key, text) in context.cell.axes() {
-        if key == Axis::Stray.key() || context.settings.vars.contains(&key) {
+        if labels.contains(&key.as_str()) || context.settings.vars.contains(&key) {
             spec.resolved.insert(key, text);
         }
     }
@@ -100,9 +127,16 @@ async fn fill(
     }
 
     let glibc = system::resolve_image(context, spec, options.host.as_ref()).await?;
-    wheels::resolve(context, spec, build, &glibc).await?;
+    match context.cell.existing() {
+        Some(from) => existing::resolve(context, spec, from, &glibc).await?,
+        None => wheels::resolve(context, spec, build, &glibc).await?,
+    }
     if !is_cuda_known {
         stack::resolve_stray(context, spec).await?;
     }
-    system::resolve_tools(context, spec, &glibc).await
+    let tools = context
+        .cell
+        .commands()
+        .flat_map(|command| command.tools.clone());
+    system::resolve_tools(context, spec, tools.collect(), &glibc).await
 }

@@ -8,7 +8,7 @@ use crate::catalog;
 use crate::environment::index::PackageIndex;
 use crate::environment::request::PackageRequest;
 use crate::environment::spec::{EnvironmentSpec, Image};
-use crate::model::{Axis, Error, HostOs, Version, VersionRequest};
+use crate::model::{Axis, Error, Existing, HostOs, Version, VersionRequest};
 use crate::packages::conda;
 
 /// The glibc that is assumed of a user's own image when wheels are chosen for it.
@@ -52,9 +52,10 @@ pub async fn resolve_image(
         return Ok(glibc.clone());
     }
 
-    let os = match context.cell.text(Axis::Os) {
-        Some(os) => os.to_owned(),
-        None => format!("glibc-{}", base.default),
+    let os = match (context.cell.existing(), context.cell.text(Axis::Os)) {
+        (Some(Existing::Image(image)), _) => image.clone(),
+        (_, Some(os)) => os.to_owned(),
+        (_, None) => format!("glibc-{}", base.default),
     };
     let path = context.folder().join(&os);
     let base_glibc = base.glibc_of(&os);
@@ -80,18 +81,19 @@ pub async fn resolve_image(
     Ok(base_glibc.cloned().unwrap_or(Version::new(&ASSUMED_GLIBC)))
 }
 
-/// Resolves the compilers and other programs that the cell's commands list under `tools`.
+/// Returns the cell's CUDA, if there is a package of its compiler.
+pub fn cuda_with_nvcc(spec: &EnvironmentSpec) -> Option<&Version> {
+    spec.cuda.version.as_ref().filter(|cuda| cuda.major() >= 12)
+}
+
+/// Resolves compilers and other programs, named as under `tools`.
 pub async fn resolve_tools(
     context: &Context<'_, impl PackageIndex>,
     spec: &mut EnvironmentSpec,
+    mut specs: BTreeSet<String>,
     glibc: &Version,
 ) -> Result<(), Error> {
     // All tools but these two are conda specs already.
-    let mut specs: BTreeSet<String> = context
-        .cell
-        .commands()
-        .flat_map(|command| command.tools.clone())
-        .collect();
     let wants_nvcc = specs.remove("nvcc");
     let wants_cxx = specs.remove("c++");
 
@@ -102,7 +104,7 @@ pub async fn resolve_tools(
         specs.insert(DEFAULT_COMPILER.into());
     }
     if wants_nvcc {
-        let Some(cuda) = spec.cuda.version.as_ref().filter(|cuda| cuda.major() >= 12) else {
+        let Some(cuda) = cuda_with_nvcc(spec) else {
             return Err(Error::Untested(
                 "The tool nvcc is packaged only for a released CUDA from 12.0 on. For this cell, use an `os` that has it.".into(),
             ));

@@ -10,7 +10,7 @@ use crate::environment::request::PackageRequest;
 use crate::environment::spec::{EnvironmentSpec, PackageSet};
 use crate::matrix::Matrix;
 use crate::model::{Arch, Component, Error, HostOs, Os, Platform, v};
-use crate::packages::{Pin, made_up_wheel};
+use crate::packages::{Pin, SourceLocation, SourceTree, made_up_wheel};
 
 const TORCH: &str = "torch==2.9.* numpy for python 3.12 on glibc 2.34";
 
@@ -34,6 +34,10 @@ impl PackageIndex for FakeIndex {
         self.asked.borrow_mut().push(key.clone());
         let answer = self.answers.get(&key).cloned();
         answer.unwrap_or(Err(Error::Unavailable(format!("no {key}"))))
+    }
+
+    async fn source(&self, location: &SourceLocation) -> Result<SourceTree, Error> {
+        panic!("{location:?} was asked for")
     }
 }
 
@@ -86,6 +90,7 @@ impl FakeIndex {
             index: self,
             settings: &matrix.settings,
             file: Path::new("matrix.yaml"),
+            built: &BTreeMap::new(),
         };
         let options = ResolveOptions {
             driver_layer: false,

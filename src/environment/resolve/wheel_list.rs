@@ -5,13 +5,22 @@
 use super::build::{ChosenBuild, WheelLocation, pinned_to};
 use super::context::Context;
 use crate::catalog;
+use crate::environment::entries::{Entries, wrong_hash};
 use crate::environment::index::PackageIndex;
-use crate::matrix::PackageRequirement;
-use crate::model::{Error, Version};
+use crate::environment::spec::{EnvironmentSpec, ProjectSource};
+use crate::matrix::{EntryKind, PackageRequirement};
+use crate::model::{Error, PackageChoice, Resolution, TestedProject, Version};
 use crate::packages::own_wheels::{self, OwnWheel};
-use crate::packages::{WheelIndex, WheelRequest, WheelTarget};
+use crate::packages::{
+    Preference, SourceLocation, StubWheel, WheelIndex, WheelRequest, WheelTarget,
+};
+use crate::requirements::{Dependency, SourceProject, machine_marker};
 use crate::util::digest;
-use crate::util::requirement::{project_name, wheel_project};
+use crate::util::requirement::{self, project_name, wheel_project};
+
+/// The version of a project that has yet to be built and does not state one. It satisfies any floor
+/// that a dependency sets for the project.
+const UNKNOWN_VERSION: &str = "99999";
 
 /// Everything that a cell wants installed in its Python.
 #[derive(Default)]
@@ -22,12 +31,213 @@ pub struct WheelList {
     pub descriptions: Vec<String>,
     /// The requirements that are files of the user's.
     pub files: Vec<OwnWheel>,
+    /// What the user's entries and projects require directly on the cell's machine.
+    direct: Vec<Dependency>,
 }
 
 impl WheelList {
+    /// Lists a cell's wheels, and records the user's projects among them in `spec`.
+    pub async fn new(
+        context: &Context<'_, impl PackageIndex>,
+        spec: &mut EnvironmentSpec,
+        build: Option<&ChosenBuild>,
+        mut entries: Entries,
+        target: &WheelTarget,
+    ) -> Result<Self, Error> {
+        let mut list = Self::default();
+        if let Some(build) = build {
+            list.add_framework(context, build, &entries.requirements(), target)?;
+        }
+        let framework_requirements = list.request.requirements.clone();
+        let framework_files = list.files.len();
+
+        // A project may require further ones by their URLs, which joins them to `entries`.
+        let mut next = 0;
+        while let Some((location, extras)) = entries.sources.get(next).cloned() {
+            list.add_source(context, spec, &mut entries, (&location, &extras), target)
+                .await?;
+            next += 1;
+        }
+        let built_files = list.files.len();
+        for entry in &entries.named {
+            list.add_entry(context, entry, target)?;
+        }
+        let named = list.descriptions.len();
+        for entry in &entries.listed {
+            list.add_entry(context, entry, target)?;
+        }
+        let listed = list.descriptions.split_off(named);
+        list.descriptions
+            .extend(entries.description_of_files(&listed));
+        spec.projects
+            .extend(list.files[built_files..].iter().map(|wheel| TestedProject {
+                name: project_name(&wheel.project),
+                version: Some(wheel.version.clone()),
+                commit: None,
+                modified: false,
+            }));
+        let built = list.files[framework_files..built_files].iter();
+        spec.built_projects = built.map(|wheel| project_name(&wheel.project)).collect();
+
+        list.set_index(context, &entries, build.is_some())?;
+        list.request.constraints = entries.constraints;
+        list.request.is_complete = entries.is_complete;
+        list.choose_releases(context, build, &framework_requirements)?;
+        Ok(list)
+    }
+
+    fn set_index(
+        &mut self,
+        context: &Context<'_, impl PackageIndex>,
+        entries: &Entries,
+        has_framework: bool,
+    ) -> Result<(), Error> {
+        let index = match has_framework {
+            true => entries.index_beside_framework(),
+            false => entries.index.as_deref(),
+        };
+        match (index, &self.request.index) {
+            (None, _) => {}
+            (Some(url), WheelIndex::Public) => self.request.index = WheelIndex::Url(url.to_owned()),
+            (Some(_), _) => {
+                return Err(context.invalid_package(
+                    "a file names an index, and the framework's build has another; set the file's in uv's or pip's own settings",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Says which releases hold against any pin, and how the others are chosen.
+    fn choose_releases(
+        &mut self,
+        context: &Context<'_, impl PackageIndex>,
+        build: Option<&ChosenBuild>,
+        framework_requirements: &[String],
+    ) -> Result<(), Error> {
+        let framework = build.map(|build| project_name(&build.package));
+        let is_named = |choice: &PackageChoice| {
+            matches!(choice, PackageChoice::Pinned(_) | PackageChoice::Latest)
+        };
+        let named = context
+            .cell
+            .packages()
+            .filter(|(_, choice)| is_named(choice));
+        self.request.insisted = named
+            .map(|(name, _)| name.to_owned())
+            .chain(framework.clone())
+            .collect();
+
+        self.request.preference = match context.cell.resolution() {
+            Resolution::Highest => Preference::Newest,
+            Resolution::Lowest => {
+                // An axis stands for its newest release, and a project without a floor would get
+                // one from years ago.
+                let is_axis = |name: &str| {
+                    framework.as_deref() == Some(name)
+                        || context
+                            .cell
+                            .packages()
+                            .any(|(key, it)| key == name && *it != PackageChoice::None)
+                };
+                let floored = self
+                    .direct
+                    .iter()
+                    .filter(|it| it.has_floor() && !is_axis(&it.name));
+                Preference::OldestOf(
+                    floored
+                        .map(|it| format!("{}{}", it.name, it.versions))
+                        .collect(),
+                )
+            }
+            Resolution::AsReleased => {
+                let mut requirements = framework_requirements.iter();
+                let own = requirements.find(|it| Some(project_name(it)) == framework);
+                Preference::AsReleased(own.cloned().ok_or_else(|| {
+                    Error::Unavailable(
+                        "`resolution: as-released` needs a framework, whose day it takes.".into(),
+                    )
+                })?)
+            }
+        };
+        Ok(())
+    }
+
+    /// Adds a project that is built from its sources. Until it has been, uv is told what its
+    /// `pyproject.toml` requires, or nothing if only a build tells that.
+    async fn add_source(
+        &mut self,
+        context: &Context<'_, impl PackageIndex>,
+        spec: &mut EnvironmentSpec,
+        entries: &mut Entries,
+        (location, extras): (&SourceLocation, &[String]),
+        target: &WheelTarget,
+    ) -> Result<(), Error> {
+        let tree = context.index.source(location).await?;
+        let in_cache = tree.layer.root.display().to_string();
+        let invalid =
+            |why: String| context.invalid_package(&why.replace(&in_cache, "the project's sources"));
+        let project = SourceProject::read(&tree.folder()).map_err(|it| invalid(it.to_string()))?;
+        let requirements = project
+            .requirements(extras)
+            .map_err(|it| invalid(it.to_string()))?;
+        let built = context.built.get(&tree.id());
+        let wheel = built.map(|path| own_wheels::open(path)).transpose()?;
+
+        let name = wheel.as_ref().map(|wheel| project_name(&wheel.project));
+        let name = name.or(project.name()).unwrap_or_else(|| location.label());
+        spec.projects.push(TestedProject {
+            name: name.clone(),
+            version: wheel
+                .as_ref()
+                .map(|it| it.version.clone())
+                .or(project.version()),
+            commit: tree.commit.clone(),
+            modified: tree.modified,
+        });
+
+        let is_built = wheel.is_some();
+        if let Some(requirements) = requirements {
+            let stub = StubWheel {
+                name: name.clone(),
+                version: project.version().unwrap_or(UNKNOWN_VERSION.into()),
+                requires_python: project.requires_python().map(str::to_owned),
+                requirements: lift_urls(context, entries, requirements, target)?,
+            };
+            let content = digest::of_bytes(format!(
+                "{:?} {:?}",
+                stub.requires_python, stub.requirements
+            ));
+            self.descriptions.push(format!("{name}#{}", &content[..8]));
+            self.note_direct(&stub.requirements, &[], target);
+            self.request.stubs.push(stub);
+            self.files.extend(wheel);
+        } else if let Some(wheel) = wheel {
+            self.note_direct(&wheel.requirements, extras, target);
+            self.add_files(vec![wheel], &bracketed(extras));
+        }
+        if !is_built {
+            spec.unbuilt.push(ProjectSource {
+                name,
+                tree,
+                project,
+            });
+        }
+        Ok(())
+    }
+
+    fn note_direct(&mut self, requirements: &[String], extras: &[String], target: &WheelTarget) {
+        let machine = machine_marker(target.platform, Some(&target.python));
+        let parsed = requirements
+            .iter()
+            .filter_map(|it| Dependency::parse(it).ok()?);
+        self.direct
+            .extend(parsed.filter(|it| it.applies_on(&machine, extras)));
+    }
+
     /// Adds the framework's wheel, and what it needs but does not declare. `entries` are the
     /// matrix's `packages`, which may replace such a need.
-    pub fn add_framework(
+    fn add_framework(
         &mut self,
         context: &Context<'_, impl PackageIndex>,
         build: &ChosenBuild,
@@ -70,33 +280,28 @@ impl WheelList {
         Ok(())
     }
 
-    /// Adds one entry of the matrix's `packages`.
-    pub fn add_entry(
+    /// Adds a requirement or a pattern of wheels.
+    fn add_entry(
         &mut self,
         context: &Context<'_, impl PackageIndex>,
         entry: &str,
         target: &WheelTarget,
     ) -> Result<(), Error> {
-        let invalid = |reason: &dyn std::fmt::Display| {
-            context.input_error(&format!("under `packages`, {reason}."))
-        };
-        let requirement = PackageRequirement::parse(entry).map_err(|error| invalid(&error))?;
-        if requirement.is_wheel() {
+        let requirement = PackageRequirement::parse(entry)
+            .map_err(|error| context.invalid_package(&error.to_string()))?;
+        if requirement.kind == EntryKind::Wheel {
             let wheels = own_wheels::find(context.folder(), requirement.text, target)?;
-            if !requirement.hashes.is_empty() {
-                for wheel in &wheels {
+            for wheel in &wheels {
+                if !requirement.hashes.is_empty() {
                     check_hash(context, wheel, &requirement.hashes)?;
                 }
+                self.note_direct(&wheel.requirements, &requirement.extras, target);
             }
-            self.add_files(wheels, "");
+            self.add_files(wheels, &bracketed(&requirement.extras));
             return Ok(());
         }
 
-        // Only a look at the folder tells a file such as `deps.lock` from a project such as
-        // `flufl.lock`.
-        if requirement.text.contains('.') && context.folder().join(requirement.text).is_file() {
-            return Err(invalid(&requirement.refusal_as_file()));
-        }
+        self.note_direct(&[requirement.text.to_owned()], &[], target);
         self.descriptions.push(entry.to_owned());
         self.request.requirements.push(requirement.text.to_owned());
         if !requirement.hashes.is_empty() {
@@ -190,20 +395,55 @@ fn check_hash(
     if allowed.contains(&sha256) {
         Ok(())
     } else {
-        Err(wrong_hash(context, &name, &sha256))
+        Err(context.invalid_package(&wrong_hash(&name, &sha256)))
     }
 }
 
-pub fn wrong_hash(context: &Context<'_, impl PackageIndex>, file: &str, sha256: &str) -> Error {
-    context.input_error(&format!(
-        "under `packages`, no --hash matches {file}, whose hash is sha256:{sha256}. Add that hash if you trust the file."
-    ))
+/// Writes extras as they follow a project's name.
+fn bracketed(extras: &[String]) -> String {
+    match extras {
+        [] => String::new(),
+        _ => format!("[{}]", extras.join(",")),
+    }
+}
+
+/// Makes an entry of each requirement that has a URL, and returns the others. Left to itself, uv
+/// would fetch such a project and might run its code outside any cell.
+fn lift_urls(
+    context: &Context<'_, impl PackageIndex>,
+    entries: &mut Entries,
+    requirements: Vec<String>,
+    target: &WheelTarget,
+) -> Result<Vec<String>, Error> {
+    let machine = machine_marker(target.platform, Some(&target.python));
+    let mut kept = Vec::new();
+    for written in requirements {
+        let parsed = requirement::parse(&written);
+        let Some(mut with_url) =
+            parsed.filter(|it| matches!(it.version_or_url, Some(pep508_rs::VersionOrUrl::Url(_))))
+        else {
+            kept.push(written);
+            continue;
+        };
+        let marker = std::mem::take(&mut with_url.marker);
+        if !entries.is_complete && !marker.is_disjoint(&machine) {
+            let name = &with_url.name;
+            entries
+                .add(context.folder(), &with_url.to_string(), true)
+                .map_err(|_| {
+                    Error::Untested(format!(
+                        "The project requires {name} from a URL, and only git URLs are fetched."
+                    ))
+                })?;
+        }
+    }
+    Ok(kept)
 }
 
 /// Whether an entry of `packages` is for this project, with or without `nvidia-` before its name.
 pub fn names_project(entry: &str, project: &str) -> bool {
     let name = match PackageRequirement::parse(entry) {
-        Ok(requirement) if requirement.is_wheel() => wheel_project(requirement.text),
+        Ok(requirement) if requirement.kind == EntryKind::Wheel => wheel_project(requirement.text),
         _ => project_name(entry),
     };
     name == project || name.trim_start_matches("nvidia-") == project

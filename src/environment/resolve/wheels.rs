@@ -6,14 +6,15 @@ use super::build::ChosenBuild;
 use super::context::Context;
 use super::framework_pins;
 use super::stack::follows_pins;
-use super::wheel_list::{WheelList, wrong_hash};
+use super::wheel_list::WheelList;
+use crate::environment::entries::{Entries, wrong_hash};
 use crate::environment::index::PackageIndex;
-use crate::environment::request::PackageRequest;
+use crate::environment::request::{PackageRequest, Series};
 use crate::environment::spec::{DEFAULT_PYTHON, EnvironmentSpec, InstalledFramework, PackageSet};
 use crate::matrix::template;
-use crate::model::{Axis, Error, Version, VersionRequest};
+use crate::model::{Axis, Error, PackageChoice, Version, VersionRequest};
 use crate::packages::own_wheels::OwnWheel;
-use crate::packages::{NoSolution, WheelTarget};
+use crate::packages::{NoSolution, Pin, WheelTarget};
 use crate::util::requirement::project_name;
 
 /// Sets the Python and the wheels of `spec`. A cell that needs no Python gets neither.
@@ -23,13 +24,33 @@ pub async fn resolve(
     build: Option<&ChosenBuild>,
     glibc: &Version,
 ) -> Result<(), Error> {
+    let has_packages =
+        !context.settings.packages.is_empty() || context.cell.packages().next().is_some();
     let series = match context.cell.request(Axis::Python) {
-        VersionRequest::Implied if build.is_none() && context.settings.packages.is_empty() => {
-            return Ok(());
-        }
+        VersionRequest::Implied if build.is_none() && !has_packages => return Ok(()),
         VersionRequest::Implied => Some(default_python(build)),
         request => request.series().cloned(),
     };
+    let target = resolve_python(context, spec, series, glibc).await?;
+
+    if packages_depend_on_pins(context, build) {
+        // The framework is resolved alone first, to learn the values that those entries need.
+        let mut trial = spec.clone();
+        resolve_wheels(context, &mut trial, build, Entries::default(), &target).await?;
+        spec.resolved = trial.resolved;
+    }
+    let mut entries = package_entries(context, spec)?;
+    add_package_axes(context, spec, &mut entries, &target).await?;
+    resolve_wheels(context, spec, build, entries, &target).await
+}
+
+/// Sets the Python of `spec`, and returns what its wheels must fit.
+pub async fn resolve_python(
+    context: &Context<'_, impl PackageIndex>,
+    spec: &mut EnvironmentSpec,
+    series: Series,
+    glibc: &Version,
+) -> Result<WheelTarget, Error> {
     spec.python = context.find(PackageRequest::Python(series)).await?;
     context.record(&mut spec.resolved, Axis::Python, &spec.python);
     let target = WheelTarget {
@@ -37,15 +58,35 @@ pub async fn resolve(
         python: spec.python_series(),
         glibc: glibc.clone(),
     };
+    spec.target = Some(target.clone());
+    Ok(target)
+}
 
-    if packages_depend_on_pins(context, build) {
-        // The framework is resolved alone first, to learn the values that those entries need.
-        let mut trial = spec.clone();
-        resolve_wheels(context, &mut trial, build, &[], &target).await?;
-        spec.resolved = trial.resolved;
+/// Adds a requirement for each Python package that is an axis of the cell.
+async fn add_package_axes(
+    context: &Context<'_, impl PackageIndex>,
+    spec: &mut EnvironmentSpec,
+    entries: &mut Entries,
+    target: &WheelTarget,
+) -> Result<(), Error> {
+    for (name, choice) in context.cell.packages() {
+        let bounds = match choice {
+            PackageChoice::None => continue,
+            PackageChoice::Match => String::new(),
+            PackageChoice::Pinned(bounds) => bounds.clone(),
+            PackageChoice::Latest => {
+                let newest = PackageRequest::NewestRelease {
+                    requirement: name.to_owned(),
+                    target: target.clone(),
+                };
+                let release = context.find(newest).await?.version;
+                release.map_or(String::new(), |release| format!("=={release}.*"))
+            }
+        };
+        entries.named.push(format!("{name}{bounds}"));
+        spec.package_axes.push(name.to_owned());
     }
-    let entries = package_entries(context, spec)?;
-    resolve_wheels(context, spec, build, &entries, &target).await
+    Ok(())
 }
 
 /// Returns the Python for a cell that names none.
@@ -87,12 +128,12 @@ fn packages_depend_on_pins(
 fn package_entries(
     context: &Context<'_, impl PackageIndex>,
     spec: &EnvironmentSpec,
-) -> Result<Vec<String>, Error> {
+) -> Result<Entries, Error> {
     let cell = context.cell;
     let mut values = cell.axes();
     values.extend(spec.resolved.clone());
 
-    let mut entries = Vec::new();
+    let mut entries = Entries::default();
     for entry in &context.settings.packages {
         let uses_gpu = template::names(entry).any(|name| name == Axis::Gpu.key());
         if uses_gpu && cell.text(Axis::Gpu).is_none() {
@@ -103,61 +144,95 @@ fn package_entries(
         }
         // An entry that uses a value which this cell lacks is not meant for this cell.
         if let Ok(filled) = context.settings.fill(entry, &values) {
-            entries.push(filled);
+            entries
+                .add(context.folder(), &filled, false)
+                .map_err(|why| context.invalid_package(&why))?;
         }
     }
     Ok(entries)
 }
 
-async fn resolve_wheels(
+/// Sets the wheels of `spec` to the framework's and those of `entries`.
+pub async fn resolve_wheels(
     context: &Context<'_, impl PackageIndex>,
     spec: &mut EnvironmentSpec,
     build: Option<&ChosenBuild>,
-    entries: &[String],
+    entries: Entries,
     target: &WheelTarget,
 ) -> Result<(), Error> {
-    let mut list = WheelList::default();
-    if let Some(build) = build {
-        list.add_framework(context, build, entries, target)?;
-    }
-    for entry in entries {
-        list.add_entry(context, entry, target)?;
-    }
-    if list.request.requirements.is_empty() {
-        return Ok(());
+    let requirements = entries.requirements();
+    let list = Box::pin(WheelList::new(context, spec, build, entries, target)).await?;
+    let found = find_wheels(context, &list, build.is_some(), target).await?;
+    spec.overridden = found.overridden.clone();
+    spec.wheels = PackageSet {
+        own_files: list.files.iter().map(|wheel| wheel.path.clone()).collect(),
+        index: list.request.index.clone(),
+        ..found.into()
+    };
+    for name in &spec.package_axes {
+        if let Some(version) = installed_version(spec, &list.files, name) {
+            spec.resolved.insert(name.clone(), version);
+        }
     }
 
+    let Some(build) = build else { return Ok(()) };
+    record_framework(context, spec, build, &list.files)?;
+    framework_pins::reconcile(context, spec, build, &requirements).await
+}
+
+async fn find_wheels(
+    context: &Context<'_, impl PackageIndex>,
+    list: &WheelList,
+    has_framework: bool,
+    target: &WheelTarget,
+) -> Result<Pin, Error> {
+    let wanted = &list.request;
+    if wanted.requirements.is_empty() && wanted.stubs.is_empty() {
+        return Ok(Pin::default());
+    }
     let request = PackageRequest::Wheels {
-        request: list.request.clone(),
-        descriptions: list.descriptions,
+        request: wanted.clone(),
+        descriptions: list.descriptions.clone(),
         target: target.clone(),
     };
-    let has_wheel_under_test = build.is_some() || !list.files.is_empty();
-    let found = match context.find(request).await {
+    let is_lock = context.cell.existing().is_some();
+    let has_wheel_under_test =
+        has_framework || is_lock || !list.files.is_empty() || !wanted.stubs.is_empty();
+    let found = match context.index.find(&request).await {
         // This is not "no such build": the wheel under test exists, and pip would build the
         // dependency from source.
         Err(Error::Unavailable(why) | Error::Uninstallable(why))
             if has_wheel_under_test && NoSolution(&why).lacks_wheels() =>
         {
             return Err(Error::Untested(format!(
-                "A dependency has no wheel; build one and list it under `packages`. {why}"
+                "A dependency has no wheel; list its sdist, or a wheel that you built, under `packages`. {why}"
             )));
         }
         other => other?,
     };
-    for package in &found.packages {
-        if !list.request.allows(&package.name, &package.sha256) {
-            return Err(wrong_hash(context, package.file_name(), &package.sha256));
+    let mut packages = found.packages.iter();
+    match packages.find(|package| !wanted.allows(&package.name, &package.sha256)) {
+        None => Ok(found),
+        Some(package) if is_lock => Err(Error::Unavailable(format!(
+            "It does not have the hash of {}.",
+            package.file_name()
+        ))),
+        Some(package) => {
+            Err(context.invalid_package(&wrong_hash(package.file_name(), &package.sha256)))
         }
     }
-    spec.wheels = PackageSet {
-        own_files: list.files.iter().map(|wheel| wheel.path.clone()).collect(),
-        ..found
-    };
+}
 
-    let Some(build) = build else { return Ok(()) };
-    record_framework(context, spec, build, &list.files)?;
-    framework_pins::reconcile(context, spec, build, entries).await
+/// Returns the version of a project among the wheels of an index or the user's `files`.
+fn installed_version(spec: &EnvironmentSpec, files: &[OwnWheel], project: &str) -> Option<String> {
+    let from_index = spec
+        .wheels
+        .packages
+        .iter()
+        .map(|it| (&it.name, &it.version));
+    let from_files = files.iter().map(|wheel| (&wheel.project, &wheel.version));
+    let mut all = from_index.chain(from_files);
+    all.find_map(|(name, version)| (project_name(name) == project).then(|| version.clone()))
 }
 
 /// Records which release of the framework the wheels hold.
@@ -168,16 +243,8 @@ fn record_framework(
     files: &[OwnWheel],
 ) -> Result<(), Error> {
     let version_of = |project: &str| {
-        let from_index = spec
-            .wheels
-            .packages
-            .iter()
-            .map(|package| (&package.name, &package.version));
-        let from_files = files.iter().map(|wheel| (&wheel.project, &wheel.version));
-        from_index
-            .chain(from_files)
-            .find(|(name, _)| project_name(name) == project)
-            .and_then(|(_, version)| Version::leading(version))
+        installed_version(spec, files, project)
+            .and_then(|version| Version::leading(&version))
             .ok_or_else(|| {
                 context.input_error(&format!(
                     "no wheel of `{}` is named {project}.",

@@ -25,6 +25,8 @@ pub enum NoRecipe {
     NotOnPypi { name: String, version: String },
     #[error("its `{layer}` is the matrix's own {file}, which no index has")]
     NotOnAnyIndex { layer: String, file: String },
+    #[error("it ran in an environment that existed already; use that one")]
+    Existing,
     #[error("it ran on a Dockerfile of the matrix's own; add the conda recipe to that")]
     CustomImage,
 }

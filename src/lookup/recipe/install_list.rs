@@ -1,6 +1,6 @@
 //! Sorts the packages of a test result by the tool that installs them (pip, conda or tar), and
 //! writes each tool's commands for `knowngood export`. No package is dropped silently: each is
-//! installed, only served the test machine, or is an error.
+//! installed, is named in a comment, only served the test machine, or is an error.
 
 use indexmap::IndexSet;
 
@@ -23,11 +23,16 @@ pub struct InstallList<'a> {
     needs_python: bool,
     /// The libraries that the matrix supplied itself, each as a folder or a tar archive.
     pub custom_layers: Vec<&'a LockedPackage>,
+    /// The projects that were built from their sources, which no recipe can name.
+    pub projects: Vec<&'a LockedPackage>,
 }
 
 impl<'a> InstallList<'a> {
     /// Sorts a result's packages, or says why one of them cannot be installed in this format.
     pub fn new(result: &'a CellResult, format: RecipeFormat) -> Result<Self, NoRecipe> {
+        if result.packages.iter().any(|it| it.source == "found") {
+            return Err(NoRecipe::Existing);
+        }
         if result.packages.is_empty() {
             return Err(NoRecipe::NoPackages);
         }
@@ -37,7 +42,9 @@ impl<'a> InstallList<'a> {
 
         let mut list = Self::default();
         for package in &result.packages {
-            if !belongs_to_test_machine(&package.layer) {
+            if package.source == "built" {
+                list.projects.push(package);
+            } else if !belongs_to_test_machine(&package.layer) {
                 list.add(package, result, format)?;
             }
         }

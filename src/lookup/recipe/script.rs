@@ -87,6 +87,16 @@ fn heading(result: &CellResult, list: &InstallList) -> Vec<String> {
             ));
         }
     }
+    for LockedPackage { name, version, .. } in &list.projects {
+        lines.push(format!(
+            "{name} {version} was built from its sources, and is left out; add it with `pip install --no-deps`."
+        ));
+    }
+    for file in list.wheels.iter().filter_map(|it| it.strip_prefix("./")) {
+        lines.push(format!(
+            "{file} came from no index; put it in the current folder, or name its release in its place."
+        ));
+    }
     for LockedPackage { layer, file, .. } in &list.custom_layers {
         lines.push(format!(
             "Its `{layer}` is the matrix's own {file}; put that in the current folder first."

@@ -11,6 +11,7 @@ pub(super) mod health;
 mod load;
 pub(super) mod reference;
 mod session;
+pub mod survey;
 pub(super) mod tensor;
 pub(super) mod tolerance;
 mod workloads;
@@ -46,6 +47,8 @@ fn dispatch(check: &Check) -> Result<(), Stop> {
         load::library(check, library)
     } else if let Some(part) = name.strip_prefix(CUDNN_PART_PREFIX) {
         load::cudnn_part(check, part)
+    } else if [survey::ENVIRONMENT, survey::IMAGE].contains(&name.as_str()) {
+        survey::run(check)
     } else if name == health::NAME {
         health::run(check)
     } else if let Some(workload) = WORKLOADS.iter().find(|workload| workload.name == name) {

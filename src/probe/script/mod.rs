@@ -89,10 +89,15 @@ pub fn command(
 
 /// Returns the command that imports `modules` from a wheel under test. The working folder is not on
 /// its `sys.path`, so the sources of the user's project cannot stand in for the wheel.
-pub fn import_command(modules: &[String], folder: &Path, facts: &Path) -> io::Result<Command> {
+pub fn import_command(
+    python: &str,
+    modules: &[String],
+    folder: &Path,
+    facts: &Path,
+) -> io::Result<Command> {
     write_modules(folder)?;
     harness_command(
-        "python",
+        python,
         &json!({ "modules": modules, "facts": facts }),
         folder,
     )

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::model::StopReason;
 use crate::run::canary::Freshness;
 use crate::run::outcome::{Outcome, Tried};
-use crate::run::prepare::PreparedCell;
+use crate::run::prepared::PreparedCell;
 
 /// Something that has happened.
 pub enum Event {

@@ -21,7 +21,7 @@ use super::canary::Freshness;
 use super::leases::Leases;
 use super::outcome::{Outcome, Tried};
 use super::policy::{Policy, retry_message, retry_pauses};
-use super::prepare::PreparedCell;
+use super::prepared::PreparedCell;
 use super::previous::PreviousResults;
 use crate::model::{CellResult, Error, Gpu, StopReason, Verdict};
 use crate::runtime::PlacedBy;

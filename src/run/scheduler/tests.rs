@@ -167,15 +167,13 @@ impl FakeRun<'_> {
 
     /// Makes a cell ready that needs `count` of `gpus`.
     fn ready(&mut self, turn: usize, gpus: &[usize], count: usize) {
-        let cell = PreparedCell {
-            staged: StagedEnvironment::local(Environment::default(), None),
-            image: None,
-            placement: Placement {
-                gpus: gpus.into(),
-                count,
-                ..Placement::default()
-            },
+        let staged = StagedEnvironment::local(Environment::default(), None);
+        let placement = Placement {
+            gpus: gpus.into(),
+            count,
+            ..Placement::default()
         };
+        let cell = PreparedCell::new(staged, None, placement);
         self.end_preparing(turn, Preparation::Ready(Box::new(cell)));
     }
 

@@ -5,10 +5,13 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
+use bollard::auth::DockerCredentials;
 use bollard::errors::Error as EngineError;
 use bollard::query_parameters::{BuildImageOptions, CreateImageOptions};
 use bollard::{Docker, body_full};
+use docker_credential::{DockerCredential, get_credential, get_podman_credential};
 use futures::TryStreamExt;
+use oci_spec::distribution::Reference;
 
 use crate::environment::RootFs;
 use crate::model::Error;
@@ -98,14 +101,37 @@ async fn pull(client: &Docker, name: &str) -> Result<(), Error> {
         tag: (!has_tag).then(|| "latest".into()),
         ..Default::default()
     };
-    let progress = client.create_image(Some(options), None, None);
+    let image = name.to_owned();
+    let login = blocking(move || Ok::<_, Error>(stored_login(&image))).await?;
+    let progress = client.create_image(Some(options), None, login);
     if let Err(error) = progress.try_collect::<Vec<_>>().await {
         let error = Error::while_trying(format!("pull the image {name}"))(error);
         return Err(Error::Machine(format!(
-            "{error}. Check its name; if it needs a login, `docker pull` it first."
+            "{error}. Check its name, and `docker login` to its registry if it is private."
         )));
     }
     Ok(())
+}
+
+/// Returns what `docker login` or `podman login` has stored for an image's registry.
+fn stored_login(image: &str) -> Option<DockerCredentials> {
+    let reference: Reference = image.parse().ok()?;
+    let registry = reference.resolve_registry();
+    // Docker's credential helpers keep the default registry's login under a URL.
+    let login = get_credential(registry)
+        .or_else(|_| get_credential(&format!("https://{registry}/v1/")))
+        .or_else(|_| get_podman_credential(reference.registry()));
+    let mut credentials = DockerCredentials {
+        serveraddress: Some(registry.to_owned()),
+        ..DockerCredentials::default()
+    };
+    match login.ok()? {
+        DockerCredential::IdentityToken(token) => credentials.identitytoken = Some(token),
+        DockerCredential::UsernamePassword(name, password) => {
+            (credentials.username, credentials.password) = (Some(name), Some(password));
+        }
+    }
+    Some(credentials)
 }
 
 /// Builds a Dockerfile with its folder as the context, and returns the image's name. It builds

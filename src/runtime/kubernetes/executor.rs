@@ -17,6 +17,7 @@ use super::cluster::{Cluster, run_not_begun};
 use super::fleet::{NodeFault, NodePool};
 use super::follower::PodFollower;
 use super::manifest::{CellContainer, JobPlan};
+use super::pod_status::PodStatus;
 use super::protocol::CellRequest;
 use super::remote_fetch::RemoteFetchRequest;
 use super::stager::NodeStager;
@@ -91,7 +92,8 @@ impl KubernetesExecutor {
 
         on_check("starting");
         let follow = |pod| self.read_pod(pod, &layers, &specs, on_check);
-        let (mut reports, node) = cluster.run_job(&plan, &request, cancel, follow).await?;
+        let (mut reports, pod) = cluster.run_job(&plan, &request, cancel, follow).await?;
+        let node = pod.node.unwrap_or_default();
 
         let cell_reports = reports.remove(cell_index);
         match verify_canaries(&reports, pool, canary_judge) {
@@ -99,6 +101,7 @@ impl KubernetesExecutor {
                 reports: cell_reports,
                 gpu,
                 cut_short: None,
+                image: pod.image,
             }),
             Err(fault) => {
                 let error =
@@ -187,19 +190,19 @@ impl KubernetesExecutor {
         }
     }
 
-    /// Follows a cell's pod to its end. Returns the reports of each spec, and the node's name.
+    /// Follows a cell's pod to its end. Returns the reports of each spec, and the pod's last state.
     async fn read_pod(
         &self,
         pod: PodFollower,
         layers: &RemoteFetchRequest,
         specs: &[ProbeSpec],
         on_check: OnCheck<'_>,
-    ) -> Result<(Vec<Vec<CheckReport>>, String), Error> {
+    ) -> Result<(Vec<Vec<CheckReport>>, PodStatus), Error> {
         pod.serve_fetch(&self.cluster.uploads, &layers.user_layers, on_check)
             .await?;
         let limit = total_deadline(specs) + self.cluster.settings.patience;
         let reports = pod.within(limit, pod.read_cell(specs, on_check)).await?;
-        Ok((reports, pod.node().unwrap_or_default()))
+        Ok((reports, pod.status()))
     }
 }
 

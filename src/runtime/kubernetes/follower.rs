@@ -100,7 +100,7 @@ impl PodFollower {
         }
     }
 
-    fn status(&self) -> PodStatus {
+    pub fn status(&self) -> PodStatus {
         self.status.borrow().clone()
     }
 

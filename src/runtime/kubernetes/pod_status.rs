@@ -23,6 +23,8 @@ pub struct PodStatus {
     pub phase: PodPhase,
     pub fetch: ContainerPhase,
     pub cell: ContainerPhase,
+    /// The digest of the image that the node gave the cell.
+    pub image: Option<String>,
 }
 
 /// How far a pod has come. These are finer than Kubernetes's own phases.
@@ -98,6 +100,9 @@ impl PodStatus {
             phase,
             fetch,
             cell,
+            image: cell_status
+                .and_then(|cell| cell.image_id.find("sha256:").map(|at| &cell.image_id[at..]))
+                .map(str::to_owned),
         }
     }
 

@@ -38,7 +38,10 @@ pub async fn run(arguments: Run) -> Result<Exit, Failure> {
         let baseline = arguments.history.read().await?;
         session.run_here(&arguments.command, baseline).await?
     } else {
-        let selected = arguments.selection.read(session.observer)?;
+        let selected = arguments
+            .selection
+            .read(Some(&options.workspace), session.observer)
+            .await?;
         let baseline = arguments.history.read().await?;
         session.run_matrix(selected, baseline).await?
     };
