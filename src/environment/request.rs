@@ -42,7 +42,7 @@ pub enum PackageRequest {
     /// Wheels with their dependencies. `descriptions` stand for the requirements in the lock's key,
     /// since the requirements themselves may hold local paths.
     Wheels {
-        request: WheelRequest,
+        request: Box<WheelRequest>,
         descriptions: Vec<String>,
         target: WheelTarget,
     },
@@ -141,10 +141,10 @@ mod tests {
 
     fn wheels(index: WheelIndex) -> PackageRequest {
         Wheels {
-            request: WheelRequest {
+            request: Box::new(WheelRequest {
                 index,
                 ..WheelRequest::default()
-            },
+            }),
             descriptions: vec!["torch==2.9.*".into(), "numpy".into()],
             target: WheelTarget::any(LINUX),
         }

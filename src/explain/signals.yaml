@@ -37,6 +37,7 @@ roots_first:
   - library-missing
   - arch-unsupported
   - ptx-unsupported
+  - extension-mismatch
   - unrelated
   - out-of-memory
   - no-device

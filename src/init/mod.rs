@@ -1,11 +1,15 @@
-//! Drafts a first `matrix.yaml` for `knowngood init`, for a named framework or from the
-//! requirements of a user's project.
+//! Drafts a first `matrix.yaml` for `knowngood init`, from a user's project or for a named
+//! framework.
 //!
-//! `stack` chooses each framework's release, and `render` writes the text. This module must not
-//! print, write files or fetch packages.
+//! `sources` reads the project's files, `rows` chooses the cells from the `releases` that the
+//! project allows, `suite` finds what to install and how to run its tests, and `render` writes the
+//! text. This module must not print, write files or fetch packages.
 
+mod draft;
+mod releases;
 mod render;
-mod stack;
+mod rows;
+mod sources;
+mod suite;
 
-pub use render::render_matrix;
-pub use stack::choose_stacks;
+pub use draft::Draft;

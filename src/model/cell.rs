@@ -251,7 +251,8 @@ impl Cell {
     pub fn value(&self, key: &str) -> Option<&str> {
         self.written(key).or_else(|| match Axis::from_key(key)? {
             Axis::Driver => Some("auto"),
-            Axis::Framework | Axis::Stray => Some("none"),
+            Axis::Framework | Axis::Stray | Axis::From => Some("none"),
+            Axis::Resolution => Some("highest"),
             Axis::CUDNN if self.framework().is_none() => Some("none"),
             _ => None,
         })

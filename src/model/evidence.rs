@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Abort, Artifact, Dll, Fact, Fault, Library, LibraryName, TestReport, Version};
+use super::{Abort, Artifact, Dll, Fact, Fault, Library, MappedFile, TestReport, Version};
 
 /// One line of the probe's output.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -90,19 +90,6 @@ pub enum Ending {
     NotStarted(String),
     /// It was not meant to run, for this reason.
     Skipped(String),
-}
-
-/// A CUDA library that a check's process mapped.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct MappedFile {
-    /// Its path, with links resolved.
-    pub path: String,
-    /// Which library it is; see [`LibraryName::key`].
-    pub key: String,
-    /// Its digest, or `None` if it could no longer be read.
-    pub sha256: Option<String>,
-    /// The release that its name or its version resource gives.
-    pub release: Option<Version>,
 }
 
 impl CheckKind {
@@ -224,12 +211,5 @@ impl CheckReport {
             Fact::BuiltWith { library, version } if *library == wanted => Some(version),
             _ => None,
         })
-    }
-}
-
-impl MappedFile {
-    /// Whether it is cuDNN's main library or one of its sub-libraries.
-    pub fn is_cudnn(&self) -> bool {
-        LibraryName::is_cudnn(&self.key)
     }
 }

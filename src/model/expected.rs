@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Axis, MappedFile, Version};
+use super::{Axis, LibraryName, Version};
 
 /// Every CUDA library file that a cell was given.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -52,5 +52,25 @@ impl ExpectedLibraries {
     /// Returns the release of a package that has a file with the content of `mapped`.
     pub fn packaged_release<'a>(&'a self, mapped: &'a MappedFile) -> Option<&'a Version> {
         self.copies(mapped).find_map(|file| file.release.as_ref())
+    }
+}
+
+/// A CUDA library that a check's process mapped.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MappedFile {
+    /// Its path, with links resolved.
+    pub path: String,
+    /// Which library it is; see [`LibraryName::key`].
+    pub key: String,
+    /// Its digest, or `None` if it could no longer be read.
+    pub sha256: Option<String>,
+    /// The release that its name or its version resource gives.
+    pub release: Option<Version>,
+}
+
+impl MappedFile {
+    /// Whether it is cuDNN's main library or one of its sub-libraries.
+    pub fn is_cudnn(&self) -> bool {
+        LibraryName::is_cudnn(&self.key)
     }
 }

@@ -188,7 +188,7 @@ pub fn pip_indexes_for_uv() -> Result<Vec<(&'static str, String)>, Error> {
 pub fn uv_settings() -> Vec<(PathBuf, String)> {
     let mut files = UV.read();
     if let Some(named) = variable(UV.variable) {
-        files.retain(|file| file.path == PathBuf::from(&named));
+        files.retain(|file| file.path.as_os_str() == &*named);
     } else if variable("UV_NO_CONFIG").is_some() {
         files.clear();
     }

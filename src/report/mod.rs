@@ -5,6 +5,7 @@ pub mod formats;
 mod phrases;
 mod publish;
 mod site;
+mod spans;
 
 pub use publish::{publish_joined, publish_merged};
 pub use site::{check_folder, write_site};

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use crate::catalog;
 use crate::model::{Axis, CellResult, Verdict, Version};
 use crate::results::{AxisSet, axis_title, gaps};
+use crate::util::digest;
 
 /// The title for cells (tested combinations of versions) that have no framework.
 pub const NO_FRAMEWORK: &str = "Without a framework";
@@ -150,4 +151,18 @@ pub fn days<'a>(
     } else {
         Some(format!("{first}{separator}{last}"))
     }
+}
+
+/// A label's name and version, and then the label itself.
+pub type LabelOrder<'a> = ((&'a str, Option<Version>), Option<&'a str>);
+
+/// Sorts labels by name and then by version. A missing label comes first.
+pub fn label_order(label: Option<&str>) -> LabelOrder<'_> {
+    (name_and_version(label.unwrap_or_default()), label)
+}
+
+/// Returns the name of a result's page on the site, without its ending.
+pub fn page_name(result: &CellResult) -> String {
+    let key_digest = digest::of_bytes(serde_json::json!(result.key()).to_string());
+    format!("cell-{}", &key_digest[..10])
 }

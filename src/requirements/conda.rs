@@ -56,12 +56,13 @@ fn read_pip_list(project: &mut Project, list: &Node, path: &Path) -> Result<(), 
 }
 
 /// Parses a spec such as `pytorch::pytorch=2.1=py3.10_0`.
-fn parse_spec(text: &str) -> Result<Dependency, ProjectError> {
+pub fn parse_spec(text: &str) -> Result<Dependency, ProjectError> {
     let invalid = || ProjectError::InvalidCondaSpec(text.to_owned());
     let spec = MatchSpec::from_str(text, ParseStrictness::Lenient).map_err(|_| invalid())?;
     let name = spec.name.as_exact().ok_or_else(invalid)?;
     Ok(Dependency {
         name: project_name(name.as_normalized()),
+        is_from_conda: true,
         versions: spec.version.as_ref().map(pip_versions).unwrap_or_default(),
         ..Dependency::default()
     })

@@ -19,6 +19,7 @@ pub struct Dependency {
     pub versions: VersionSpecifiers,
     /// Whether it comes from a file or a repository whose version is not known.
     pub is_from_url: bool,
+    pub is_from_conda: bool,
     /// The requirement as it was written, for the matrix's `packages`. It is `None` for a package
     /// that is optional, or that comes from conda or a URL.
     pub pip_requirement: Option<String>,
@@ -151,6 +152,12 @@ impl Dependency {
 
     /// Whether this is the package of a framework.
     pub fn provides(&self, framework: &Framework) -> bool {
+        let mut packages = catalog::packages().iter();
+        // conda has one name for all builds, and pip another for the one without CUDA.
+        if !self.is_from_conda && packages.any(|it| it.overwritten_by.as_ref() == Some(&self.name))
+        {
+            return false;
+        }
         let mut names = Vec::new();
         // An add-on, such as PaddleSlim, has a package of its own. Any other framework that is
         // `like` another only shares the other's package, so no dependency implies it.

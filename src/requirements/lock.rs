@@ -142,7 +142,8 @@ fn uv_location(package: &Value) -> Option<String> {
         .or(text_at(package, "source.url").map(str::to_owned))
 }
 
-fn git_location(url: &str, commit: &str, subfolder: Option<&str>) -> String {
+/// Writes a commit of a repository as pip does.
+pub fn git_location(url: &str, commit: &str, subfolder: Option<&str>) -> String {
     let subfolder = subfolder.map(|name| format!("#subdirectory={name}"));
     format!("git+{url}@{commit}{}", subfolder.unwrap_or_default())
 }

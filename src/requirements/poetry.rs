@@ -67,7 +67,7 @@ fn is_optional(table: &Value) -> bool {
 }
 
 /// Parses an entry, which is either its versions or a table with `version`.
-fn parse_entry(
+pub fn parse_entry(
     name: &str,
     entry: &Value,
     poetry: &Value,

@@ -9,7 +9,6 @@ use super::dependency::{Dependency, machine_marker};
 use crate::catalog;
 use crate::model::{Component, Framework, Platform, Version};
 use crate::util::requirement::project_name;
-use crate::util::text;
 
 /// The name under which Python itself is a dependency.
 pub const PYTHON: &str = "python";
@@ -132,15 +131,6 @@ impl Project {
         groups
     }
 
-    /// Returns the CUDA of an index that it names, such as PyTorch's `…/whl/cu118`.
-    pub fn index_cuda(&self) -> Option<Version> {
-        let mut indexes = self.indexes.iter();
-        indexes.find_map(|index| {
-            let name = text::file_name(index.url.trim_end_matches('/'));
-            catalog::cuda_of_build(name.trim_end_matches(".html"))
-        })
-    }
-
     /// Narrows each dependency to what its constraints allow, and drops the other constraints.
     fn apply_constraints(&mut self) {
         for constraint in std::mem::take(&mut self.constraints) {
@@ -198,6 +188,17 @@ impl Project {
             .filter_map(|dependency| dependency.pip_requirement.as_deref())
     }
 
+    /// Returns the names of its other requirements, which come from conda or from a URL.
+    pub fn packages_not_for_pip(&self) -> impl Iterator<Item = &str> {
+        let others = self.dependencies.iter().filter(|it| {
+            it.pip_requirement.is_none()
+                && it.group.is_none()
+                && it.index.is_none()
+                && !is_supplied_by_axes(it)
+        });
+        others.map(|it| &*it.name).filter(|name| *name != PYTHON)
+    }
+
     fn first_pin(&self, is_wanted: fn(&Dependency) -> bool) -> Option<Version> {
         self.dependencies
             .iter()
@@ -220,5 +221,6 @@ fn is_supplied_by_axes(dependency: &Dependency) -> bool {
     let mut frameworks = catalog::frameworks().iter();
     dependency.name.starts_with("nvidia-")
         || is_cuda(dependency)
+        || is_cudnn(dependency)
         || frameworks.any(|framework| dependency.provides(framework))
 }

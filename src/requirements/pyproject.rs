@@ -4,9 +4,9 @@ use toml::Value;
 
 use super::dependency::Dependency;
 use super::error::ProjectError;
-use super::poetry;
 use super::project::{Index, PYTHON, Project};
 use super::toml_file::{self, entries, items, marker_at, one_or_many, strings, text_at, value_at};
+use super::{pixi, poetry};
 use crate::util::requirement::project_name;
 
 /// Adds the content of a `pyproject.toml` to a project.
@@ -34,6 +34,9 @@ pub fn read(project: &mut Project, text: &str) -> Result<(), ProjectError> {
     }
     if let Some(poetry) = value_at(&file, "tool.poetry") {
         poetry::read(project, poetry)?;
+    }
+    if let Some(pixi) = value_at(&file, "tool.pixi") {
+        pixi::read(project, pixi)?;
     }
     if let Some(uv) = value_at(&file, "tool.uv") {
         read_uv_lists(project, uv)?;

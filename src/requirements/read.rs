@@ -1,28 +1,12 @@
-//! Finds the files that list a project's requirements, and gives each to the reader of its kind.
+//! Gives each file that lists a project's requirements to the reader of its kind.
 
 use std::path::{Path, PathBuf};
 
 use super::error::ProjectError;
 use super::pip::{ListKind, PipReader};
 use super::project::Project;
-use super::{conda, lock, pyproject, source};
+use super::{conda, lock, pixi, pyproject, source, toml_file};
 use crate::model::Version;
-
-const USUAL_FILES: [&str; 4] = [
-    "requirements.txt",
-    "pyproject.toml",
-    "environment.yml",
-    "environment.yaml",
-];
-
-/// Returns the files in `folder` that usually list a project's requirements.
-pub fn usual_files(folder: &Path) -> Vec<PathBuf> {
-    USUAL_FILES
-        .iter()
-        .map(|name| folder.join(name))
-        .filter(|path| path.is_file())
-        .collect()
-}
 
 /// Reads what the files together say about a project.
 pub fn read_project(paths: &[PathBuf]) -> Result<Project, ProjectError> {
@@ -78,6 +62,9 @@ fn read_file(project: &mut Project, path: &Path) -> Result<(), ProjectError> {
         }
         Some("toml") if has_prefix(path, "pylock.") => {
             lock::read_pylock(project, &source::read_text(path)?)
+        }
+        Some("toml") if has_prefix(path, "pixi.") => {
+            pixi::read(project, &toml_file::parse(&source::read_text(path)?)?)
         }
         Some("toml") => pyproject::read(project, &source::read_text(path)?),
         Some("yml" | "yaml") => conda::read(project, &source::read_text(path)?, path),

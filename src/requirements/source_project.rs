@@ -8,6 +8,7 @@ use pep508_rs::{MarkerTree, Requirement};
 use toml::Value;
 
 use super::error::ProjectError;
+use super::lock::git_location;
 use super::source;
 use super::toml_file::{self, entries, strings, text_at, value_at};
 use crate::util::requirement::{self, Location, project_name};
@@ -149,7 +150,11 @@ impl SourceProject {
             let list = self.named("dependency-groups", "dependency group", name)?;
             for item in toml_file::one_or_many(list) {
                 if let Some(written) = item.as_str() {
-                    requirements.push(self.parse(written)?.to_string());
+                    let requirement = self.parse(written)?;
+                    requirements.push(
+                        self.with_uv_source(&requirement)
+                            .unwrap_or(requirement.to_string()),
+                    );
                 }
                 let included = text_at(item, "include-group").map(project_name);
                 let included = included.filter(|name| !names.contains(name));
@@ -158,6 +163,34 @@ impl SourceProject {
             next += 1;
         }
         Ok(requirements)
+    }
+
+    /// Returns a requirement with the repository or path that uv's sources give it. An index may
+    /// have a stranger's project of that name.
+    fn with_uv_source(&self, requirement: &Requirement<Location>) -> Option<String> {
+        let name = requirement.name.to_string();
+        let (_, source) =
+            entries(&self.file, "tool.uv.sources").find(|(key, _)| project_name(key) == name)?;
+        let location = if let Some(url) = text_at(source, "git") {
+            let revision = ["rev", "tag", "branch"]
+                .iter()
+                .find_map(|key| text_at(source, key));
+            let subfolder = text_at(source, "subdirectory");
+            git_location(
+                url.trim_start_matches("git+"),
+                revision.unwrap_or("HEAD"),
+                subfolder,
+            )
+        } else if let Some(path) = text_at(source, "path") {
+            std::path::absolute(self.path.with_file_name(path))
+                .ok()?
+                .display()
+                .to_string()
+        } else {
+            text_at(source, "url")?.to_owned()
+        };
+        let extras = Vec::from_iter(requirement.extras.iter().map(ToString::to_string));
+        Some(format!("{name}[{}] @ {location}", extras.join(",")))
     }
 
     fn extra(&self, name: &str) -> Result<&Value, ProjectError> {

@@ -8,13 +8,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::bisection::Bisection;
 use super::dispatch;
-use super::options::WorkspaceOptions;
 use super::pipeline::{Pipeline, PipelineOptions};
 use super::policy::Policy;
 use super::previous::PreviousResults;
 use super::recorder::{OutputFolder, Recorder, RunIntent};
 use super::selection::SelectedCells;
 use super::workspace::Workspace;
+use super::workspace_options::WorkspaceOptions;
 use crate::model::{Cell, CellResult, Coordinates, Error, Observer, Progress, StopReason};
 use crate::results::Extent;
 

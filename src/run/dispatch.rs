@@ -212,7 +212,7 @@ impl Dispatcher<'_> {
             // An error that is known already is reported even if the run has been stopped.
             Some(error) => Some(Err(error.clone())),
             None => {
-                Some(pipeline.preparer.prepare(plan, &stop).await).filter(|_| !stop.is_cancelled())
+                Some(pipeline.preparer.prepare(plan, stop).await).filter(|_| !stop.is_cancelled())
             }
         };
         let error = match prepared {

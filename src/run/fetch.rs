@@ -5,10 +5,10 @@ use futures::StreamExt;
 use indexmap::IndexSet;
 use tokio_util::sync::CancellationToken;
 
-use super::options::WorkspaceOptions;
 use super::pipeline::{Pipeline, PipelineOptions};
 use super::selection::SelectedCells;
 use super::workspace::Workspace;
+use super::workspace_options::WorkspaceOptions;
 use crate::model::{Error, Observer, Verdict};
 
 /// Enough to keep every download slot busy.

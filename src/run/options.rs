@@ -6,9 +6,8 @@ use tokio::time::Instant;
 
 use super::policy::Policy;
 use super::workspace::Workspace;
-use crate::packages::LockMode;
+use super::workspace_options::WorkspaceOptions;
 use crate::results::Forget;
-use crate::runtime::Backend;
 
 /// What the user asked of a run.
 pub struct RunOptions {
@@ -43,34 +42,6 @@ impl RunOptions {
             retries: self.workspace.retries,
             confirms: self.confirms,
             deadline: self.deadline,
-        }
-    }
-}
-
-/// Where cells run, and where their packages may come from.
-pub struct WorkspaceOptions {
-    pub backend: Backend,
-    /// The backend's own settings.
-    pub settings_file: Option<PathBuf>,
-    /// Whether the run is meant to use no GPU.
-    pub no_gpu: bool,
-    /// Whether it is an error to need something that the lock file lacks.
-    pub locked: bool,
-    /// Whether to resolve everything anew, to the newest releases that fit.
-    pub update: bool,
-    pub offline: bool,
-    /// How often an error of the machine or the network is retried.
-    pub retries: u32,
-}
-
-impl WorkspaceOptions {
-    pub(super) fn lock_mode(&self) -> LockMode {
-        if self.locked {
-            LockMode::Frozen
-        } else if self.update {
-            LockMode::Update
-        } else {
-            LockMode::Extend
         }
     }
 }

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use super::options::WorkspaceOptions;
 use super::releases::{self, ReadError, UsedReleases};
 use super::resources;
+use super::workspace_options::WorkspaceOptions;
 use crate::environment::{self, UserLock};
 use crate::matrix::{self, Matrix, MatrixError, template};
 use crate::model::{

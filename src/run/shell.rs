@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::options::WorkspaceOptions;
 use super::pipeline::{Pipeline, PipelineOptions};
 use super::resources;
 use super::selection::SelectedCells;
 use super::workspace::Workspace;
+use super::workspace_options::WorkspaceOptions;
 use crate::model::{Cell, Command, Error, Observer, Progress, Workload};
 use crate::probe::{Action, ProbeSpec};
 use crate::util::text;

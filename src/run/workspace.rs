@@ -9,10 +9,10 @@ use bytesize::ByteSize;
 
 use super::cache::open_cache;
 use super::here;
-use super::options::WorkspaceOptions;
 use super::plan::{self, PlannedCell};
 use super::policy::{retry_message, retry_pauses};
 use super::selection::SelectedCells;
+use super::workspace_options::WorkspaceOptions;
 use crate::environment::{BuiltWheels, Resolver};
 use crate::judge;
 use crate::matrix::Settings;

@@ -104,7 +104,7 @@ fn matrix_errors() {
         ("axes:\n  cuda: []", 2),
         ("axes:\n  cuda: [12.9, 12.9]", 2),
         ("axes:\n  framework: [pytorch 2.9]", 2),
-        ("axes:\n  framework: [paddle==2.6]", 2),
+        ("axes:\n  framework: [paddle@2.6]", 2),
         ("axes:\n  os: [glibc-2.31]", 2),
         ("axes:\n  gpu: [8.0]", 2),
         (

@@ -376,7 +376,9 @@ fn file_names_under_packages_are_refused() {
         "requirements.txt",
         ".",
         "dist/mine-1.0.tar.gz",
-        "'dist/*.whl[test]'",
+        "'-r gone.txt'",
+        "'--group test'",
+        "'git+ext::sh'",
         "'six --hash=md5:0'",
     ] {
         let project = Project::new(&format!("axes: {{ python: 3.12 }}\npackages: [{entry}]"));

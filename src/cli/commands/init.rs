@@ -10,10 +10,9 @@ use clap::Args;
 use crate::cli::exit::{Exit, Failure};
 use crate::cli::output::{self, print};
 use crate::cli::shared_args::parse_framework;
-use crate::init;
+use crate::init::Draft;
 use crate::matrix::Matrix;
-use crate::model::{FrameworkRequest, Platform};
-use crate::requirements;
+use crate::model::FrameworkRequest;
 use crate::util::{files, text};
 
 const DEFAULT_FILE: &str = "matrix.yaml";
@@ -23,7 +22,7 @@ pub struct Init {
     /// Such as torch, 'paddle 2.6' or none; repeat it for more [default: those that the project requires]
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = parse_framework)]
     framework: Vec<FrameworkRequest>,
-    /// A requirements.txt, pyproject.toml or environment.yml [default: those beside the matrix]
+    /// A pyproject.toml, uv.lock, pixi.toml, environment.yml or requirements file [default: those beside the matrix]
     #[arg(long, value_name = "FILE")]
     from: Vec<PathBuf>,
     /// The file to write, or - for standard output. One that exists is never replaced
@@ -33,28 +32,25 @@ pub struct Init {
 
 pub fn init(arguments: &Init) -> Result<Exit, Failure> {
     let file = &arguments.file;
-    let mut sources = arguments.from.clone();
-    if sources.is_empty() && arguments.framework.is_empty() {
-        sources = requirements::usual_files(file.parent().unwrap_or(Path::new("")));
-    }
-    let project = requirements::read_project(&sources)
-        .map_err(|error| Failure::input(error.to_string()))?
-        .on_platform(Platform::HOST);
-    let stacks = init::choose_stacks(&project, &arguments.framework)
-        .map_err(|error| Failure::input(error.to_string()))?;
-    output::warn(stacks.iter().filter_map(|stack| stack.warning.as_ref()));
+    let draft = Draft::new(
+        file.parent().unwrap_or(Path::new("")),
+        &arguments.from,
+        &arguments.framework,
+    );
+    let draft = draft.map_err(Failure::input)?;
+    output::warn(&draft.warnings);
 
-    let content = init::render_matrix(&project, &stacks);
+    let content = &draft.text;
     let builtins = crate::probe::builtins();
     let matrix = Matrix::parse("the new matrix", content.as_bytes(), &builtins)?;
     if file == Path::new("-") {
         print(content.trim_end())?;
         return Ok(Exit::Success);
     }
-    create(file, &content)?;
+    create(file, content)?;
 
-    say_what_was_written(file, &sources, matrix.cells.len());
-    if stacks.is_empty() && arguments.framework.is_empty() {
+    say_what_was_written(file, &draft.files, matrix.cells.len());
+    if draft.lacks_framework && arguments.framework.is_empty() {
         output::say(
             "No framework was found, so it tests CUDA and cuDNN alone; --framework names one.",
         );

@@ -11,6 +11,7 @@ use crate::model::Results;
 use crate::report::formats::{self, LayoutOptions, TableState};
 use crate::report::publish_joined;
 use crate::results::sources::Joined;
+use crate::util::text;
 
 #[derive(Args)]
 pub struct Report {
@@ -18,7 +19,7 @@ pub struct Report {
     #[arg(value_name = "RUN", required = true)]
     runs: Vec<OsString>,
     /// The folder for the site, with results.json and the logs
-    #[arg(long, value_name = "DIR", required_unless_present_any = ["format", "update", "rows", "columns"])]
+    #[arg(long, value_name = "DIR", required_unless_present_any = ["format", "update", "rows", "columns", "link"])]
     out: Option<PathBuf>,
     /// With --out: drop the results and history in that folder which these runs lack
     #[arg(long, requires = "out")]
@@ -32,6 +33,9 @@ pub struct Report {
     /// The axes and vars across a Markdown table
     #[arg(long, value_name = "AXES", value_delimiter = ',')]
     columns: Vec<String>,
+    /// The address of the published site, to which the Markdown links [default: a RUN that is one]
+    #[arg(long, value_name = "URL")]
+    link: Option<String>,
     /// Put the Markdown between <!-- knowngood:start --> and <!-- knowngood:end --> in this file
     #[arg(long, value_name = "FILE")]
     update: Option<PathBuf>,
@@ -56,14 +60,32 @@ enum ReportFormat {
 impl Report {
     /// Returns the format to print. The flags that are about a table imply Markdown.
     fn format(&self) -> Result<Option<ReportFormat>, Failure> {
-        if self.update.is_none() && self.rows.is_empty() && self.columns.is_empty() {
+        if self.update.is_none()
+            && self.link.is_none()
+            && self.rows.is_empty()
+            && self.columns.is_empty()
+        {
             return Ok(self.format);
         }
         match self.format {
             None | Some(ReportFormat::Markdown) => Ok(Some(ReportFormat::Markdown)),
             Some(_) => Err(Failure::input(
-                "--update, --rows and --columns are for --format markdown".into(),
+                "--update, --link, --rows and --columns are for --format markdown".into(),
             )),
+        }
+    }
+
+    /// Returns the address to link to. One with a login or a query may be secret.
+    fn site(&self) -> Result<Option<&str>, Failure> {
+        let is_public = |address: &&str| !text::has_login(address) && !address.contains(['?', '#']);
+        match (&self.link, &self.runs[..]) {
+            (Some(link), _) if is_public(&link.as_str()) => Ok(Some(link)),
+            (Some(_), _) => Err(Failure::input("--link is published, so it takes an address without a login, a query or a fragment".into())),
+            (None, [run]) => {
+                let address = run.to_str().filter(|it| it.starts_with("https://") || it.starts_with("http://"));
+                Ok(address.filter(is_public).map(|it| it.trim_end_matches("results.json")))
+            }
+            (None, _) => Ok(None),
         }
     }
 }
@@ -103,7 +125,7 @@ fn markdown(results: &Results, arguments: &Report) -> Result<Exit, Failure> {
         rows: &arguments.rows,
         columns: &arguments.columns,
     };
-    let table = formats::markdown(results, &options)?;
+    let table = formats::markdown(results, &options, arguments.site()?)?;
     let Some(file) = &arguments.update else {
         print(table)?;
         return Ok(Exit::Success);

@@ -78,11 +78,11 @@ async fn find_wheels(
     descriptions.extend(excluded.iter().map(|name| format!("without {name}")));
     let request = PackageRequest::Wheels {
         descriptions,
-        request: WheelRequest {
+        request: Box::new(WheelRequest {
             requirements,
             excluded: excluded.into_iter().collect(),
             ..WheelRequest::default()
-        },
+        }),
         target: target.clone(),
     };
     match context.find(request).await {

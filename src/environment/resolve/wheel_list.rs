@@ -131,19 +131,12 @@ impl WheelList {
         self.request.preference = match context.cell.resolution() {
             Resolution::Highest => Preference::Newest,
             Resolution::Lowest => {
-                // An axis stands for its newest release, and a project without a floor would get
-                // one from years ago.
-                let is_axis = |name: &str| {
-                    framework.as_deref() == Some(name)
-                        || context
-                            .cell
-                            .packages()
-                            .any(|(key, it)| key == name && *it != PackageChoice::None)
-                };
+                // A named series stands for its newest release, and a project without a floor
+                // would get one from years ago.
                 let floored = self
                     .direct
                     .iter()
-                    .filter(|it| it.has_floor() && !is_axis(&it.name));
+                    .filter(|it| it.has_floor() && !self.request.insisted.contains(&it.name));
                 Preference::OldestOf(
                     floored
                         .map(|it| format!("{}{}", it.name, it.versions))

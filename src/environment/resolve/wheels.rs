@@ -191,7 +191,7 @@ async fn find_wheels(
         return Ok(Pin::default());
     }
     let request = PackageRequest::Wheels {
-        request: wanted.clone(),
+        request: Box::new(wanted.clone()),
         descriptions: list.descriptions.clone(),
         target: target.clone(),
     };

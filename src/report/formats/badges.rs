@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::escape::{one_line, xml};
+use super::support;
 use crate::model::{Axis, CellResult, Coordinates, Results, Verdict};
-use crate::report::phrases::{
-    by_verdict, days, framework_name, framework_title, marked_count, meaning,
-};
+use crate::report::phrases::{by_verdict, days, framework_name, marked, marked_count, meaning};
 use crate::util::{digest, files};
 
 /// The attribute that tells our badges from files that a user keeps beside them.
@@ -27,7 +26,7 @@ const PADDING: usize = 6;
 
 /// Writes `badge.svg` for all results, and `badges/NAME.svg` for each framework's.
 pub fn write_badges(results: &Results, folder: &Path) -> io::Result<()> {
-    let overall = badge(&results.name, &Vec::from_iter(&results.cells));
+    let overall = badge(&results.name, &Vec::from_iter(&results.cells), false);
     files::replace(&folder.join(OVERALL_BADGE), overall)?;
 
     let mut frameworks: BTreeMap<&str, Vec<&CellResult>> = BTreeMap::new();
@@ -41,7 +40,7 @@ pub fn write_badges(results: &Results, folder: &Path) -> io::Result<()> {
     for (name, results) in frameworks {
         let path = folder.join(file_name(name));
         fs::create_dir_all(&folder)?;
-        files::replace(&path, badge(&framework_title(name), &results))?;
+        files::replace(&path, badge(name, &results, true))?;
         written.push(path);
     }
 
@@ -98,7 +97,8 @@ fn colour(verdict: Verdict) -> &'static str {
     }
 }
 
-fn badge(name: &str, results: &[&CellResult]) -> String {
+/// Draws a badge. That of a framework shows the releases that passed, in place of their count.
+fn badge(name: &str, results: &[&CellResult], is_framework: bool) -> String {
     let name = one_line(name);
     let shown_name = console::truncate_str(&name, MAX_NAME_COLUMNS, "…");
     let mut segments = vec![(shown_name.into_owned(), NAME_COLOUR)];
@@ -106,7 +106,8 @@ fn badge(name: &str, results: &[&CellResult]) -> String {
 
     let groups = by_verdict(results);
     for (verdict, group) in &groups {
-        for (gaps, count) in count_by_gaps(group) {
+        for (gaps, group) in by_gaps(group) {
+            let count = group.len();
             descriptions.push(format!("{count} {verdict}{gaps} ({})", meaning(*verdict)));
             // Builds that do not exist get a segment only if there is nothing else to show.
             if *verdict == Verdict::Unavailable && groups.len() > 1 {
@@ -118,7 +119,14 @@ fn badge(name: &str, results: &[&CellResult]) -> String {
             } else {
                 Verdict::Loads
             };
-            segments.push((marked_count(*verdict, count) + &gaps, colour(shade)));
+            let mut text = marked_count(*verdict, count);
+            let releases = support::supported(&name, &group, results);
+            let ranges = support::ranges(&name, &releases, results);
+            if is_framework && verdict.passed() && (1..=MAX_NAME_COLUMNS).contains(&ranges.len()) {
+                text = format!("{ranges} {}", marked(*verdict));
+                descriptions.push(format!("{name} {ranges}"));
+            }
+            segments.push((text + &gaps, colour(shade)));
         }
     }
     if results.is_empty() {
@@ -161,10 +169,10 @@ fn draw(segments: &[(String, &str)], description: &str) -> String {
     )
 }
 
-/// Counts results by their gaps: the caveats that follow the verdict, such as `, flaky`. A badge
+/// Groups results by their gaps: the caveats that follow the verdict, such as `, flaky`. A badge
 /// has no room for the names of skipped checks.
-fn count_by_gaps(results: &[&CellResult]) -> BTreeMap<String, usize> {
-    let mut counts = BTreeMap::new();
+fn by_gaps<'a>(results: &[&'a CellResult]) -> BTreeMap<String, Vec<&'a CellResult>> {
+    let mut groups: BTreeMap<String, Vec<_>> = BTreeMap::new();
     for result in results {
         let mut gaps = String::new();
         for limitation in result.limitations() {
@@ -173,12 +181,15 @@ fn count_by_gaps(results: &[&CellResult]) -> BTreeMap<String, usize> {
         if result.notable_skips().next().is_some() {
             gaps += ", tests skipped";
         }
+        if result.overridden.is_some() {
+            gaps += ", pin overridden";
+        }
         if result.flaky.is_some() {
             gaps += ", flaky";
         }
-        *counts.entry(gaps).or_default() += 1;
+        groups.entry(gaps).or_default().push(*result);
     }
-    counts
+    groups
 }
 
 /// Estimates a text's width in pixels. SVG's `textLength` then makes any font fit it.

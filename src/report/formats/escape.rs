@@ -1,5 +1,7 @@
 //! Escapes untrusted text for each output format.
 
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+
 use crate::util::text;
 
 /// Removes the characters that XML forbids, and the marks that would reorder the text around them.
@@ -38,6 +40,20 @@ pub fn markdown(text: &str) -> String {
         }
     }
     escaped
+}
+
+/// Escapes the address of a Markdown link, which may stand in a table.
+pub fn link_target(address: &str) -> String {
+    const MARKUP: &AsciiSet = &CONTROLS
+        .add(b' ')
+        .add(b'(')
+        .add(b')')
+        .add(b'<')
+        .add(b'>')
+        .add(b'|')
+        .add(b'\\')
+        .add(b'"');
+    utf8_percent_encode(address, MARKUP).to_string()
 }
 
 /// Whether Markdown would give `character` a meaning when it stands between `before` and `after`.

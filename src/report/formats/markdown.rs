@@ -8,6 +8,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::escape;
 use super::layout::{Layout, LayoutOptions, Position, all_keys};
+use super::markdown_summary as summary;
 use crate::model::{Axis, Cause, CellResult, Error, Results, Verdict};
 use crate::report::phrases::{
     self, by_verdict, day, framework_title, marked, meaning, platform_title,
@@ -15,13 +16,20 @@ use crate::report::phrases::{
 use crate::results::{AxisSet, Labels};
 use crate::util::text;
 
-/// Returns the tables with their legend and footnotes. It fails only on a wrong choice of axes.
-pub fn markdown(results: &Results, options: &LayoutOptions) -> Result<String, Error> {
+/// Returns the tables with their legend and footnotes. `site` is the address of the published site,
+/// to which they then link. It fails only on a wrong choice of axes.
+pub fn markdown(
+    results: &Results,
+    options: &LayoutOptions,
+    site: Option<&str>,
+) -> Result<String, Error> {
     let labels = Labels::new(&results.cells);
     let chosen = options.resolve(&all_keys(&results.cells, &labels.axes))?;
     let mut writer = Writer {
         results,
         axes: &labels.axes,
+        site,
+        projects: summary::common_projects(&results.cells),
         footnotes: IndexSet::new(),
         has_empty_squares: false,
     };
@@ -38,7 +46,9 @@ pub fn markdown(results: &Results, options: &LayoutOptions) -> Result<String, Er
         let layout = Layout::new(&cells, &labels, &chosen);
         let shared_notes = writer.shared_notes(&cells);
         blocks.push(writer.caption(platform, &cells, &layout, &shared_notes));
+        blocks.extend(summary::supported_releases(&cells));
         blocks.push(writer.table(&layout, &shared_notes));
+        blocks.extend(summary::resolved_packages(&cells));
     }
 
     blocks.push(writer.legend());
@@ -52,6 +62,9 @@ pub fn markdown(results: &Results, options: &LayoutOptions) -> Result<String, Er
 struct Writer<'a> {
     results: &'a Results,
     axes: &'a AxisSet,
+    site: Option<&'a str>,
+    /// The user's projects that all cells have in one version.
+    projects: Vec<String>,
     /// The reasons for known failures (those that the matrix expects), in the order of their first
     /// mention.
     footnotes: IndexSet<&'a str>,
@@ -69,7 +82,14 @@ impl<'a> Writer<'a> {
         if !platform.is_empty() {
             title += &format!(" · {platform}");
         }
-        format!("**{title}**")
+        format!("**{}**", self.link(title, "index.html"))
+    }
+
+    /// Links a text to a page of the site, if its address is known.
+    fn link(&self, text: String, page: &str) -> String {
+        let Some(site) = self.site else { return text };
+        let folder = site.trim_end_matches("index.html").trim_end_matches('/');
+        format!("[{text}]({}/{page})", escape::link_target(folder))
     }
 
     /// Returns the line above a table, which says what holds for all of its squares.
@@ -81,7 +101,8 @@ impl<'a> Writer<'a> {
         shared_notes: &[String],
     ) -> String {
         let days = phrases::days(cells.iter().copied(), " to ").unwrap_or_default();
-        let mut facts = vec![format!("{}, {days}", text::count(cells.len(), "cell"))];
+        let mut facts = self.projects.clone();
+        facts.push(format!("{}, {days}", text::count(cells.len(), "cell")));
         if !layout.constants.is_empty() {
             let constants = layout.constants.iter();
             let constants = constants.map(|(key, label)| self.titled_label(key, Some(label)));
@@ -171,6 +192,9 @@ impl<'a> Writer<'a> {
             if verdict == Verdict::Works {
                 label = format!("**{label}**");
             }
+            if let [result] = group[..] {
+                label = self.link(label, &format!("cells/{}.html", phrases::page_name(result)));
+            }
             lines.push(format!("{} {label}", verdict.symbol()));
 
             let notes = self.counted_notes(&group, shared_notes);
@@ -227,10 +251,18 @@ impl<'a> Writer<'a> {
         (!parts.is_empty()).then(|| parts.join(" "))
     }
 
-    /// Returns a result's hardware, its caveats and, if it is from an earlier day, its date.
+    /// Returns a result's hardware, its caveats, its counts of tests, the projects that set it apart
+    /// and, if it is from an earlier day, its date.
     fn notes(&self, result: &CellResult) -> Vec<String> {
         let mut notes = phrases::hardware(result);
         notes.extend(phrases::caveats(result));
+        notes.extend(result.tests().map(|tests| format!("tests: {tests}")));
+        let projects = result.projects.iter().filter(|it| it.version.is_some());
+        notes.extend(
+            projects
+                .map(ToString::to_string)
+                .filter(|it| !self.projects.contains(it)),
+        );
         let tested = day(result.time);
         if tested < day(self.results.started) {
             notes.push(format!("from {tested}"));
@@ -288,7 +320,7 @@ mod tests {
                 result_with("cuda=12.9", component, "9.2.0", Verdict::Fails),
             ]);
             let render = |rows: &[String], columns: &[String]| {
-                markdown(&results, &LayoutOptions { rows, columns }).unwrap()
+                markdown(&results, &LayoutOptions { rows, columns }, None).unwrap()
             };
 
             let title = &component.title;
@@ -305,7 +337,7 @@ mod tests {
                 rows: &["cuda".into()],
                 columns: &["python".into()],
             };
-            let folded = markdown(&results, &options).unwrap();
+            let folded = markdown(&results, &options, None).unwrap();
             assert!(
                 folded.contains(&format!("Squares fold: {title}")),
                 "{folded}"

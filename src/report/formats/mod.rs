@@ -8,7 +8,9 @@ mod escape;
 mod junit;
 mod layout;
 mod markdown;
+mod markdown_summary;
 mod markers;
+mod support;
 
 pub use csv::csv;
 pub use junit::junit;

@@ -91,6 +91,9 @@ pub fn render<'a>(
     context.insert("findings", &result.findings);
     context.insert("has_cause", &result.cause.is_some());
     context.insert("values", &values(result, axes));
+    let projects = result.projects.iter().map(ToString::to_string);
+    context.insert("projects", &Vec::from_iter(projects));
+    context.insert("image", &result.image);
     context.insert("gpu", &result.gpu);
     context.insert("mode", &result.driver_mode);
     context.insert("platform", platform_title(&result.platform));

@@ -5,12 +5,13 @@
 use indexmap::IndexSet;
 use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::json;
 
-use crate::model::{Axis, CellResult, DriverMode, Results, Verdict, Version};
-use crate::report::phrases::{key_and_value, known_failure, name_and_version, verdict_caveats};
+use crate::model::{Axis, CellResult, DriverMode, Results, Verdict};
+use crate::report::phrases::{
+    LabelOrder, key_and_value, known_failure, label_order, page_name, verdict_caveats,
+};
 use crate::results::{AxisSet, Labels};
-use crate::util::{digest, text};
+use crate::util::text;
 
 /// The keys by which the grid of results filters on facts that are not axes. They appear in URLs.
 /// No user-defined axis can have one of these names, because of the hyphen.
@@ -62,11 +63,10 @@ impl<'a> SiteData<'a> {
         let mut footnotes = IndexSet::new();
         let mut site_cells = Vec::new();
         for result in cells {
-            let key_digest = digest::of_bytes(json!(result.key()).to_string());
             site_cells.push(SiteCell {
                 result,
                 labels: keys.iter().map(|key| labels.get(result, key)).collect(),
-                anchor: format!("cell-{}", &key_digest[..10]),
+                anchor: page_name(result),
                 id: &result.id,
                 verdict: result.verdict,
                 symbol: result.verdict.symbol(),
@@ -126,14 +126,6 @@ impl<'a> SiteCell<'a> {
     pub fn sort_key(&self) -> Vec<LabelOrder<'a>> {
         self.labels.iter().copied().map(label_order).collect()
     }
-}
-
-/// A label's name and version, and then the label itself.
-pub type LabelOrder<'a> = ((&'a str, Option<Version>), Option<&'a str>);
-
-/// Sorts labels by name and then by version. A missing label comes first.
-pub fn label_order(label: Option<&str>) -> LabelOrder<'_> {
-    (name_and_version(label.unwrap_or_default()), label)
 }
 
 /// Names the driver mode, unless the driver was the machine's own.

@@ -5,9 +5,10 @@ use indexmap::IndexSet;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::data::{CAUSE_KEY, DRIVER_MODE_KEY, GPU_MODEL_KEY, PLATFORM_KEY, SiteData, label_order};
+use super::data::{CAUSE_KEY, DRIVER_MODE_KEY, GPU_MODEL_KEY, PLATFORM_KEY, SiteData};
 use super::escape::visible;
 use crate::model::{Axis, CellResult, Verdict};
+use crate::report::phrases::label_order;
 use crate::report::phrases::{framework_title, platform_title};
 
 /// Something that the grid can pivot or filter on: an axis of the matrix, or a fact of the result

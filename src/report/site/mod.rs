@@ -17,7 +17,6 @@ mod index;
 mod language;
 mod page_list;
 mod ranges;
-mod spans;
 mod write;
 
 pub use foreign::check_folder;

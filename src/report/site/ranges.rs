@@ -10,9 +10,9 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::data::{GPU_MODEL_KEY, PLATFORM_KEY, SiteCell, SiteData, grid_link, hardware, last_try};
-use super::spans::{Span, spans};
 use crate::model::{Axis, Verdict};
 use crate::report::phrases::{NO_FRAMEWORK, days, framework_name, framework_title, platform_title};
+use crate::report::spans::{Span, spans};
 use crate::results::gaps;
 
 /// How many rows one framework gets. The grid has the rest.

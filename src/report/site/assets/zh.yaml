@@ -56,6 +56,8 @@ GPU model: GPU 型号
 driver mode: 驱动模式
 cause: 原因
 platform: 平台
+project: 项目
+image: 镜像
 none: 无
 no {component}: 无 {component}
 no driver: 无驱动

@@ -1,11 +1,11 @@
-//! Shortens a list of releases that passed to ranges such as `12.1 – 12.3` for the site's tables,
-//! without claiming any release that did not pass.
+//! Shortens a list of releases that passed to ranges such as `12.1 – 12.3`, without
+//! claiming any release that did not pass.
 
 use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::data::label_order;
+use super::phrases::label_order;
 use crate::model::Version;
 
 /// One release, or a range of release series.
