@@ -31,11 +31,16 @@ impl StubWheel {
         let stem = format!("{}-{version}", name.replace('-', "_"));
         let path = std::path::absolute(folder.join(format!("{stem}-py3-none-any.whl")))?;
         let mut wheel = zip::ZipWriter::new(File::create(&path)?);
-        wheel.start_file(
-            format!("{stem}.dist-info/METADATA"),
-            SimpleFileOptions::default(),
-        )?;
-        wheel.write_all(metadata.as_bytes())?;
+        let files = [
+            ("METADATA", metadata.as_str()),
+            ("WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n"),
+            ("RECORD", ""),
+        ];
+        for (file, content) in files {
+            let name = format!("{stem}.dist-info/{file}");
+            wheel.start_file(name, SimpleFileOptions::default())?;
+            wheel.write_all(content.as_bytes())?;
+        }
         wheel.finish()?;
         let url = Url::from_file_path(path).map_err(|()| io::Error::other("it has no URL"))?;
         Ok(format!("{name} @ {url}"))
