@@ -33,6 +33,7 @@ pub struct GpuPackage {
     pub front: Option<Front>,
     pub overwritten_by: Option<String>,
     pub note: Option<String>,
+    pub check: Option<String>,
 }
 
 /// What a package is to the others.

@@ -1,7 +1,7 @@
 //! Renders tables for the terminal, and the summary that ends a run: a row for each cell (one
 //! tested combination), a paragraph on each failure, and the totals.
 
-use comfy_table::{ContentArrangement, Table, TableComponent, presets};
+use comfy_table::{ColumnConstraint, ContentArrangement, Table, TableComponent, presets};
 use console::{Style, Term};
 use indexmap::{IndexMap, IndexSet};
 
@@ -13,6 +13,87 @@ use crate::util::text;
 const INDENT: &str = "  ";
 /// How many failed tests are shown with their messages.
 const MAX_FAILED_TESTS: usize = 10;
+/// The width of a table in a pipe, such as a CI log, unless `COLUMNS` gives one.
+const PIPE_WIDTH: usize = 160;
+/// The least room in which a column of sentences is still readable.
+const MIN_TEXT_WIDTH: usize = 24;
+/// The space between two columns.
+const GAP: usize = 2;
+
+/// Returns the width of the terminal, or the one that `COLUMNS` gives.
+pub fn known_width() -> Option<usize> {
+    let terminal = Term::stdout()
+        .size_checked()
+        .map(|(_, columns)| columns.into());
+    terminal
+        .or_else(|| std::env::var("COLUMNS").ok()?.parse().ok())
+        .filter(|width| *width > 0)
+}
+
+/// Renders a table in which only the column `text` is wrapped. If that cannot fit the terminal, each
+/// row becomes a paragraph that starts with its column `first`.
+pub fn fitted(
+    headings: &[&str],
+    rows: Vec<Vec<String>>,
+    first: usize,
+    text: Option<usize>,
+) -> String {
+    let width = known_width().unwrap_or(PIPE_WIDTH);
+    let mut widths = column_widths(headings, &rows);
+    if widths.iter().sum::<usize>() <= width {
+        return unwrapped(headings, rows);
+    }
+    if let Some(text) = text {
+        widths[text] = MIN_TEXT_WIDTH;
+    }
+    if widths.iter().sum::<usize>() > width {
+        let paragraphs = rows
+            .iter()
+            .map(|row| paragraph(headings, row, (first, text), width));
+        return Vec::from_iter(paragraphs).join("\n");
+    }
+    let mut table = new(headings);
+    table.set_width(u16::try_from(width).unwrap_or(u16::MAX));
+    for column in table.column_iter_mut().filter(|it| Some(it.index) != text) {
+        column.set_constraint(ColumnConstraint::ContentWidth);
+    }
+    table.add_rows(rows).trim_fmt()
+}
+
+fn paragraph(
+    headings: &[&str],
+    row: &[String],
+    (first, text): (usize, Option<usize>),
+    width: usize,
+) -> String {
+    let mut values = Vec::new();
+    for (index, (heading, value)) in headings.iter().zip(row).enumerate() {
+        if index != first && Some(index) != text && value != "-" {
+            // A line is broken only between values.
+            values.push(format!("{heading} {value}").replace(' ', "\0"));
+        }
+    }
+    let body = format!(
+        "{}\n{}",
+        values.join(", "),
+        text.map_or("", |index| &row[index])
+    );
+    let lines = wrap(body.trim(), width.saturating_sub(INDENT.len()));
+    let lines = lines
+        .iter()
+        .map(|line| format!("\n{INDENT}{}", line.replace('\0', " ")));
+    row[first].clone() + &String::from_iter(lines)
+}
+
+fn column_widths(headings: &[&str], rows: &[Vec<String>]) -> Vec<usize> {
+    let mut widths = Vec::from_iter(headings.iter().map(|text| display_width(text) + GAP));
+    for row in rows {
+        for (text, width) in row.iter().zip(&mut widths) {
+            *width = (*width).max(display_width(text) + GAP);
+        }
+    }
+    widths
+}
 
 /// Returns an empty table with these headings, which wraps to the terminal's width.
 pub fn new<S: AsRef<str>>(headings: impl IntoIterator<Item = S>) -> Table {
@@ -36,14 +117,8 @@ pub fn new<S: AsRef<str>>(headings: impl IntoIterator<Item = S>) -> Table {
 /// Renders a table that looks like one from [`new`] and wraps nothing. For a large matrix it takes
 /// a fraction of the time and memory.
 pub fn unwrapped(headings: &[&str], mut rows: Vec<Vec<String>>) -> String {
-    const GAP: usize = 2;
+    let widths = column_widths(headings, &rows);
     rows.insert(0, headings.iter().map(ToString::to_string).collect());
-    let mut widths = vec![0; headings.len()];
-    for row in &rows {
-        for (text, width) in row.iter().zip(&mut widths) {
-            *width = (*width).max(display_width(text) + GAP);
-        }
-    }
 
     let mut table = String::new();
     for (number, row) in rows.into_iter().enumerate() {
@@ -63,7 +138,7 @@ pub fn unwrapped(headings: &[&str], mut rows: Vec<Vec<String>>) -> String {
 }
 
 fn display_width(text: &str) -> usize {
-    if text.is_ascii() {
+    if text.is_ascii() && !text.contains('\x1b') {
         text.len()
     } else {
         console::measure_text_width(text)
@@ -160,7 +235,7 @@ fn result_table(results: &[CellResult]) -> String {
         headings.push("predicted");
     }
 
-    let mut table = new(headings);
+    let mut rows = Vec::new();
     for result in results {
         let values = labels
             .keys
@@ -171,9 +246,10 @@ fn result_table(results: &[CellResult]) -> String {
         if has_predictions {
             row.push(prediction(result.prediction.as_ref()));
         }
-        table.add_row(row);
+        rows.push(row);
     }
-    table.trim_fmt()
+    let verdict = labels.keys.len();
+    fitted(&headings, rows, verdict, Some(verdict + 1))
 }
 
 /// Renders how many cells have each verdict, such as `3 works, 1 fails`.
@@ -233,8 +309,8 @@ fn explain_group(group: &[&CellResult], rerun: impl Fn(&CellResult) -> String) -
     lines.extend(advice(first));
     // A summary can be a whole paragraph, so it is wrapped. The commands are added afterwards,
     // since they are for copying.
-    if let Some((_, columns)) = Term::stdout().size_checked() {
-        let width = usize::from(columns).saturating_sub(INDENT.len());
+    if let Some(columns) = known_width() {
+        let width = columns.saturating_sub(INDENT.len());
         lines = lines.iter().flat_map(|line| wrap(line, width)).collect();
     }
     if matches!(first.verdict, Verdict::Fails | Verdict::Error) {

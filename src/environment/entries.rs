@@ -61,6 +61,10 @@ impl Entries {
                 list.push(entry.to_owned());
                 return Ok(());
             }
+            EntryKind::List | EntryKind::Constraints | EntryKind::Folder if !path.exists() => {
+                let written = read.text;
+                return Err(format!("{written} does not exist; correct the path, which is relative to the matrix file"));
+            }
             EntryKind::List => return self.add_list(folder, requirements::read_list(&path).map_err(|it| it.to_string())?),
             EntryKind::Constraints => {
                 return self.add_list(folder, requirements::read_constraints(&path).map_err(|it| it.to_string())?);
@@ -137,6 +141,11 @@ impl Entries {
             .rsplit_once(':')
             .unwrap_or(("pyproject.toml", written));
         let file = files::locate(folder, Path::new(file));
+        if !file.is_file() {
+            return Err(format!(
+                "the group `{name}` needs a pyproject.toml; name one that is elsewhere as in `--group src/pyproject.toml:{name}`"
+            ));
+        }
         let project = SourceProject::from_file(&file).map_err(|error| error.to_string())?;
         for line in project.group(name).map_err(|error| error.to_string())? {
             match requirement::parse(&line) {

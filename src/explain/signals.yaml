@@ -909,6 +909,8 @@ signals:
     says: |
       undefined symbol: _Z{N|NK|TIN|TVN}{2at|3c10|5torch|6caffe2|10tensorflow|3tsl|4absl|6paddle|3phi}
       operator torchvision::nms does not exist
+      Could not run 'torchvision::{symbol}' with arguments from the 'CPU' backend
+      Couldn't load custom C++ ops
       libtorch_cuda_{cu|cpp}.so: cannot open shared object file
     source: glibc, the dynamic loader; torchvision
 

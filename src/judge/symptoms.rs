@@ -22,8 +22,7 @@ const TELLING_LINES: usize = 12;
 const QUOTED_LINES: usize = 3;
 
 const WRONG_ON_CPU_FIX: &str = "Do not use this combination: it computes wrong numbers on the CPU. Try other releases of its packages.";
-const WHEEL_IMPORT_FIX: &str =
-    "Correct the wheel, or have it require what its import needs. The log has the traceback.";
+const WHEEL_IMPORT_FIX: &str = "Correct the wheel, have it require what its import needs, or choose another release. The log has the traceback.";
 
 /// One sign of a failure, with the cause that it points to.
 struct Symptom {

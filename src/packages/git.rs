@@ -157,10 +157,16 @@ impl Checkout {
             .map_err(|()| io::Error::other("the checkout has no URL"))?;
         let depth = format!("--depth={depth}");
         let options = ["--quiet", "--no-checkout", "--template="];
-        run(
-            folder,
-            &[&["clone", &depth], &options[..], &[source.as_str(), "."]].concat(),
-        )?;
+        let clone = |more: &[&str]| {
+            let place = [source.as_str(), "."];
+            run(
+                folder,
+                &[&["clone", &depth], &options[..], more, &place].concat(),
+            )
+        };
+        // A partial clone lacks the content of some files.
+        let filter = "--upload-pack=git -c uploadpack.allowFilter=true upload-pack";
+        clone(&[]).or_else(|_| clone(&["--filter=blob:none", filter]))?;
         run(folder, &["config", "--remove-section", "remote.origin"])?;
         run(folder, &["read-tree", "HEAD"])?;
         for paths in absent.chunks(100) {

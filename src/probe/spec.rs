@@ -86,8 +86,12 @@ pub enum Action {
         adapter: Adapter,
         operation: Option<Operation>,
     },
-    /// Imports these modules in the cell's Python.
-    Import { modules: Vec<String> },
+    /// Imports these modules in the cell's Python, and then runs the code of `check`.
+    Import {
+        modules: Vec<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        check: Option<String>,
+    },
     /// Runs a user's command.
     Command {
         /// The program and its arguments.

@@ -90,9 +90,9 @@ impl<'a> StepRunner<'a> {
                 };
                 script::command(python, adapter, &task, folder, &facts_file)?
             }
-            Action::Import { modules } => {
+            Action::Import { modules, check } => {
                 let python = self.spec.python.as_deref().unwrap_or("python");
-                script::import_command(python, modules, folder, &facts_file)?
+                script::import_command(python, modules, check.as_deref(), folder, &facts_file)?
             }
             Action::Command { argv, .. } => shell::command(argv, self.spec)?,
         };

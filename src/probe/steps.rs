@@ -186,8 +186,12 @@ impl StepBuilder<'_> {
 
     fn wheel_imports(&self) -> impl Iterator<Item = Step> {
         self.own_wheels.iter().map(|(name, modules)| {
+            let package = catalog::packages()
+                .iter()
+                .find(|it| it.is_installed_by(name));
             let action = Action::Import {
                 modules: modules.clone(),
+                check: package.and_then(|it| it.check.clone()),
             };
             Step::load(&format!("import {name}"), CheckKind::WheelImport, action)
         })

@@ -82,7 +82,7 @@ fn reads_requirements() {
     for (list, first) in [
         (
             "numpy\nTorch == 2.9.1+cu130  # pinned\ntorchvision",
-            "framework=torch 2.9.1+cu130",
+            "framework=torch 2.9.1+cu130,torchvision=match",
         ),
         (
             "torch>=2.1,<2.5 ; sys_platform == 'linux'",
@@ -190,26 +190,24 @@ fn reads_utf16_requirements() {
 }
 
 #[test]
-fn commented_workload_is_valid() {
+fn list_that_cells_cannot_install_is_copied_without_its_urls() {
     let list = "torch==2.9.1\nscipy>=1.11; python_version < \"3.13\"\nmine @ https://me:secret@a.test/mine.whl";
     let project = folder_with(&[
         ("requirements.txt", list),
         ("pyproject.toml", "project.name = 'a: #b'"),
     ]);
-    project.knowngood(&["init"]).exits(0);
+    project
+        .knowngood(&["init"])
+        .exits(0)
+        .contains_test_data("mine");
     let matrix = project.read("matrix.yaml");
     assert!(!matrix.contains("secret"));
-    let (start, rest) = matrix.split_once("uncomment the rest.").unwrap();
-    project.write(
-        "matrix.yaml",
-        format!("{start}{}", rest.replace("\n# ", "\n")),
-    );
-    assert_eq!(planned(&project).len(), 2);
+    assert_eq!(planned(&project).len(), 3);
     let read: serde_json::Value = serde_saphyr::from_str(&project.read("matrix.yaml")).unwrap();
     assert_eq!(read["name"], "a: #b support matrix");
     assert_eq!(
         read["packages"],
-        serde_json::json!(["scipy>=1.11; python_version < \"3.13\"", "pytest"])
+        serde_json::json!(["scipy>=1.11; python_version < \"3.13\""])
     );
 }
 
@@ -263,6 +261,89 @@ fn requirement_is_followed_or_warned_of() {
         transcript.add(
             requirements,
             format!("{}\n{}", planned(&project)[0], output.messages()),
+        );
+    }
+    assert_snapshot!(transcript);
+}
+
+#[test]
+fn each_layout_gets_its_project_its_tests_and_its_ranges() {
+    let package = |rest: &str| {
+        format!(
+            "[build-system]\nrequires = ['hatchling']\n[project]\nname = 'mine'\nversion = '1'\n{rest}"
+        )
+    };
+    let library = package(
+        "requires-python = '>=3.10,<3.14'\ndependencies = ['torch>=2.6,<2.10', 'torchvision', 'scipy>=1.11']\n\
+         optional-dependencies = { test = ['pytest-cov'], docs = ['jax'] }",
+    );
+    let with_uv = package(
+        "dependencies = ['torch<2.8']\n[dependency-groups]\ndev = ['pytest']\n[tool.uv.sources]\ntorch = { index = 'cu' }\n\
+         [[tool.uv.index]]\nname = 'cu'\nurl = 'https://a.test/whl/cu118'\nexplicit = true\n\
+         [[tool.uv.index]]\nurl = 'https://me:hunter2@a.test/simple'",
+    );
+    let lock = "version = 1\n[[package]]\nname = 'mine'\nsource = { editable = '.' }\ndev-dependencies.dev = [{ name = 'pytest' }]\n\
+                [[package]]\nname = 'pytest'\nversion = '8.0.0'\nsource = { registry = 'https://a.test/simple' }";
+    let on_cpu = package("dependencies = ['ctranslate2>=4.4,<4.6', 'onnxruntime']");
+    let optional = package(
+        "optional-dependencies = { cpu = ['onnxruntime'], gpu = ['onnxruntime-gpu==1.22.0'] }",
+    );
+    let layouts: [&[(&str, &str)]; 7] = [
+        &[
+            ("pyproject.toml", &library),
+            ("requirements.txt", "torch==2.7.0"),
+            ("tests/unit/test_a.py", ""),
+        ],
+        &[
+            ("pyproject.toml", &with_uv),
+            ("uv.lock", lock),
+            (".python-version", "3.11.9"),
+            ("src/mine/__init__.py", ""),
+            ("src/mine/tests/test_a.py", ""),
+        ],
+        &[
+            ("pyproject.toml", &on_cpu),
+            ("poetry.lock", ""),
+            ("test/a_test.py", ""),
+            ("requirements/test.txt", "pytest\nsoundfile"),
+        ],
+        &[("pyproject.toml", &optional)],
+        &[(
+            "app/setup.py",
+            "import os\nfrom torch.utils import cpp_extension\n# 'jax'\nsetup(install_requires=['torch>=2.8,<2.10'], python_requires='>=3.12,<3.13')",
+        )],
+        &[
+            ("requirements.txt", "torch==2.9.1\ntqdm"),
+            ("test_train.py", ""),
+        ],
+        &[
+            (
+                "pixi.toml",
+                "[workspace]\nname = 'px'\n[dependencies]\npython = '3.11.*'\npyyaml = '*'\n[target.linux-64.dependencies]\npytorch-gpu = '>=2.5,<2.7'\ncuda-version = '12.6.*'\n[target.osx-arm64.dependencies]\njax = '*'\n[pypi-dependencies]\neinops = '*'",
+            ),
+            ("tests/test_a.py", ""),
+        ],
+    ];
+    let mut transcript = Transcript::default();
+    for files in layouts {
+        let project = folder_with(files);
+        let file = files[0]
+            .0
+            .replace(files[0].0.rsplit('/').next().unwrap(), "matrix.yaml");
+        let output = project.knowngood(&["init", "-f", &file]).exits(0);
+        assert_eq!(
+            project.knowngood(&["plan", "-f", &file]).exits(0).stderr,
+            ""
+        );
+        let matrix = project.read(&file);
+        let names = Vec::from_iter(files.iter().map(|(name, _)| *name)).join(", ");
+        transcript.add(
+            names,
+            format!(
+                "{}\n{}",
+                output.messages(),
+                matrix.split_once("version: 1\n").unwrap().1
+            ),
         );
     }
     assert_snapshot!(transcript);

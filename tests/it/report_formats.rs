@@ -214,6 +214,7 @@ fn markdown_shows_verdicts_with_evidence() {
     );
     assert_snapshot!(prose.join("\n"), @"
     Nightly · Linux · 8 cells, 2026-02-01 to 2026-03-01
+    ◐ loads with jax 0.7
     ✔ works: its checks passed on a named GPU. ◐ loads: what ran passed, but that is no proof on a GPU. ✖ fails: a check failed, crashed or timed out. ! error: the test machine was at fault. ? untested: it could not run here. – unavailable: its packages cannot be had together.
     Known failure: CUDA 13 needs driver 580.
     ");
@@ -499,7 +500,7 @@ fn badges_are_green_only_for_works() {
     );
     assert_eq!(
         parts("site/badges/torch.svg"),
-        ["PyTorch", "✔ 2 works", "✖ 2 fails"]
+        ["torch", "✔ 2 works", "✖ 2 fails"]
     );
     assert_eq!(
         parts("site/badges/jax.svg"),
@@ -633,4 +634,58 @@ fn empty_results_in_every_format() {
         badge_parts(&project.read("site/badge.svg"))[1].0,
         "no results"
     );
+}
+
+#[test]
+fn readme_table_and_badge_name_the_project_and_its_supported_releases() {
+    let cell = |torch: &str, verdict, more: serde_json::Value| {
+        let numpy = serde_json::json!({ "layer": "packages", "source": "pypi", "name": "numpy", "version": "2.3.1", "file": "", "sha256": "" });
+        let mut fields = serde_json::json!({
+            "projects": [{ "name": "mine", "version": "1.2", "commit": "0123abcdef" }],
+            "packages": [numpy],
+            "workloads": [{ "name": "tests", "status": "passed", "seconds": 1, "tests": { "passed": 12, "failed": 0, "skipped": 1 } }],
+        });
+        fields
+            .as_object_mut()
+            .unwrap()
+            .extend(more.as_object().unwrap().clone());
+        crate::support::results::cell(&format!("framework=torch {torch}"), verdict, fields)
+    };
+    let plain = || serde_json::json!({});
+    let mut cells = Vec::from_iter(
+        ["2.13.0", "2.14.1", "2.15.0", "2.16.0"].map(|it| cell(it, "works", plain())),
+    );
+    cells.extend([
+        cell("2.9.1", "loads", plain()),
+        cell("2.11.0,cuda=12.9", "works", plain()),
+        cell(
+            "2.11.0,cuda=13.0",
+            "fails",
+            serde_json::json!({ "workloads": [] }),
+        ),
+        cell(
+            "2.12.0",
+            "works",
+            serde_json::json!({ "overridden": "It pins another." }),
+        ),
+    ]);
+    let project = Project::new("");
+    project.write("run.json", crate::support::results::results("Mine", &cells));
+    let output = project
+        .command_line("report run.json --out site --link https://a.test/my(site)/")
+        .exits(0);
+    assert_snapshot!(output.stdout);
+
+    for link in output.stdout.split("%29/").skip(1) {
+        let page = link.split(')').next().unwrap();
+        assert!(project.path("site").join(page).is_file(), "{page}");
+    }
+    let badge = project.read("site/badges/torch.svg");
+    assert!(
+        badge.contains("torch 2.13–2.16") && !badge.contains("2.11") && !badge.contains("2.12"),
+        "{badge}"
+    );
+    project
+        .command_line("report run.json --link https://me:pw@a.test")
+        .exits(2);
 }

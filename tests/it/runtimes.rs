@@ -40,11 +40,13 @@ on_every_runtime!(
     missing_program_is_error,
     cell_gets_values_but_no_secrets,
     cell_starts_clean,
+    command_gets_only_what_it_asks_for,
     output_is_cut_and_children_are_ended,
     interrupted_run_keeps_results,
     killed_run_keeps_results,
     cell_is_judged_by_loaded_files;
     cell_is_confined,
+    network_is_on_and_data_is_read_only,
     system_stray_matters_only_if_opened,
     fork_loop_is_error
 );
@@ -312,6 +314,60 @@ fn cell_is_judged_by_loaded_files(project: NewProject) {
             .status("app"),
         "passed"
     );
+}
+
+fn command_gets_only_what_it_asks_for(project: NewProject) {
+    let data = Project::new("");
+    data.write("set/one.txt", "first picture");
+    let project = project(&format!(
+        r#"
+vars: {{ resources: 1 }}
+workloads:
+  - name: asks
+    data: {{ images: '{}' }}
+    secrets: [HUB_WORD]
+    artifacts: [plots/*.txt]
+    run: |
+      test ${{#HUB_WORD}} = 17
+      echo "sent $HUB_WORD"
+      cd "$KNOWNGOOD_WORK"; mkdir plots; touch plots/other.bin
+      cp "$KNOWNGOOD_DATA/images/one.txt" plots/a.txt
+      echo "$HUB_WORD" > plots/b.txt
+      echo '<testsuite><testcase name="a"/></testsuite>' > "$KNOWNGOOD_JUNIT"
+  - {{ name: plain, run: 'test -z "$HUB_WORD$KNOWNGOOD_DATA"' }}
+"#,
+        data.path("set").display()
+    ))
+    .env("HUB_WORD", "abracadabra-opens");
+    let cell = project.run(&[]).exits(0).only_cell().is("loads");
+    assert_eq!(cell.check("asks")["tests"]["passed"], 1);
+    assert_eq!(
+        cell.check("asks")["artifacts"],
+        serde_json::json!(["plots/a.txt", "plots/b.txt"])
+    );
+    let folder = cell
+        .text("log")
+        .replace("logs/", "reports/artifacts/")
+        .replace(".log", "");
+    assert_eq!(
+        project.read(&format!("{folder}/plots/a.txt")),
+        "first picture"
+    );
+    assert_eq!(project.read(&format!("{folder}/plots/b.txt")), "***\n");
+    assert!(!project.published_text().contains("abracadabra"));
+}
+
+fn network_is_on_and_data_is_read_only(project: NewProject) {
+    let project = project(
+        r#"
+vars: { connected: 1 }
+workloads:
+  - { name: route, network: true, run: 'test "$(grep -c . /proc/net/route)" -gt 1' }
+  - { name: data, data: { set: set }, run: 'grep -E " $(realpath $KNOWNGOOD_DATA/set | cut -d/ -f1-3)\S* \S+ ro[, ]" /proc/mounts' }
+"#,
+    );
+    project.write("set/one.txt", "");
+    project.run(&[]).exits(0).only_cell().is("loads");
 }
 
 fn cell_is_confined(project: NewProject) {

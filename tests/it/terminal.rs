@@ -5,7 +5,7 @@ use std::process::Command;
 
 use insta::assert_snapshot;
 
-use crate::support::Project;
+use crate::support::{Project, Transcript};
 
 const MATRIX: &str = "vars: { code: [0, 1] }\nworkloads: [{ name: a, run: 'exit {code}' }]";
 const COMMANDS: [&[&str]; 4] = [
@@ -105,4 +105,26 @@ fn bash_completions() {
     assert_eq!(complete("p"), "plan");
     assert_eq!(complete("run --offl"), "--offline");
     assert_eq!(complete("run --runtime lo"), "local");
+}
+
+#[test]
+fn tables_fit_the_terminal() {
+    let project = Project::new(
+        "vars: { precision: [half], optimizer: [adam], scheduler: [cosine], tokenizer: [bytes], seed: [1, 2] }\n\
+         workloads: [{ name: first, run: 'exit 0' }, { name: a-workload-with-a-long-name, run: 'exit 77' }]",
+    );
+    let mut transcript = Transcript::default();
+    for width in [50, 84, 160] {
+        let mut command = project.run_command(&[]);
+        let output = project
+            .execute(command.env("COLUMNS", width.to_string()))
+            .exits(0);
+        let table = output.stdout.trim().split("\n\n").next().unwrap();
+        assert!(
+            table.lines().all(|line| line.chars().count() <= width),
+            "{table}"
+        );
+        transcript.add(format!("{width} columns"), table.to_owned());
+    }
+    assert_snapshot!(transcript);
 }

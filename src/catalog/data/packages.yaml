@@ -27,6 +27,9 @@
 #   front            The package is installed through the extras of a project called `name`.
 #   overwritten_by   The project without CUDA that installs the same files.
 #   note             What a user must know once it is installed with those extras.
+#
+# How it is tested:
+#   check            Python that follows its import in a cell, where the import hides that its compiled part is unusable.
 
 - name: torch
   every_release: true
@@ -45,6 +48,9 @@
   headers:
     - { file: torchvision/version.py, cpu: '\+cpu', cuda: '\+cu(\d+)(\d)' }
   count: ["torchvision/_C*.{so,pyd}"]
+  check: |
+    import torch, torchvision
+    torchvision.ops.nms(torch.tensor([[0.0, 0.0, 1.0, 1.0]]), torch.ones(1), 0.5)
 
 - name: torchaudio
   every_release: true
@@ -132,6 +138,11 @@
       sass: '(\d+\.\d[af]?)'
       ptx: '(\d+\.\d[af]?)\+PTX'
   count: ["xformers/_C.{so,pyd}"]
+  check: |
+    import sys
+    error = getattr(sys.modules.get("xformers._cpp_lib"), "_cpp_library_load_exception", None)
+    if error and hasattr(error, "build_info"):
+        raise error.__cause__ or error
 
 - name: bitsandbytes
   library_for_each_cuda: true

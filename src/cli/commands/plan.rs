@@ -4,7 +4,6 @@
 use std::num::NonZeroUsize;
 
 use clap::{Args, ValueEnum};
-use comfy_table::{ColumnConstraint, Width};
 use indicatif::DecimalBytes;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -20,10 +19,6 @@ use crate::{catalog, matrix};
 
 /// The most jobs that GitHub takes in one matrix.
 const MAX_GITHUB_JOBS: usize = 256;
-
-/// The column of builds wraps at this width even in a pipe, since the message about conflicting
-/// version pins can be a whole paragraph.
-const MAX_BUILDS_WIDTH: u16 = 100;
 
 #[derive(Args)]
 pub struct Plan {
@@ -191,27 +186,17 @@ fn as_table(listing: &Listing) -> String {
         .iter()
         .map(|listed| Row::from(*listed).columns());
     let cells = text::count(listing.cells.len(), "cell");
+    let headings = ["cell", "workloads", "predicted", "builds"];
+    // An id is for copying, so it is never wrapped.
     let Some(bytes) = listing.download_bytes else {
-        let table = table::unwrapped(&["cell", "workloads", "predicted"], rows.collect());
+        let table = match table::known_width() {
+            Some(_) => table::fitted(&headings[..3], rows.collect(), 0, None),
+            None => table::unwrapped(&headings[..3], rows.collect()),
+        };
         return format!("{table}\n\n{cells}.");
     };
-
-    let mut table = table::new(["cell", "workloads", "predicted", "builds"]);
-    // An id is for copying, so it is never wrapped.
-    if let Some(ids) = table.column_mut(0) {
-        ids.set_constraint(ColumnConstraint::ContentWidth);
-    }
-    if let Some(builds) = table.column_mut(3) {
-        builds.set_constraint(ColumnConstraint::UpperBoundary(Width::Fixed(
-            MAX_BUILDS_WIDTH,
-        )));
-    }
-    table.add_rows(rows);
-    format!(
-        "{}\n\n{cells}; {} to download.",
-        table.trim_fmt(),
-        DecimalBytes(bytes)
-    )
+    let table = table::fitted(&headings, rows.collect(), 0, Some(3));
+    format!("{table}\n\n{cells}; {} to download.", DecimalBytes(bytes))
 }
 
 /// Returns a value for `strategy.matrix`, on one line as `$GITHUB_OUTPUT` takes it. It has a job

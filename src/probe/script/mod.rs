@@ -92,13 +92,14 @@ pub fn command(
 pub fn import_command(
     python: &str,
     modules: &[String],
+    check: Option<&str>,
     folder: &Path,
     facts: &Path,
 ) -> io::Result<Command> {
     write_modules(folder)?;
     harness_command(
         python,
-        &json!({ "modules": modules, "facts": facts }),
+        &json!({ "modules": modules, "check": check, "facts": facts }),
         folder,
     )
 }

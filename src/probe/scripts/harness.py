@@ -121,6 +121,7 @@ class Task:
         try:
             for name in self.settings["modules"]:
                 importlib.import_module(name)
+            exec(self.settings["check"] or "", {})
         except Exception as error:
             self.report_exception("import", error)
 

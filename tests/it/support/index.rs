@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::mirror::sha256;
 use super::packages::wheel;
 use super::project::Project;
 use super::server::Server;
@@ -36,6 +37,13 @@ impl Index {
         Project::new("").env("UV_DEFAULT_INDEX", self.url())
     }
 
+    /// Returns a project that takes its wheels from this index, and its Python from conda-forge.
+    pub fn project_with_python(&self, matrix: &str) -> Project {
+        Project::online(matrix, "local")
+            .env("UV_DEFAULT_INDEX", self.url())
+            .env("no_proxy", no_proxy())
+    }
+
     /// Publishes a wheel for Python 3.12 on x86-64 Linux.
     pub fn publish(
         &mut self,
@@ -52,10 +60,12 @@ impl Index {
     /// Publishes a file, with further `attributes` in its link.
     pub fn publish_file(&mut self, name: &str, file: &str, attributes: &str, content: Vec<u8>) {
         let encoded = file.replace('+', "%2B");
+        let hash = sha256(&content);
         self.server.serve(&format!("/files/{encoded}"), content);
         let page = self.pages.entry(name.into()).or_default();
-        *page +=
-            &format!("<a href=\"../../files/{encoded}#sha256=0\" {attributes}>{file}</a><br/>\n");
+        *page += &format!(
+            "<a href=\"../../files/{encoded}#sha256={hash}\" {attributes}>{file}</a><br/>\n"
+        );
         self.server.serve(&format!("/simple/{name}/"), page.clone());
     }
 
@@ -82,4 +92,11 @@ impl Index {
         ];
         self.publish("torch", version, &["filelock"], &files);
     }
+}
+
+fn no_proxy() -> String {
+    format!(
+        "127.0.0.1,{}",
+        std::env::var("no_proxy").unwrap_or_default()
+    )
 }
