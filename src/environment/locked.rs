@@ -20,6 +20,10 @@ impl UserLock {
     /// Reads a lock file. The error is a message that names the file.
     pub fn read(folder: &Path, file: &Path, groups: &[String]) -> Result<Self, String> {
         let path = folder.join(file);
+        if !path.is_file() {
+            let name = file.display();
+            return Err(format!("{name} does not exist; correct the path, which is relative to the matrix file"));
+        }
         let project = requirements::read_project(std::slice::from_ref(&path))
             .map_err(|error| error.to_string())?;
         let name = file.display();

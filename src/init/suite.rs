@@ -8,7 +8,7 @@ use walkdir::{DirEntry, WalkDir};
 use super::rows::Rows;
 use super::sources::Sources;
 use crate::catalog;
-use crate::matrix::PackageRequirement;
+use crate::matrix::{EntryKind, PackageRequirement};
 use crate::requirements::{self, Dependency, Project, SourceProject};
 use crate::util::{files, text};
 
@@ -120,7 +120,7 @@ impl Suite {
                     || it.is_from_url
                     || it.pin().is_some_and(|pin| pin.ends_with("+cpu")))
         };
-        if is_installable(list) && !list.dependencies.iter().any(is_replaced) {
+        if is_installable(list, &sources.folder) && !list.dependencies.iter().any(is_replaced) {
             self.packages
                 .insert(format!("-r {}", sources.relative(path)));
             return;
@@ -142,8 +142,10 @@ impl Suite {
 }
 
 /// Whether `packages` takes every line of one of pip's lists.
-fn is_installable(list: &Project) -> bool {
-    let is_taken = |(_, line): &(String, String)| PackageRequirement::parse(line).is_ok();
+fn is_installable(list: &Project, folder: &Path) -> bool {
+    let is_taken = |(_, line): &(String, String)| PackageRequirement::parse(line).is_ok_and(|entry| {
+        entry.kind != EntryKind::Folder || SourceProject::read(&folder.join(entry.text)).is_ok()
+    });
     !list.is_for_conda && !list.lines.is_empty() && list.lines.iter().all(is_taken)
 }
 
@@ -201,7 +203,7 @@ fn test_lists(sources: &Sources, root: &Path, settings: Option<&SourceProject>) 
         if name.contains("requirements")
             && path.extension().is_some_and(|it| it == "txt")
             && let Ok(file) = requirements::read_list(&path)
-            && is_installable(&file)
+            && is_installable(&file, &sources.folder)
         {
             let names = file.dependencies.into_iter().map(|it| it.name);
             lists.push(list(name, ListKind::File, names.collect()));

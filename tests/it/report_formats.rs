@@ -504,7 +504,7 @@ fn badges_are_green_only_for_works() {
     );
     assert_eq!(
         parts("site/badges/jax.svg"),
-        ["JAX", "◐ 1 loads", "! 1 error", "? 1 untested"]
+        ["jax", "0.7 ◐ loads", "! 1 error", "? 1 untested"]
     );
 
     project.write(

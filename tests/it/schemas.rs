@@ -172,7 +172,7 @@ fn matrix_schema_refuses_invalid_matrices() {
         "axes: { cudnn: { name: own } }",
         "axes: { cudnn: { name: own, url: 'https://example.com/a.tar' } }",
         "axes: { cudnn: { name: own, url: 'https://example.com/a.tar', sha256: abc } }",
-        "axes: { framework: torch==2.9 }",
+        "axes: { framework: torch@2.9 }",
         "axes: { stray: { name: a, cudnn: 8, at: home } }",
         "vars: { Upper: 1 }",
         "vars: { cuda: 1 }",
