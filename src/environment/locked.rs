@@ -22,7 +22,9 @@ impl UserLock {
         let path = folder.join(file);
         if !path.is_file() {
             let name = file.display();
-            return Err(format!("{name} does not exist; correct the path, which is relative to the matrix file"));
+            return Err(format!(
+                "{name} does not exist; correct the path, which is relative to the matrix file"
+            ));
         }
         let project = requirements::read_project(std::slice::from_ref(&path))
             .map_err(|error| error.to_string())?;

@@ -143,9 +143,11 @@ impl Suite {
 
 /// Whether `packages` takes every line of one of pip's lists.
 fn is_installable(list: &Project, folder: &Path) -> bool {
-    let is_taken = |(_, line): &(String, String)| PackageRequirement::parse(line).is_ok_and(|entry| {
-        entry.kind != EntryKind::Folder || SourceProject::read(&folder.join(entry.text)).is_ok()
-    });
+    let is_taken = |(_, line): &(String, String)| {
+        PackageRequirement::parse(line).is_ok_and(|entry| {
+            entry.kind != EntryKind::Folder || SourceProject::read(&folder.join(entry.text)).is_ok()
+        })
+    };
     !list.is_for_conda && !list.lines.is_empty() && list.lines.iter().all(is_taken)
 }
 

@@ -302,11 +302,25 @@ impl FailedCheck<'_> {
         }
     }
 
-    /// Suggests a change to the matrix, if the last lines of the output call for one.
+    /// Suggests a change to the matrix, if the first failed test or the last lines of the output
+    /// call for one.
     fn fix_without_cause(&self, cause: Cause) -> String {
         let name = &self.report.name;
-        for line in self.lines.iter().rev().take(TELLING_LINES) {
-            if self.observed.gpu.is_none() && driver::says_no_device(line) {
+        let test = suite::failures(self.report).next().map(|it| &*it.message);
+        let last_lines = self.lines.iter().rev().take(TELLING_LINES);
+        for line in test.into_iter().chain(last_lines.map(|it| &**it)) {
+            if line.contains("failure in name resolution")
+                || line.contains("Network is unreachable")
+            {
+                return format!(
+                    "`{name}` reached no other host. Give it `network: true`, or a `data` folder with what it downloads."
+                );
+            }
+            if test == Some(line) && line.starts_with("ModuleNotFoundError") {
+                return "If only the tests need that module, add its package to `packages`.".into();
+            }
+            let lacks_gpu = driver::says_no_device(line) || line.contains("no NVIDIA driver");
+            if self.observed.gpu.is_none() && lacks_gpu {
                 return format!(
                     "`{name}` needs a GPU. Give it `gpu: true`, so that it is skipped where there is none."
                 );

@@ -102,13 +102,13 @@ impl Solver<'_> {
             return Ok(None);
         }
         for name in insisted {
-            let is_rival = |pin: &String| {
-                let project = project_name(pin);
-                project != *name && insisted.contains(&project)
-            };
-            let mut others = requirements.clone();
-            others.retain(|pin| !is_rival(pin));
-            if self.refusal_of(&others).await?.is_some() {
+            let rivals = Vec::from_iter(insisted.iter().filter(|other| *other != name).cloned());
+            let mut alone = self.subset(requirements);
+            alone
+                .requirements
+                .retain(|pin| !rivals.contains(&project_name(pin)));
+            alone.excluded.extend(rivals);
+            if self.refusal(&alone, Dependencies::Include).await?.is_some() {
                 return Ok(None);
             }
         }
@@ -162,12 +162,9 @@ impl Solver<'_> {
             ..self.subset(&names)
         };
         if names.len() == 1
-            && self
-                .refusal(&from_index, Dependencies::Include)
-                .await?
-                .is_some()
+            && let Some(why) = self.refusal(&from_index, Dependencies::Include).await?
         {
-            return Ok(Error::Unavailable(explanation));
+            return Ok(Error::Unavailable(why));
         }
 
         // An own wheel's requirement holds a path of this machine, so only its name is shown.

@@ -27,6 +27,18 @@ pub fn provide(
     for name in &resources.secrets {
         command.envs(spec.secrets.get_key_value(name));
     }
+    // The cell's Python looks for its certificates at the path where it was built.
+    if let Some(cell) = spec.variable("KNOWNGOOD_CELL")
+        && resources.network
+        && spec.variable("SSL_CERT_FILE").is_none()
+    {
+        let certificates = Path::new(&cell).join("python/ssl/cacert.pem");
+        command.envs(
+            certificates
+                .is_file()
+                .then_some(("SSL_CERT_FILE", certificates)),
+        );
+    }
     if resources.data.is_empty() {
         return Ok(());
     }

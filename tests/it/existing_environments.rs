@@ -10,7 +10,7 @@ use crate::support::mirror::sha256;
 use crate::support::server::Server;
 use crate::support::{Project, docker, standin, succeed, wheel};
 
-/// Builds an image whose only libraries are the stand-ins of a CUDA and of a cuDNN 9.
+/// Builds an image on the base image, with the stand-ins of a CUDA and of a cuDNN 9.
 fn build_image(project: &Project, name: &str, without: &str) {
     let stack = standin::Stack::current();
     for folder in [&stack.cuda, &stack.cudnn] {
@@ -24,9 +24,16 @@ fn build_image(project: &Project, name: &str, without: &str) {
             std::fs::remove_file(entry.path()).unwrap();
         }
     }
+    let bases = docker(&[
+        "images",
+        "--format",
+        "{{.Repository}}:{{.Tag}}",
+        "knowngood-base:glibc-2.34-*",
+    ]);
+    let base = bases.lines().next().unwrap();
     project.write(
         &format!("{name}/Dockerfile"),
-        "FROM scratch\nCOPY lib /opt/lib\nENV LD_LIBRARY_PATH=/opt/lib\n",
+        format!("FROM {base}\nCOPY lib /opt/lib\nENV LD_LIBRARY_PATH=/opt/lib\n"),
     );
     succeed(
         Command::new("docker")
@@ -48,6 +55,9 @@ fn image_is_surveyed_and_a_broken_one_is_caught() {
         "axes: { from: [{ name: sound, image: 'knowngood-test:sound' }, { name: broken, image: 'knowngood-test:broken' }] }\n\
          include: [{ os: 'knowngood-test:sound' }]",
     );
+    Project::in_docker("vars: { base: 1 }")
+        .knowngood(&["fetch", "--runtime", "docker"])
+        .exits(0);
     build_image(&project, "sound", "nothing");
     build_image(&project, "broken", "libcudnn_ops");
     let output = project.run(&["--no-confirm"]).exits(1);

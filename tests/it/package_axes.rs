@@ -119,9 +119,10 @@ fn as_released_takes_the_index_of_the_frameworks_day() {
         index.publish_file(name, &file, &time, wheel(name, version, requirements, &[]));
     }
     let project = index.project_with_python(
-        "frameworks: { engine: { module: engine } }\n\
+        "frameworks: { engine: { script: engine.py } }\n\
          axes: { framework: [engine 1.0], cuda: none, resolution: [highest, as-released], packages: { helper: [match] } }",
     );
+    project.write("engine.py", "");
     let plan = project
         .command_line("plan --resolve --runtime local --format json")
         .exits(0)

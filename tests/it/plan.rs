@@ -195,8 +195,14 @@ fn manual_examples_plan() {
     assert!(!matrices.is_empty());
     for (page, matrix) in matrices {
         let project = Project::new(&matrix);
-        project.write("pyproject.toml", "project = { name = 'mine', optional-dependencies.test = [] }");
-        project.write("uv.lock", "version = 1\nmanifest.dependency-groups.test = []");
+        project.write(
+            "pyproject.toml",
+            "project = { name = 'mine', optional-dependencies.test = [] }",
+        );
+        project.write(
+            "uv.lock",
+            "version = 1\nmanifest.dependency-groups.test = []",
+        );
         let output = project.knowngood(&["plan"]);
         assert_eq!(output.code, 0, "{page}:\n{matrix}");
         assert_eq!(output.stderr.as_str(), "", "{page}:\n{matrix}");

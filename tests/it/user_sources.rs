@@ -89,7 +89,7 @@ fn project_is_built_once_and_its_lock_survives_a_release() {
     };
     assert_eq!(wheel(&newest), wheel(&oldest));
     let imported = newest.check("it")["imported"]["mine"].as_str().unwrap();
-    assert!(imported.starts_with("$KNOWNGOOD_CELL"), "{imported}");
+    assert!(imported.starts_with("/opt/cell/"), "{imported}");
 
     let lock = project.read("matrix.lock");
     write_project(&project, ".", "1.1");

@@ -131,3 +131,40 @@ fn pytest_reports_without_being_asked() {
         .is("tests-failed");
     assert!(cell.text("summary").contains("test_sum") && !cell.text("summary").contains("libcuda"));
 }
+
+#[test]
+fn failed_test_that_lacks_something_gets_the_key_that_supplies_it() {
+    for (message, key) in [
+        (
+            "ConnectError: [Errno -3] Temporary failure in name resolution",
+            "network: true",
+        ),
+        (
+            "ModuleNotFoundError: No module named 'helper'",
+            "`packages`",
+        ),
+        (
+            "RuntimeError: Found no NVIDIA driver on your system.",
+            "gpu: true",
+        ),
+    ] {
+        let project = suite("exit 1");
+        report(&project, &[&FAILED.replace("assert 1 == 2", message)]);
+        let cell = project.run(&["--no-confirm"]).exits(1).only_cell();
+        assert!(
+            cell.text("findings/0/fix").contains(key),
+            "{}",
+            cell.explanation()
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs conda-forge"]
+fn python_on_the_network_has_certificates() {
+    let project = Project::online(
+        "axes: { python: 3.12 }\nworkloads: [{ name: it, network: true, run: [python, -c, 'import ssl; assert ssl.create_default_context().get_ca_certs()'] }]",
+        "local",
+    );
+    project.run(&[]).exits(0).only_cell().is("loads");
+}

@@ -100,7 +100,7 @@ fn conflicting_pins_are_unavailable() {
     let output = project
         .run(&[])
         .exits(0)
-        .contains_in_ignored_test("These pins exclude each other: mine, six==1.15.0.");
+        .contains_in_ignored_test("These pins exclude each other: six==1.15.0, mine.");
     output.cell("six=1.17.0").is("loads");
     output.cell("six=1.15.0").is("unavailable");
     assert!(
@@ -156,5 +156,5 @@ fn file_name_is_not_a_package() {
     project
         .run(&[])
         .exits(2)
-        .contains_in_ignored_test("`deps.lock` names a file");
+        .contains_in_ignored_test("`deps.lock` is no wheel");
 }
