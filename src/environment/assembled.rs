@@ -24,6 +24,8 @@ pub struct Environment {
     pub(super) tree: Tree,
     /// The folders to put on the loader's search path, in order.
     pub library_path: Vec<String>,
+    /// The folders to put before those for knowngood's own checks, and for no other program.
+    pub native_library_path: Vec<String>,
     /// The folders to put on `PATH`, in order.
     pub program_path: Vec<String>,
     /// Environment variables whose value is one file or folder, such as `CUDA_HOME`.

@@ -19,6 +19,8 @@ use crate::util::requirement::project_name;
 
 /// The first CUDA that NVIDIA publishes as a set of wheels. Older ones come from conda-forge.
 const FIRST_CUDA_WITH_WHEELS: [u32; 2] = [11, 8];
+/// conda-forge has the branches after this one.
+const LAST_DRIVER_FROM_DEBIAN: u32 = 550;
 /// The CUDA majors whose wheels are searched for a component, when the cell names no CUDA.
 const WHEEL_CUDA_MAJORS: [u32; 3] = [11, 12, 13];
 
@@ -80,11 +82,7 @@ async fn look_up(fetcher: &Fetcher, request: &PackageRequest) -> Result<Pin, Err
                 .map(Pin::from_packages)
                 .ok_or_else(|| no_package(&component.title, &None, Some(&cuda)))
         }
-        PackageRequest::Driver(series) => {
-            let builds = fetcher.conda().await?.builds("cuda-compat-impl")?;
-            newest_build(builds, series)
-                .ok_or_else(|| no_package("the user-mode driver", series, None))
-        }
+        PackageRequest::Driver(series) => find_driver(fetcher, series).await,
         PackageRequest::Python(series) => {
             let spec = series
                 .as_ref()
@@ -238,6 +236,38 @@ async fn find_cuda(fetcher: &Fetcher, series: &Series) -> Result<Option<Pin>, Er
         version,
         ..Pin::from_packages(packages)
     }))
+}
+
+/// Returns the newest driver of `series` from conda-forge or, if it is older than those, from Debian.
+async fn find_driver(fetcher: &Fetcher, series: &Series) -> Result<Pin, Error> {
+    let builds = fetcher.conda().await?.builds("cuda-compat-impl")?;
+    let mut pin = newest_build(builds, series);
+    if let Some(series) = series
+        && pin.is_none()
+        && series.major() <= LAST_DRIVER_FROM_DEBIAN
+    {
+        pin = newest_debian_driver(fetcher.debian_drivers().await?, series);
+    }
+    pin.ok_or_else(|| no_package("the user-mode driver", series, None))
+}
+
+/// Returns the newest `libcuda` of `series`, with the packages that were built beside it.
+fn newest_debian_driver(mut packages: Vec<Package>, series: &Version) -> Option<Pin> {
+    let is_wanted = |package: &&Package| {
+        package.name.ends_with("cuda1")
+            && package.release().is_some_and(|it| it.starts_with(series))
+    };
+    let libcuda = packages
+        .iter()
+        .filter(is_wanted)
+        .max_by_key(|it| it.release())?
+        .clone();
+    let folder = |package: &Package| Some(package.file.rsplit_once('/')?.0.to_owned());
+    packages.retain(|it| it.version == libcuda.version && folder(it) == folder(&libcuda));
+    Some(Pin {
+        version: libcuda.release(),
+        ..Pin::from_packages(packages)
+    })
 }
 
 async fn find_base_image(fetcher: &Fetcher, glibc: &Version) -> Result<Pin, Error> {

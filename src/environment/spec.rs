@@ -11,7 +11,7 @@ use crate::model::{
     Axis, Component, Coordinates, Framework, FrameworkBuild, LockedPackage, StrayAction,
     TestedProject, Version,
 };
-use crate::packages::{Fetcher, Package, Pin, SourceTree, WheelIndex, WheelTarget};
+use crate::packages::{Package, Pin, SourceTree, WheelIndex, WheelTarget};
 use crate::requirements::SourceProject;
 
 /// The Python of a cell that has packages and names none. A framework gets no newer one unless
@@ -63,6 +63,8 @@ pub struct EnvironmentSpec {
     pub(super) activated: Vec<String>,
     pub(super) tools: PackageSet,
     pub(super) has_nvcc: bool,
+    /// Whether the wheels stay as an installer leaves them, with nothing on the library path.
+    pub(super) is_as_installed: bool,
     pub(super) framework: Option<InstalledFramework>,
     /// The CUDA inside the framework's own wheel, for a cell that has no other.
     pub(super) carried_cuda: Option<Version>,
@@ -255,11 +257,21 @@ impl EnvironmentSpec {
     }
 
     /// Returns the size of each package that is not yet in the cache, by digest.
-    pub fn downloads(&self, fetcher: &Fetcher) -> BTreeMap<String, u64> {
+    #[cfg(unix)]
+    pub fn downloads(&self, cache: &crate::packages::Cache) -> BTreeMap<String, u64> {
         self.packages()
-            .filter(|package| !fetcher.cache.has(&package.sha256))
+            .filter(|package| !cache.has(&package.sha256))
             .map(|package| (package.sha256.clone(), package.size.unwrap_or(0)))
             .collect()
+    }
+
+    /// Whether all of its files, and its image if it has one, come from locked packages.
+    pub fn is_all_packages(&self) -> bool {
+        let mut sets = self.package_sets().into_iter();
+        matches!(self.image, None | Some(Image::Base(_)))
+            && self.unbuilt.is_empty()
+            && self.activated.is_empty()
+            && sets.all(|(_, set)| set.own_files.is_empty())
     }
 
     /// Whether its tools include CUDA's compiler.

@@ -6,6 +6,7 @@
 
 mod aborts;
 mod build;
+mod caps;
 mod checks;
 mod components;
 mod driver;
@@ -28,6 +29,7 @@ mod symptoms;
 mod tests;
 mod verdict;
 
+pub use caps::name_exceeded_caps;
 pub use driver::{kernel_refusal, refused_supplied_driver};
 pub use expectations::{apply_expectations, idle_expectations};
 pub use faults::missing_library;

@@ -51,7 +51,7 @@ pub fn cells_along(
     // These keywords have no place in an order of releases.
     let is_axis = !spec.scope.vars.iter().any(|var| var == key);
     cells.retain(|cell| match cell.written(key) {
-        Some("none" | "auto" | "bundled" | "match") => !is_axis,
+        Some("none" | "auto" | "bundled" | "as-installed" | "match") => !is_axis,
         value => value.is_some(),
     });
     if cells.iter().all(|cell| version(cell, key).is_some()) {

@@ -12,7 +12,9 @@ use super::template;
 use super::validate::MatrixSpec;
 use super::workloads::WorkloadRule;
 use crate::catalog;
-use crate::model::{Axis, Cell, Component, Existing, PackageChoice, Selector, VersionRequest};
+use crate::model::{
+    Axis, Cell, Component, Existing, PackageChoice, Selector, StrayAction, VersionRequest,
+};
 use crate::util::limits;
 use crate::util::yaml::{Checked, YamlError};
 
@@ -54,6 +56,7 @@ pub fn expand(spec: &MatrixSpec) -> Checked<(Vec<Cell>, Vec<YamlError>)> {
 pub fn complete(spec: &MatrixSpec, cell: &mut Cell) -> Checked<()> {
     check_cuda_is_known(spec, cell)?;
     check_nothing_is_added(spec, cell)?;
+    check_nothing_is_swapped(spec, cell)?;
     let mut rules = spec.workloads.iter();
     cell.tests_its_image = has_bare_image(cell)
         && spec.settings.packages.is_empty()
@@ -108,6 +111,25 @@ fn check_nothing_is_added(spec: &MatrixSpec, cell: &Cell) -> Checked<()> {
             "the cell `{}` has both `from` and `{key}`, and such an environment is tested as it is; move `from` to a row of `include`",
             cell.id
         ))),
+    }
+}
+
+/// Refuses a cell that has `cuda: as-installed` and would change one of the installed libraries.
+fn check_nothing_is_swapped(spec: &MatrixSpec, cell: &Cell) -> Checked<()> {
+    let swaps = |axis: &Axis| match axis {
+        Axis::Component(_) => cell.text(*axis).is_some_and(|value| value != "bundled"),
+        Axis::Stray => matches!(
+            cell.stray().map(|stray| &stray.action),
+            Some(StrayAction::Over(..) | StrayAction::Remove(_))
+        ),
+        _ => false,
+    };
+    match Axis::all().find(swaps) {
+        Some(axis) if cell.is_as_installed() => Err(spec.position.error(format!(
+            "the cell `{}` has `cuda: as-installed`, which leaves every library as it is; leave out its `{axis}`, or write `cuda: bundled`",
+            cell.id
+        ))),
+        _ => Ok(()),
     }
 }
 

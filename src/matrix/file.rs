@@ -392,7 +392,8 @@ pub struct ExcludeRow;
 /// Returns the words that an axis of versions takes besides versions.
 pub fn keywords(axis: Axis) -> &'static [&'static str] {
     match axis {
-        Axis::Cuda | Axis::Component(_) => &["latest", "bundled", "none"],
+        Axis::Cuda => &["latest", "bundled", "as-installed", "none"],
+        Axis::Component(_) => &["latest", "bundled", "none"],
         Axis::Driver => &["auto", "latest"],
         Axis::Python => &["latest"],
         Axis::Framework | Axis::Stray => &["none"],

@@ -151,6 +151,7 @@ fn release(axis: Axis, node: &Node) -> Checked<(String, Setting)> {
         "auto" => VersionRequest::Implied,
         "latest" => VersionRequest::Latest,
         "bundled" => VersionRequest::Bundled,
+        "as-installed" => VersionRequest::AsInstalled,
         _ => VersionRequest::None,
     };
     Ok((word, Setting::Layer(request)))
@@ -189,7 +190,8 @@ fn custom_layer(node: &Node) -> Checked<(String, Setting)> {
 /// Reads the name of a custom layer or a stray.
 fn label(node: &Node) -> Checked<String> {
     let name = free_text(node)?;
-    if ["auto", "latest", "bundled", "none"].contains(&name.to_lowercase().as_str()) {
+    if ["auto", "latest", "bundled", "as-installed", "none"].contains(&name.to_lowercase().as_str())
+    {
         return Err(node.error(format!(
             "`{name}` has a meaning of its own; choose another name"
         )));

@@ -57,6 +57,8 @@ pub enum VersionRequest {
     None,
     /// Whatever installing the cell's framework brings.
     Bundled,
+    /// As `Bundled`, and the cell's programs get no help in finding it. Only `cuda` can be this.
+    AsInstalled,
     Latest,
     /// The newest release that starts with these numbers.
     Series(Version),
@@ -311,6 +313,11 @@ impl Cell {
         self.tests_its_image || self.existing().is_some()
     }
 
+    /// Whether it has what a plain install of its framework gives, and nothing else.
+    pub fn is_as_installed(&self) -> bool {
+        *self.request(Axis::Cuda) == VersionRequest::AsInstalled
+    }
+
     /// Returns the user's own set-up steps and workloads.
     pub fn commands(&self) -> impl Iterator<Item = &Command> {
         self.workloads
@@ -370,7 +377,19 @@ impl Coordinate {
     }
 }
 
+impl PackageChoice {
+    /// Whether the cell gets this release whatever other packages pin.
+    pub fn names_a_release(&self) -> bool {
+        matches!(self, Self::Pinned(_) | Self::Latest)
+    }
+}
+
 impl VersionRequest {
+    /// Whether the library must be the one that the framework carries or pins.
+    pub fn is_from_framework(&self) -> bool {
+        matches!(self, Self::Bundled | Self::AsInstalled)
+    }
+
     /// Returns the numbers that were asked for, if any were.
     pub fn series(&self) -> Option<&Version> {
         match self {

@@ -211,6 +211,21 @@ impl Framework {
     }
 }
 
+impl Need {
+    /// Returns the project that it holds back, if it is a cap such as `numpy<2`.
+    pub fn capped_project(&self) -> Option<&str> {
+        Some(self.requirement.split_once('<')?.0)
+    }
+
+    /// Whether it is a cap, and this release of this project is above it.
+    pub fn is_exceeded_by(&self, project: &str, version: &str) -> bool {
+        self.requirement.split_once('<').is_some_and(|(name, cap)| {
+            let versions = Version::leading(version).zip(Version::leading(cap));
+            name == project && versions.is_some_and(|(version, cap)| version >= cap)
+        })
+    }
+}
+
 impl FrameworkBuild {
     /// Returns the release of CUDA or cuDNN that it was built with. The catalog records no other
     /// axis.

@@ -198,6 +198,14 @@ impl Arch {
         }
     }
 
+    /// Returns what Debian calls it.
+    pub const fn debian_name(self) -> &'static str {
+        match self {
+            Self::X86_64 => "amd64",
+            Self::Aarch64 => "arm64",
+        }
+    }
+
     /// Returns the folder under a CUDA toolkit's `targets/`.
     pub const fn cuda_target(self) -> &'static str {
         match self {

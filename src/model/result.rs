@@ -63,6 +63,13 @@ pub struct CellResult {
     pub seconds: f64,
     /// A digest of the layers, the workloads and their files, and knowngood's version.
     pub inputs: Option<String>,
+    /// A digest of its plan and its runner, where those decide `inputs`. It shows without a download
+    /// that a run would repeat this result.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan: Option<String>,
+    /// When `run --changed` last found its inputs unchanged, and kept it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept: Option<Timestamp>,
     /// The path of its log, relative to the folder of the results.
     pub log: Option<String>,
     /// A later run of the same key that decided nothing, and so did not replace this result.
@@ -101,8 +108,8 @@ pub struct CellResult {
 pub struct LockedPackage {
     /// What it was installed for: an axis, `packages` or `tools`.
     pub layer: String,
-    /// Where it came from: `conda`, `pypi`, `url`, `path`, `built` for a project that was built
-    /// from its sources, or `found` in an environment that existed already.
+    /// Where it came from: `conda`, `pypi`, `debian`, `url`, `path`, `built` for a project that was
+    /// built from its sources, or `found` in an environment that existed already.
     pub source: String,
     pub name: String,
     pub version: String,
@@ -297,6 +304,8 @@ impl CellResult {
             time,
             seconds: 0.0,
             inputs: None,
+            plan: None,
+            kept: None,
             log: None,
             later_attempt: None,
             flaky: None,
@@ -425,7 +434,12 @@ impl CellResult {
     pub fn last_tried(&self) -> Timestamp {
         self.later_attempt
             .as_ref()
-            .map_or(self.time, |later| later.time)
+            .map_or(self.renewed(), |later| later.time)
+    }
+
+    /// Returns when a run last made this result, or kept it with `--changed`.
+    pub fn renewed(&self) -> Timestamp {
+        self.kept.unwrap_or(self.time)
     }
 
     pub fn has_wrong_result(&self) -> bool {

@@ -242,7 +242,10 @@ fn is_open(axis: Option<Axis>, value: Option<&str>) -> bool {
         (None, _) => false,
         // An axis that is left out may still get a value, except an optional library such as NCCL.
         (Some(axis), None) => !axis.yields_to_var(),
-        (Some(_), Some(value)) => matches!(value, "auto" | "latest" | "bundled" | "match"),
+        (Some(_), Some(value)) => matches!(
+            value,
+            "auto" | "latest" | "bundled" | "as-installed" | "match"
+        ),
     }
 }
 

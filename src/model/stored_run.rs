@@ -59,11 +59,11 @@ impl Results {
         }
     }
 
-    /// Returns the results that the newest run made itself.
+    /// Returns the results that the newest run made itself, or kept with `--changed`.
     pub fn fresh(&self) -> impl Iterator<Item = &CellResult> + Clone {
         self.cells
             .iter()
-            .filter(|result| result.time >= self.started)
+            .filter(|result| result.renewed() >= self.started)
     }
 
     /// Returns when the last of the machines that took part began. After `--resume` that differs

@@ -6,12 +6,14 @@
 //! exclusively.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use parking_lot::Mutex;
 use rayon::iter::{ParallelBridge, ParallelIterator};
 use tempfile::TempDir;
 
@@ -31,6 +33,8 @@ pub struct Cache {
     /// This run's temporary folder inside the cache.
     pub staging: Staging,
     use_lock: File,
+    /// The layers that this run has read or added.
+    used: Mutex<HashSet<String>>,
 }
 
 /// Opens the cache that `KNOWNGOOD_CACHE` names, or else the one in the user's cache folder.
@@ -76,6 +80,7 @@ impl Cache {
             root,
             staging,
             use_lock,
+            used: Mutex::default(),
         })
     }
 
@@ -106,7 +111,8 @@ impl Cache {
             );
             return None;
         }
-        // Only `prune` reads this time, so a cache that cannot record it is still usable.
+        self.used.lock().insert(digest.to_owned());
+        // This time only decides what is removed first, so a cache that cannot record it is still usable.
         let _ = os::set_modified(&self.folder(digest), SystemTime::now());
         Some(layer)
     }
@@ -136,6 +142,7 @@ impl Cache {
             fs::rename(self.folder(digest), scratch.path().join("damaged"))?;
         }
         fs::rename(draft, self.folder(digest))?;
+        self.used.lock().insert(digest.to_owned());
         Ok(self.layer(digest, manifest))
     }
 
@@ -168,6 +175,16 @@ impl Cache {
         layers
     }
 
+    /// Whether this run has read or added the layer.
+    pub fn has_used(&self, digest: &str) -> bool {
+        self.used.lock().contains(digest)
+    }
+
+    /// Returns the bytes that a layer's files take.
+    pub fn size_of(&self, digest: &str) -> u64 {
+        self.read(digest).map_or(0, |layer| layer.size())
+    }
+
     /// Returns the time since a run last used the layer.
     pub fn unused_for(&self, digest: &str) -> Duration {
         let last_used = fs::metadata(self.folder(digest)).and_then(|folder| folder.modified());
@@ -184,23 +201,34 @@ impl Cache {
 
     /// Removes the layers that no run has used for `age`, and returns their number and size.
     pub fn prune(&self, age: Duration) -> io::Result<(usize, u64)> {
-        // Windows does not turn a shared lock into an exclusive one, so it is released first.
+        self.exclusively(|| {
+            let mut count = 0;
+            let mut bytes = 0;
+            for digest in self.digests() {
+                if self.unused_for(&digest) >= age {
+                    bytes += self.size_of(&digest);
+                    self.remove(&digest)?;
+                    count += 1;
+                }
+            }
+            Ok((count, bytes))
+        })
+    }
+
+    /// Does `work` that removes layers, unless another run has the cache open.
+    pub fn exclusively<T>(&self, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        // Windows does not turn one kind of lock into the other, so each is released first.
         // Wine reports a failure although it has unlocked.
         let _ = self.use_lock.unlock();
-        self.use_lock.try_lock().map_err(|_| {
-            io::Error::other("another run is using it; try again when that has ended")
-        })?;
-
-        let mut count = 0;
-        let mut bytes = 0;
-        for digest in self.digests() {
-            if self.unused_for(&digest) >= age {
-                bytes += self.read(&digest).map_or(0, |layer| layer.size());
-                self.remove(&digest)?;
-                count += 1;
-            }
-        }
-        Ok((count, bytes))
+        let done = match self.use_lock.try_lock() {
+            Ok(()) => work(),
+            Err(_) => Err(io::Error::other(
+                "another run is using it; try again when that has ended",
+            )),
+        };
+        let _ = self.use_lock.unlock();
+        self.use_lock.lock_shared()?;
+        done
     }
 
     fn folder(&self, digest: &str) -> PathBuf {
@@ -220,7 +248,8 @@ impl Cache {
         Some(self.layer(digest, serde_json::from_slice(&json).ok()?))
     }
 
-    fn digests(&self) -> Vec<String> {
+    /// Returns the digest of every layer.
+    pub fn digests(&self) -> Vec<String> {
         let entries = fs::read_dir(self.root.join("layers"))
             .into_iter()
             .flatten()

@@ -17,12 +17,12 @@ use super::git::GitSource;
 use super::http::Network;
 use super::layer::{Layer, Manifest};
 use super::lock::{Lock, LockKey, Pin};
-use super::package::Package;
+use super::package::{Package, PackageSource};
 use super::simple_index::ListedWheel;
 use super::source_tree::{SourceLocation, SourceTree};
 use super::uv::Uv;
 use super::wheel_request::{WheelIndex, WheelTarget};
-use super::{mirrors, own_files, unpack};
+use super::{debian, mirrors, own_files, unpack};
 use crate::host::binary;
 use crate::model::{CodeByFile, Component, Error, Observer, Platform, Progress, Version};
 use crate::util::once::OncePerKey;
@@ -56,8 +56,9 @@ pub struct Fetcher {
     pins: OncePerKey<Pin, Error>,
     gpu_code: OncePerKey<CodeByFile, Error>,
     sources: OncePerKey<SourceTree, Error>,
-    // These two hold a single value each, under the empty key.
+    // These hold a single value each, under the empty key.
     conda: OncePerKey<Arc<CondaIndex>, Error>,
+    debian_drivers: OncePerKey<Vec<Package>, Error>,
     uv: OncePerKey<Arc<Uv>, Error>,
 }
 
@@ -75,6 +76,7 @@ impl Fetcher {
             gpu_code: OncePerKey::default(),
             sources: OncePerKey::default(),
             conda: OncePerKey::default(),
+            debian_drivers: OncePerKey::default(),
             uv: OncePerKey::default(),
         }
     }
@@ -92,6 +94,7 @@ impl Fetcher {
             | self.gpu_code.forget_failures(retry)
             | self.sources.forget_failures(retry)
             | self.conda.forget_failures(retry)
+            | self.debian_drivers.forget_failures(retry)
             | self.uv.forget_failures(retry)
     }
 
@@ -128,6 +131,24 @@ impl Fetcher {
             Ok(Arc::new(index))
         };
         self.conda.get(String::new(), Box::pin(fetch)).await
+    }
+
+    /// Returns the packages of every user-mode driver that Debian has.
+    pub async fn debian_drivers(&self) -> Result<Vec<Package>, Error> {
+        let (cache, platform) = (Arc::clone(&self.cache), self.platform);
+        let read = blocking(move || {
+            let folder = cache
+                .scratch()
+                .map_err(Error::while_trying("write to the cache"))?;
+            debian::driver_packages(folder.path(), platform)
+        });
+        self.debian_drivers.get(String::new(), read).await
+    }
+
+    /// Removes a layer from the cache. It is fetched again if a cell asks for it.
+    pub fn drop_layer(&self, digest: &str) -> std::io::Result<()> {
+        self.layers.forget(digest);
+        self.cache.remove(digest)
     }
 
     /// Returns the locked uv, which is installed on first use.
@@ -369,7 +390,11 @@ impl Fetcher {
             let uv = self.uv().await?;
             return uv.locate(package, python, index).await;
         }
-        mirrors::conda_channel()?
+        let mirror = match package.source {
+            PackageSource::Debian => debian::mirror()?,
+            _ => mirrors::conda_channel()?,
+        };
+        mirror
             .join(&package.file)
             .map_err(Error::while_trying(format!("find {}", package.file)))
     }

@@ -8,6 +8,7 @@ mod blocking;
 mod cache;
 pub mod conda;
 pub mod conflict;
+mod debian;
 mod fetcher;
 mod git;
 mod http;

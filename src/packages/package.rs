@@ -1,4 +1,4 @@
-//! One downloadable file: a wheel, a conda package or a user's archive.
+//! One downloadable file: a wheel, a package of conda or Debian, or a user's archive.
 
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -13,7 +13,7 @@ pub struct Package {
     pub source: PackageSource,
     pub name: String,
     pub version: String,
-    /// The file's name. For conda, the channel's subfolder comes before it.
+    /// The file's name. For conda and Debian, its folder on the mirror comes before it.
     pub file: String,
     pub sha256: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -31,6 +31,7 @@ pub struct Package {
 pub enum PackageSource {
     Conda,
     Pypi,
+    Debian,
     /// A URL that the matrix gives.
     Url,
 }
@@ -56,7 +57,7 @@ impl Package {
                 Component::all().find(|component| component.conda.contains(&self.name))
             }
             PackageSource::Pypi => Component::from_wheel(&self.name),
-            PackageSource::Url => None,
+            PackageSource::Debian | PackageSource::Url => None,
         }
     }
 

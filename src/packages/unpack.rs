@@ -5,9 +5,10 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, BufReader, Read, Seek};
+use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
+use object::read::archive::ArchiveFile;
 use parking_lot::Mutex;
 use rayon::iter::{ParallelBridge, ParallelIterator};
 use zip::ZipArchive;
@@ -22,7 +23,7 @@ const TAR_MAGIC_OFFSET: usize = 257;
 
 type Zip = ZipArchive<BufReader<File>>;
 
-/// Unpacks a wheel, a conda package, a zip or a tar archive.
+/// Unpacks a wheel, a package of conda or Debian, a zip or a tar archive.
 pub fn archive(path: &Path, folder: &Path) -> io::Result<()> {
     downloaded(path, folder, None)
 }
@@ -39,15 +40,37 @@ pub(super) fn downloaded(
         .take(TAR_MAGIC_OFFSET as u64 + 5)
         .read_to_end(&mut start)?;
     file.rewind()?;
-    match start[..] {
-        [b'P', b'K', ..] => unpack_zip(ZipArchive::new(file)?, path, folder, streamed),
+    if start.starts_with(b"PK") {
+        unpack_zip(ZipArchive::new(file)?, path, folder, streamed)
+    } else if start.starts_with(b"!<arch>\ndebian-binary") {
+        unpack_deb(&fs::read(path)?, folder)
+    } else {
+        unpack_compressed_tar(&start, file, folder)
+    }
+}
+
+/// A `.deb` file is an `ar` archive, one of whose members holds the files to install.
+fn unpack_deb(bytes: &[u8], folder: &Path) -> io::Result<()> {
+    let archive = ArchiveFile::parse(bytes).map_err(io::Error::other)?;
+    let mut members = archive.members().flatten();
+    let member = members.find(|member| member.name().starts_with(b"data.tar"));
+    let member = member.ok_or(io::Error::other("it has no data.tar"))?;
+    let data = member.data(bytes).map_err(io::Error::other)?;
+    unpack_compressed_tar(data, data, folder)
+}
+
+/// Unpacks a tar archive whose first bytes are `start`.
+fn unpack_compressed_tar(start: &[u8], file: impl BufRead, folder: &Path) -> io::Result<()> {
+    match start {
         [0x1f, 0x8b, ..] => unpack_tar(flate2::bufread::MultiGzDecoder::new(file), folder),
         [b'B', b'Z', b'h', ..] => unpack_tar(bzip2::bufread::MultiBzDecoder::new(file), folder),
         [0xfd, b'7', b'z', b'X', b'Z', ..] => {
             unpack_tar(lzma_rust2::XzReader::new(file, true), folder)
         }
         [0x28, 0xb5, 0x2f, 0xfd, ..] => unpack_tar(zstd::Decoder::with_buffer(file)?, folder),
-        _ if start.get(TAR_MAGIC_OFFSET..) == Some(b"ustar") => unpack_tar(file, folder),
+        _ if start.get(TAR_MAGIC_OFFSET..TAR_MAGIC_OFFSET + 5) == Some(b"ustar") => {
+            unpack_tar(file, folder)
+        }
         _ => Err(io::Error::other(
             "it is no wheel, conda package, zip or tar archive (plain, gzip, bzip2, xz or zstd)",
         )),

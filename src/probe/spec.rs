@@ -44,6 +44,8 @@ pub struct ProbeSpec {
     pub program_path: Vec<PathBuf>,
     /// The folders to put before the inherited `LD_LIBRARY_PATH`, or `PATH` on Windows.
     pub library_path: Vec<PathBuf>,
+    /// The folders to put before those for an [`Action::Native`], and for no other step.
+    pub native_library_path: Vec<PathBuf>,
     /// Variables whose values are files or folders of the cell. `env` overrides them.
     pub places: Vec<(String, PathBuf)>,
     /// The known digests of the files from the package cache. Such a file is not hashed again as
@@ -191,7 +193,10 @@ impl ProbeSpec {
             .envs(self.places.iter().cloned())
             .envs(self.env.iter().cloned());
         for name in ["PATH", LIBRARY_PATH] {
-            let path = self.search_path(name);
+            let path = match action {
+                Action::Native { .. } if name == LIBRARY_PATH => self.native_search_path(),
+                _ => self.search_path(name),
+            };
             let is_inherited =
                 self.variable(name).is_none() && std::env::var(name).as_ref() == Ok(&path);
             if path.is_empty() {
@@ -220,6 +225,15 @@ impl ProbeSpec {
     /// Returns the folder that the cell's commands may write to.
     pub(super) fn work_folder(&self) -> Option<PathBuf> {
         self.variable("KNOWNGOOD_WORK").map(PathBuf::from)
+    }
+
+    /// Returns the library path of a load check or a built-in workload.
+    pub(super) fn native_search_path(&self) -> String {
+        let own = self.native_library_path.iter();
+        let mut parts = Vec::from_iter(own.map(|folder| folder.display().to_string()));
+        parts.push(self.search_path(LIBRARY_PATH));
+        parts.retain(|part| !part.is_empty());
+        parts.join(os::PATH_SEPARATOR)
     }
 
     /// Returns the value of the search path `name` for a step. What the matrix sets comes first,

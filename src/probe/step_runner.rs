@@ -19,7 +19,6 @@ use crate::model::{
     CheckKind, CheckReport, Ending, Fact, Fault, IMPORTS_VARIABLE, LibraryName, Resources,
 };
 use crate::util::files;
-use crate::util::os::LIBRARY_PATH;
 
 /// The file in a step's folder to which a built-in check writes its facts.
 const FACTS_FILE: &str = "facts.jsonl";
@@ -156,7 +155,7 @@ impl<'a> StepRunner<'a> {
         let mut command = match self.runner_libc {
             None => Command::new(probe),
             Some(libc) => {
-                let library_path = self.spec.search_path(LIBRARY_PATH);
+                let library_path = self.spec.native_search_path();
                 command_from_argv(&runner_libc::launcher(libc, &library_path, probe))
             }
         };
@@ -246,7 +245,7 @@ impl<'a> StepRunner<'a> {
                 add_reasons_for_failure(folder, report);
             }
             Action::Native { .. } if self.runner_libc.is_some() => {
-                let library_path = self.spec.search_path(LIBRARY_PATH);
+                let library_path = self.spec.native_search_path();
                 for file in &report.mapped {
                     if let Some(fault) = runner_libc::abi_fault(file, &library_path) {
                         report.facts.push(fault.into());

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 
-use super::native::{CUDNN_PART_PREFIX, WORKLOADS};
+use super::native::{CUDNN_PART_PREFIX, TOGETHER, WORKLOADS};
 use super::spec::{Action, Adapter, Step};
 use crate::catalog;
 use crate::model::{
@@ -96,7 +96,12 @@ impl StepBuilder<'_> {
             .map_or(0, |last| last + 1);
         steps.splice(after_setup..after_setup, self.wheel_imports());
 
-        Ok([self.load_checks(), self.warm_ups(&steps), steps].concat())
+        let mut loads = self.load_checks();
+        if self.has(Library::CUDNN) && self.has(Library::Cudart) {
+            let before_imports = loads.len() - self.frameworks.len();
+            loads.insert(before_imports, Step::load_check(TOGETHER));
+        }
+        Ok([loads, self.warm_ups(&steps), steps].concat())
     }
 
     /// Returns the steps that open each library and each cuDNN sub-library, and import the

@@ -8,6 +8,7 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+use super::native::TOGETHER;
 use super::process;
 use super::spec::{Action, ProbeSpec, Step};
 use super::step_runner::StepRunner;
@@ -73,6 +74,7 @@ fn run_steps(spec: &ProbeSpec) -> io::Result<()> {
     let mut runner = StepRunner::new(spec);
     let mut warm_up_time = Duration::ZERO;
     let mut failed_setup = None;
+    let mut has_failed_load = false;
     for step in &spec.steps {
         emit(&Event::Started {
             check: step.name.clone(),
@@ -91,6 +93,11 @@ fn run_steps(spec: &ProbeSpec) -> io::Result<()> {
                 let ending = Ending::Skipped(Step::failed_setup_reason(setup));
                 CheckReport::new(&step.name, step.kind, ending)
             }
+            // It would only repeat that failure.
+            (_, Action::Native { check }) if check == TOGETHER && has_failed_load => {
+                let ending = Ending::Skipped("a library fails by itself".into());
+                CheckReport::new(&step.name, step.kind, ending)
+            }
             _ => runner.run(step, timeout),
         };
         let elapsed = started.elapsed();
@@ -99,6 +106,8 @@ fn run_steps(spec: &ProbeSpec) -> io::Result<()> {
         if is_warm_up {
             warm_up_time += elapsed;
         }
+        has_failed_load |= step.kind == CheckKind::Load
+            && (!report.exited_as_expected() || report.faults().next().is_some());
         let is_setup = matches!(step.action, Action::Command { is_setup: true, .. });
         if is_setup && !report.exited_as_expected() {
             failed_setup.get_or_insert(step.name.as_str());

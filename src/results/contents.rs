@@ -59,7 +59,7 @@ impl FolderContents {
     pub fn results_of_last_run(&self) -> Vec<CellResult> {
         let results = self.last_night.iter().flat_map(|night| &night.cells);
         results
-            .filter(|result| Some(result.time) >= self.stored_start)
+            .filter(|result| Some(result.renewed()) >= self.stored_start)
             .cloned()
             .collect()
     }

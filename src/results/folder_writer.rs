@@ -161,7 +161,7 @@ impl FolderWriter {
     pub fn carried_mut(&mut self) -> impl Iterator<Item = &mut CellResult> {
         let began = self.began;
         let results = self.results.groups_mut().flatten();
-        results.filter(move |result| result.time < began)
+        results.filter(move |result| result.renewed() < began)
     }
 
     /// Returns when this run began, or the time of the oldest result that it has resumed.
@@ -303,29 +303,45 @@ impl FolderWriter {
 
         let renewal = Renewal {
             began,
-            is_fresh: &|result| result.time >= began && self.planned.contains(&result.id),
+            is_fresh: &|result| result.renewed() >= began && self.planned.contains(&result.id),
             // `--here` has no runner record. It tests a machine as it is, with or without a GPU.
             no_gpu: self.runner.as_ref().is_none_or(|runner| runner.no_gpu),
         };
         renewal.mark_displaced(&mut self.results, &self.earlier_keys);
     }
 
-    /// Counts one of the folder's results as this run's. `result` is that result with the matrix's
-    /// current `expect` entries applied.
+    /// Counts one of the folder's results as this run's, which then began no later than it. `result`
+    /// is that result with the matrix's current `expect` entries applied.
     pub fn resume(&mut self, result: &CellResult) -> io::Result<()> {
-        self.began = self.began.min(result.time);
-        self.night.started = self.night.started.min(result.time);
+        let time = result.renewed();
+        self.began = self.began.min(time);
+        self.night.started = self.night.started.min(time);
+        self.account_for(result);
+        let id = result.id.clone();
+        self.journal.append(&Entry::Kept { id, time })
+    }
+
+    /// Like [`Self::resume`], for a result that stays one of an earlier night.
+    pub fn keep(&mut self, result: &CellResult) -> io::Result<()> {
+        let time = Timestamp::now();
+        self.account_for(&CellResult {
+            kept: Some(time),
+            ..result.clone()
+        });
+        let id = result.id.clone();
+        self.journal.append(&Entry::Kept { id, time })
+    }
+
+    fn account_for(&mut self, result: &CellResult) {
         self.unreached.swap_remove(&result.id);
         for stored in self.results.get_mut(&result.id) {
             if stored.key() == result.key() {
                 stored.expected = result.expected.clone();
                 stored.unexpected = result.unexpected;
+                stored.kept = result.kept;
+                stored.plan = result.plan.clone();
             }
         }
-        self.journal.append(&Entry::Kept {
-            id: result.id.clone(),
-            time: result.time,
-        })
     }
 
     /// Writes `results.json` in the order of `ids`, and removes the logs that it no longer names.

@@ -58,7 +58,7 @@ impl Forget {
     /// history, so the loss is no longer reported. Any other keeps its history, since that is what
     /// shows a regression.
     pub(super) fn apply(&self, results: &mut ResultSet, started: Timestamp) -> Vec<Gone> {
-        let mut gone = results.remove(|result| result.time < started && self.matches(result));
+        let mut gone = results.remove(|result| result.renewed() < started && self.matches(result));
         for result in results.groups_mut().flatten() {
             if self.matches(result)
                 && result.verdict != Verdict::Error

@@ -242,7 +242,7 @@ impl<'a> EarlierJobs<'a> {
     /// job as missing.
     fn had_one_for(&self, result: &CellResult) -> bool {
         let was_missed = self.had_absent_runner
-            && result.time < self.started
+            && result.renewed() < self.started
             && result.last_tried() >= self.started;
         was_missed || self.selections.contains(&*sole_selection(result))
     }

@@ -159,7 +159,7 @@ impl Night<'_> {
         // Failures kept from earlier nights count too, since they may never have been reported.
         if self.is_whole && !matches!(self.excuses, Excuses::History) {
             let stored = self.results.cells.iter();
-            results.extend(stored.filter(|result| result.time < self.results.started));
+            results.extend(stored.filter(|result| result.renewed() < self.results.started));
         }
 
         let excuser = Excuser::new(self.results, self.excuses);
@@ -243,7 +243,7 @@ impl<'a> Excuser<'a> {
     fn replaces_a_pass(&self, failure: &CellResult) -> bool {
         self.current.get(&failure.id).iter().any(|other| {
             let still_has_a_runner =
-                other.time >= self.night.started || self.earlier_keys.has_both(failure, other);
+                other.renewed() >= self.night.started || self.earlier_keys.has_both(failure, other);
             other.platform == failure.platform
                 && other.key() != failure.key()
                 && history::timeline(other).any(|past| past.verdict.passed())

@@ -114,7 +114,7 @@ impl ActiveKeys {
         for result in &night.cells {
             let last_planned = match &result.later_attempt {
                 Some(later) if later.was_deferred() => later.time,
-                _ => result.time,
+                _ => result.renewed(),
             };
             if last_planned >= night.started {
                 keys.0.insert(key_text(result));

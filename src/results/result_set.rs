@@ -225,6 +225,10 @@ fn complete_from_copy(result: &mut CellResult, copy: CellResult) {
         .flatten()
         .max_by_key(|later| later.time);
     result.log = result.log.take().or(copy.log);
+    result.kept = result.kept.max(copy.kept);
+    result
+        .later_attempt
+        .take_if(|later| Some(later.time) < result.kept);
 }
 
 /// Whether an old result stays although a newer one could replace it. Only an undecided result can

@@ -98,7 +98,9 @@ fn is_published_in(run: &Results, site: &Results) -> bool {
     ran.is_empty()
         || ran.iter().any(|result| {
             let matching = known.matching(result);
-            matching.iter().any(|known| known.time >= result.time)
+            matching
+                .iter()
+                .any(|known| known.renewed() >= result.renewed())
         })
 }
 

@@ -90,6 +90,7 @@ pub async fn bisect(
         retries: options.retries,
         confirms: true,
         deadline: None,
+        cache_limit: None,
     };
     if let Err(error) = workspace
         .begin(Some(output_folder), policy.jobs, false)

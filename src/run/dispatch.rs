@@ -7,6 +7,7 @@ use futures::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+use super::disk::{self, Needs, Room};
 use super::inputs;
 use super::leases::{self, Leases};
 use super::outcome::Outcome;
@@ -31,13 +32,26 @@ pub async fn run_cells(
     let runtime = &workspace.runtime;
     let gpus = &runtime.hardware().gpus;
     let ids: Vec<&str> = plans.iter().map(|plan| plan.cell.id.as_str()).collect();
-    let order = scheduler::run_order(&ids, policy, previous, gpus);
+    let mut order = scheduler::run_order(&ids, policy, previous, gpus);
+    let room = policy.cache_limit.map(|limit| {
+        let needs = |plan| match pipeline.repeated_by_plan(plan, previous) {
+            Some(_) => Needs::new(),
+            None => disk::needs(plan),
+        };
+        let needs = Vec::from_iter(plans.iter().map(needs));
+        if policy.deadline.is_none() {
+            order = disk::sharing_order(&needs);
+        }
+        let by_turn = order.iter().map(|index| needs[*index].clone());
+        Room::new(workspace, limit, by_turn.collect())
+    });
     let dispatcher = Dispatcher {
         pipeline,
         plans: order.iter().map(|index| &plans[*index]).collect(),
         policy,
         previous,
         interrupt_or_budget: pipeline.launcher.cancel.child_token(),
+        room: room.as_ref(),
     };
 
     let leases = match runtime.machines.placed_by {
@@ -59,6 +73,9 @@ pub async fn run_cells(
             finish(order[turn], outcome)
         })
         .await;
+    if let Some(room) = &room {
+        room.close();
+    }
     // Clear again: a container that an earlier, killed run asked for may have appeared only after
     // the first clearing.
     runtime.executor.clear_leftovers().await;
@@ -73,6 +90,7 @@ struct Dispatcher<'a> {
     previous: &'a PreviousResults,
     /// Cancelled when the run is interrupted or its time budget is spent.
     interrupt_or_budget: CancellationToken,
+    room: Option<&'a Room<'a>>,
 }
 
 /// The actions that are under way. Each ends in an event.
@@ -148,7 +166,7 @@ impl Dispatcher<'_> {
                 may_resume,
                 stop_on,
             } => {
-                let task = self.prepare(self.plans[turn], may_resume, self.token(stop_on));
+                let task = self.prepare(turn, may_resume, self.token(stop_on));
                 tasks.push(
                     task.map(move |preparation| Event::Prepared { turn, preparation })
                         .boxed_local(),
@@ -189,7 +207,10 @@ impl Dispatcher<'_> {
                 );
             }
             Action::ForgetFailures { retry } => self.pipeline.preparer.forget_failures(retry),
-            Action::Finish { turn, outcome } => finish(turn, *outcome),
+            Action::Finish { turn, outcome } => {
+                self.room.inspect(|room| room.release(turn));
+                finish(turn, *outcome);
+            }
             Action::Message(message) => observer(Progress::Message(&message)),
             Action::Warning(warning) => observer(Progress::Warning(&warning)),
         }
@@ -197,6 +218,25 @@ impl Dispatcher<'_> {
 
     /// Prepares a cell, unless `stop` comes first or an earlier result still stands.
     async fn prepare(
+        &self,
+        turn: usize,
+        may_resume: bool,
+        stop: &CancellationToken,
+    ) -> Preparation {
+        let plan = self.plans[turn];
+        if may_resume && let Some(old) = self.pipeline.repeated_by_plan(plan, self.previous) {
+            return Preparation::Done(self.pipeline.resume(plan, old));
+        }
+        if let Some(room) = self.room {
+            stop.run_until_cancelled(room.admit(turn)).await;
+        }
+        let preparation = self.fetch(plan, may_resume, stop).await;
+        self.room.inspect(|room| room.fetched());
+        preparation
+    }
+
+    /// Fetches a cell's files, which may show that an earlier result stands after all.
+    async fn fetch(
         &self,
         plan: &PlannedCell,
         may_resume: bool,

@@ -5,6 +5,7 @@ use futures::StreamExt;
 use indexmap::IndexSet;
 use tokio_util::sync::CancellationToken;
 
+use super::disk;
 use super::pipeline::{Pipeline, PipelineOptions};
 use super::selection::SelectedCells;
 use super::workspace::Workspace;
@@ -34,6 +35,7 @@ pub async fn fetch(
     let Some(workspace) = cancel.run_until_cancelled(resolving).await.transpose()? else {
         return Ok(None);
     };
+    disk::check_room(&workspace, &Vec::from_iter(&workspace.plans), None)?;
     workspace.begin(None, CELLS_AT_ONCE, false).await?;
     let options = PipelineOptions::for_matrix(selected, &workspace, None, false);
     let summary = fetch_all(&Pipeline::new(&workspace, options, cancel), cancel).await;

@@ -1,15 +1,17 @@
 //! Computes the digest of the inputs of a cell (one combination of versions to test): its packages,
-//! image, commands and the user's files. `--resume` keeps a result only while that digest is
-//! unchanged. Likewise, an old result is not kept in place of a new `error` or `untested` that has
+//! image, commands and the user's files. `--resume` and `--changed` keep a result only while that
+//! digest is unchanged. Likewise, an old result is not kept in place of a new `error` or `untested` that has
 //! another digest.
 
 use super::plan::PlannedCell;
 use super::prepared::PreparedCell;
 use super::project::{Project, data_digest};
 use super::source::EnvironmentSource;
+use crate::matrix::Settings;
 use crate::model::{Cell, Error};
 use crate::probe::{Action, Adapter, ProbeSpec};
-use crate::util::digest;
+use crate::runtime::Runtime;
+use crate::util::{digest, files};
 
 /// Returns the digest for a cell that runs `spec`.
 pub fn digest(
@@ -49,6 +51,44 @@ pub fn digest(
         project,
     );
     digest::of_bytes(serde_json::json!(inputs).to_string())
+}
+
+/// Returns a digest of all that decides a cell's inputs and its place on these machines. There is
+/// none for a cell of which a download or a build would tell more.
+pub fn digest_of_plan(
+    plan: &PlannedCell,
+    runtime: &Runtime,
+    settings: &Settings,
+    project: &Project,
+) -> Option<String> {
+    let spec = plan.source.spec().filter(|spec| spec.is_all_packages())?;
+    if plan.error.is_some() {
+        return None;
+    }
+    let cell = &plan.cell;
+    let has_own_script = cell.framework_spec().is_some_and(|it| it.script.is_some());
+    let runs_users_code = has_own_script || cell.commands().next().is_some();
+    let folders = cell.commands().flat_map(|it| it.resources.data.values());
+    let data = folders.map(|folder| data_digest(&files::locate(&project.folder, folder)));
+
+    let hardware = runtime.hardware();
+    let gpus = hardware.gpus.iter();
+    let inputs = (
+        env!("CARGO_PKG_VERSION"),
+        (spec, &spec.resolved, Vec::from_iter(spec.packages())),
+        format!(
+            "{:?} {:?} {:?}",
+            cell.workloads,
+            cell.framework_spec(),
+            settings.limits
+        ),
+        &settings.env,
+        runs_users_code.then(|| project.digest()),
+        Vec::from_iter(data),
+        runtime.name,
+        Vec::from_iter(gpus.map(|gpu| (&gpu.name, hardware.driver_of(gpu)))),
+    );
+    Some(digest::of_bytes(serde_json::json!(inputs).to_string()))
 }
 
 /// Returns the digest for a cell that `error` kept from running, if anything is known of its

@@ -31,6 +31,7 @@ pub fn search_paths(environment: &Environment) -> ProbeSpec {
     ProbeSpec {
         program_path: environment.program_path.iter().map(Into::into).collect(),
         library_path: environment.library_path.iter().map(Into::into).collect(),
+        native_library_path: Vec::from_iter(environment.native_library_path.iter().map(Into::into)),
         places: places
             .map(|(name, path)| (name.clone(), path.into()))
             .collect(),

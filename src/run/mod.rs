@@ -5,7 +5,7 @@
 //! A run goes through these files in order:
 //! 1. `selection` reads the matrix and picks its cells; for `--here`, `here` finds them instead.
 //! 2. `workspace` opens a runtime, and `plan` resolves each cell for it.
-//! 3. `scheduler` decides what happens next, and `dispatch` carries that out.
+//! 3. `scheduler` decides what happens next, and `dispatch` carries that out within `disk`.
 //! 4. `pipeline` takes one cell through `prepare`, `spec`, `canary`, `launch` and `result`.
 //! 5. `recorder` stores each outcome, and `session` ties the steps together.
 //!
@@ -16,6 +16,7 @@ mod bisection;
 mod build;
 mod cache;
 mod canary;
+mod disk;
 mod dispatch;
 mod fetch;
 mod finished;

@@ -1,6 +1,7 @@
 //! The options of `knowngood run`, as the command line hands them over.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
@@ -23,6 +24,11 @@ pub struct RunOptions {
     pub confirms: bool,
     /// Whether to keep the folder's results whose inputs have not changed.
     pub resume: bool,
+    /// With `--changed`, the age up to which any earlier result is kept if its inputs have not
+    /// changed.
+    pub max_age: Option<Duration>,
+    /// The most bytes that the cache's layers may take.
+    pub cache_limit: Option<u64>,
     /// Whether to run only the cells that went wrong last time.
     pub only_failed: bool,
     /// Whether to take over a folder or a baseline that belongs to another matrix.
@@ -35,6 +41,11 @@ pub struct RunOptions {
 }
 
 impl RunOptions {
+    /// Whether the run may keep earlier results.
+    pub(super) fn resumes(&self) -> bool {
+        self.resume || self.max_age.is_some()
+    }
+
     /// Returns the scheduler's limits, with the runtime's default for the number of jobs.
     pub(super) fn policy(&self, workspace: &Workspace) -> Policy {
         Policy {
@@ -42,6 +53,7 @@ impl RunOptions {
             retries: self.workspace.retries,
             confirms: self.confirms,
             deadline: self.deadline,
+            cache_limit: self.cache_limit,
         }
     }
 }

@@ -17,6 +17,7 @@ use super::placement;
 use super::plan::PlannedCell;
 use super::prepare::Preparer;
 use super::prepared::PreparedCell;
+use super::previous::PreviousResults;
 use super::project::Project;
 use super::result::{self, Execution, GpuCode, NOTHING_FOUND, StoppedCell};
 use super::selection::SelectedCells;
@@ -129,6 +130,27 @@ impl<'a> Pipeline<'a> {
         Some(runtime.stager.gpu_code(fetcher, spec).await)
     }
 
+    /// Returns the earlier result that a run of the cell would repeat, if its plan
+    /// alone shows that.
+    pub fn repeated_by_plan<'r>(
+        &self,
+        plan: &PlannedCell,
+        previous: &'r PreviousResults,
+    ) -> Option<&'r CellResult> {
+        let earlier = previous.resumable(&plan.cell.id);
+        if earlier.is_empty() {
+            return None;
+        }
+        let digest = self.digest_of_plan(plan)?;
+        earlier
+            .iter()
+            .find(|old| old.plan.as_ref() == Some(&digest))
+    }
+
+    fn digest_of_plan(&self, plan: &PlannedCell) -> Option<String> {
+        inputs::digest_of_plan(plan, &self.workspace.runtime, self.settings, &self.project)
+    }
+
     /// Whether running the cell here would use the same GPU model, driver, versions and inputs as
     /// `old`, so that `--resume` may keep `old`.
     pub fn would_repeat(
@@ -171,6 +193,7 @@ impl<'a> Pipeline<'a> {
     /// entries applied to it.
     pub fn resume(&self, plan: &PlannedCell, old: &CellResult) -> Box<Outcome> {
         let mut result = old.clone();
+        result.plan = self.digest_of_plan(plan);
         judge::apply_expectations(&self.settings.expectations, &plan.cell, &mut result);
         Box::new(Outcome::resumed(result))
     }
@@ -244,6 +267,7 @@ impl<'a> Pipeline<'a> {
         let Workspace {
             runtime, fetcher, ..
         } = self.workspace;
+        let digest_of_plan = self.digest_of_plan(plan);
         let plan = prepared.plan(plan);
         let started = Timestamp::now();
         let clock = Instant::now();
@@ -298,7 +322,8 @@ impl<'a> Pipeline<'a> {
             started,
             duration: clock.elapsed(),
         };
-        let result = execution.into_result(&self.settings.expectations);
+        let mut result = execution.into_result(&self.settings.expectations);
+        result.plan = digest_of_plan;
         Executed::Judged {
             is_transient: result.verdict == Verdict::Error && may_be_transient(&evidence),
             outcome: Box::new(Outcome::new(result, evidence.reports)),

@@ -8,6 +8,7 @@ use super::source::EnvironmentSource;
 use crate::catalog;
 use crate::environment::{EnvironmentSpec, ResolveOptions, Resolver};
 use crate::model::{Axis, Cell, Coordinates, Error, Outlook, Prediction, Verdict, Version};
+use crate::packages::Package;
 use crate::runtime::Machines;
 
 /// A cell with the source of its environment, or with the reason why it will not run.
@@ -26,6 +27,13 @@ impl PlannedCell {
     pub fn resolved(&self) -> &Coordinates {
         static NONE: LazyLock<Coordinates> = LazyLock::new(Coordinates::new);
         self.source.spec().map_or(&NONE, |spec| &spec.resolved)
+    }
+
+    /// Returns the packages that a run would fetch for it, whether they are cached or not.
+    pub fn packages(&self) -> impl Iterator<Item = &Package> {
+        let to_run = self.source.spec().filter(|_| self.error.is_none());
+        let specs = to_run.into_iter().chain(&self.inspected);
+        specs.flat_map(EnvironmentSpec::packages)
     }
 
     /// Returns the file names of its packages.

@@ -18,6 +18,8 @@ pub struct Policy {
     pub confirms: bool,
     /// No cell starts after this.
     pub deadline: Option<Instant>,
+    /// The most bytes that the cache's layers may take.
+    pub cache_limit: Option<u64>,
 }
 
 impl Policy {
@@ -27,6 +29,7 @@ impl Policy {
         retries: 0,
         confirms: false,
         deadline: None,
+        cache_limit: None,
     };
 }
 

@@ -12,12 +12,12 @@ use crate::util::os;
 #[derive(Default)]
 pub struct PreviousResults {
     all: HashMap<String, Vec<CellResult>>,
-    /// Those that `--resume` may keep, if their inputs have not changed.
+    /// Those that `--resume` or `--changed` may keep, if their inputs have not changed.
     resumable: HashMap<String, Vec<CellResult>>,
 }
 
 impl PreviousResults {
-    /// `resumed` are those of `all` that belong to the run which is being resumed.
+    /// `resumed` are those of `all` that are recent enough to be kept.
     pub fn new(all: Vec<CellResult>, mut resumed: Vec<CellResult>) -> Self {
         resumed.retain(|result| result.verdict.is_decided() && result.later_attempt.is_none());
         Self {

@@ -78,6 +78,8 @@ pub struct Recorder {
     pub path: PathBuf,
     pub baseline: Option<StoredRun>,
     pub folder: FolderWriter,
+    /// Whether the results that this run keeps stay those of their own nights.
+    pub only_changed: bool,
     /// The first error in writing the journal or a log. The run goes on, since it may still be
     /// stored.
     write_error: Option<io::Error>,
@@ -107,6 +109,7 @@ impl Recorder {
             path,
             baseline,
             folder,
+            only_changed: false,
             write_error: None,
         })
     }
@@ -132,7 +135,9 @@ impl Recorder {
     /// Records a cell's outcome. `is_unfinished` says that the run was interrupted before the cell
     /// had an answer.
     pub fn record(&mut self, outcome: &Outcome, is_unfinished: bool) {
-        let written = if outcome.is_resumed {
+        let written = if outcome.is_resumed && self.only_changed {
+            self.folder.keep(&outcome.result)
+        } else if outcome.is_resumed {
             self.folder.resume(&outcome.result)
         } else {
             let artifacts = outcome.reports.iter().flat_map(|report| &report.artifacts);

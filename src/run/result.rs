@@ -218,6 +218,9 @@ impl Execution<'_> {
                 self.started,
             )
         };
+        if let Some(framework) = cell.framework_spec().or(found.first().copied()) {
+            judge::name_exceeded_caps(framework, &mut result);
+        }
         judge::apply_expectations(expectations, cell, &mut result);
         result
     }
@@ -276,6 +279,12 @@ impl Execution<'_> {
             notes.push(format!(
                 "A pin was overridden, so an installer would refuse these packages together. {why}"
             ));
+        }
+        if cell.is_as_installed() {
+            let framework = cell.framework_spec().map(|it| &it.name);
+            let mut packages = catalog::packages().iter();
+            let package = packages.find(|it| Some(&it.name) == framework);
+            notes.extend(package.and_then(|it| it.note.clone()));
         }
         if has_unused_driver(cell) {
             let note = "Not used: a cell with no CUDA, cuDNN or framework \

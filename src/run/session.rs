@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use super::dispatch;
 use super::finished::FinishedRun;
 use super::options::RunOptions;
 use super::outcome::Outcome;
@@ -20,6 +20,7 @@ use super::runner_record::runner_record;
 use super::scope::{Scope, check_same_matrix, keep_failed_cells};
 use super::selection::{SelectedCells, host_redactor};
 use super::workspace::Workspace;
+use super::{disk, dispatch};
 use crate::judge;
 use crate::matrix::{Matrix, Settings};
 use crate::model::{Cell, CellResult, Coordinates, Error, Observer, Progress, StopReason, Verdict};
@@ -103,7 +104,7 @@ impl Session<'_> {
             }
         }
 
-        let resumed = if options.resume {
+        let mut resumed = if options.resume {
             output.resumable(options.uses_baseline)
         } else {
             Vec::new()
@@ -113,13 +114,19 @@ impl Session<'_> {
             name: &selected.matrix.settings.name,
             extent: scope.extent,
             ids: selected.cells.iter().map(|cell| cell.id.clone()).collect(),
-            resumes: options.resume,
+            resumes: options.resumes(),
         };
         // The journal begins before anything can fail, so that the folder's old results never pass
         // for this run's.
         let mut recorder = Recorder::begin(output, intent, selected.redactor())?;
+        if let Some(max_age) = options.max_age {
+            recorder.only_changed = true;
+            resumed = recorder.folder.results();
+            let now = Timestamp::now();
+            resumed.retain(|old| now.duration_since(old.time).unsigned_abs() < max_age);
+        }
         let previous = recorder.previous_results(resumed);
-        let workspace = match self.start(&selected, &mut recorder).await {
+        let workspace = match self.start(&selected, &previous, &mut recorder).await {
             Ok(workspace) => workspace,
             Err(Error::Stopped(reason)) => {
                 recorder.abandon(reason);
@@ -167,13 +174,14 @@ impl Session<'_> {
         Ok(output)
     }
 
-    /// Resolves the cells and starts the runtime.
+    /// Resolves the cells, checks that those which are not kept fit the disk, and starts the runtime.
     async fn start(
         &self,
         selected: &SelectedCells,
+        previous: &PreviousResults,
         recorder: &mut Recorder,
     ) -> Result<Workspace, Error> {
-        let resolving = Box::pin(Workspace::resolve(
+        let resolving = Box::pin(Workspace::open(
             selected,
             &self.options.workspace,
             self.observer,
@@ -186,9 +194,20 @@ impl Session<'_> {
             selected.matrix.settings.retention,
             runner_record(selected, &workspace, self.options),
         );
+        let options =
+            PipelineOptions::for_matrix(selected, &workspace, Some(&recorder.path), false);
+        let pipeline = Pipeline::new(&workspace, options, self.cancel);
+        let mut to_fetch = Vec::from_iter(&workspace.plans);
+        to_fetch.retain(|plan| pipeline.repeated_by_plan(plan, previous).is_none());
+        workspace.report_download(to_fetch.iter().copied());
+        // Under a time budget, the run may never reach most of its cells.
+        if self.options.deadline.is_none() || self.options.cache_limit.is_some() {
+            disk::check_room(&workspace, &to_fetch, self.options.cache_limit)?;
+        }
+
         let jobs = self.options.policy(&workspace).jobs;
         workspace
-            .begin(Some(&recorder.path), jobs, self.options.resume)
+            .begin(Some(&recorder.path), jobs, self.options.resumes())
             .await?;
         Ok(workspace)
     }

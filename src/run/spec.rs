@@ -189,6 +189,9 @@ impl SpecBuilder<'_> {
             let name = key.to_uppercase().replace('-', "_");
             variables.push((format!("KNOWNGOOD_{name}"), value.clone()));
         }
+        if self.plan.cell.is_as_installed() {
+            variables.push(("KNOWNGOOD_AS_INSTALLED".into(), "1".into()));
+        }
         variables.extend(self.settings.variables(values));
         variables
     }

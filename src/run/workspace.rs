@@ -40,6 +40,17 @@ impl Workspace {
         options: &WorkspaceOptions,
         observer: &Observer,
     ) -> Result<Self, Error> {
+        let workspace = Box::pin(Self::open(selected, options, observer)).await?;
+        workspace.report_download(&workspace.plans);
+        Ok(workspace)
+    }
+
+    /// Like [`Self::resolve`], for a caller that may not need all of the packages.
+    pub(super) async fn open(
+        selected: &SelectedCells,
+        options: &WorkspaceOptions,
+        observer: &Observer,
+    ) -> Result<Self, Error> {
         let lock = Lock::beside(selected.file(), options.lock_mode())?;
         for (project, releases) in &selected.releases {
             lock.add_releases(project, releases.clone());
@@ -71,7 +82,6 @@ impl Workspace {
                 "The lock has some builds as unavailable; `knowngood fetch --update` looks for them again.",
             ));
         }
-        observer(Progress::Message(&workspace.describe_download()));
         Ok(workspace)
     }
 
@@ -148,26 +158,33 @@ impl Workspace {
 
     /// Returns the size of what is still to be downloaded, as far as the indexes tell it.
     pub fn download_bytes(&self) -> u64 {
-        self.missing_packages().values().sum()
+        self.missing_packages(&self.plans).values().sum()
     }
 
-    /// Returns the size of each package that a cell needs and the cache lacks, by digest.
-    fn missing_packages(&self) -> BTreeMap<String, u64> {
-        let runnable = self.plans.iter().filter(|plan| plan.error.is_none());
-        runnable
-            .filter_map(|plan| plan.source.spec())
-            .chain(self.plans.iter().flat_map(|plan| &plan.inspected))
-            .flat_map(|spec| spec.downloads(&self.fetcher))
-            .collect()
+    /// Returns the size of each package that one of `plans` needs and the cache lacks, by digest.
+    pub(super) fn missing_packages<'p>(
+        &self,
+        plans: impl IntoIterator<Item = &'p PlannedCell>,
+    ) -> BTreeMap<&'p str, u64> {
+        let packages = plans.into_iter().flat_map(PlannedCell::packages);
+        let mut sizes: BTreeMap<&str, u64> = packages
+            .map(|package| (&*package.sha256, package.size.unwrap_or(0)))
+            .collect();
+        sizes.retain(|digest, _| !self.fetcher.cache.has(digest));
+        sizes
     }
 
-    /// Returns the line that says how many cells there are and how much they still need.
-    fn describe_download(&self) -> String {
+    /// Says how many cells there are, and how much those `to_fetch` still need.
+    pub(super) fn report_download<'p>(&self, to_fetch: impl IntoIterator<Item = &'p PlannedCell>) {
+        let line = self.describe_download(&self.missing_packages(to_fetch));
+        (self.observer)(Progress::Message(&line));
+    }
+
+    fn describe_download(&self, missing: &BTreeMap<&str, u64>) -> String {
         let cells = text::count(self.plans.len(), "cell");
         if !self.runtime.stager.downloads_here() {
             return format!("{cells}; each node fetches the layers that it lacks.");
         }
-        let missing = self.missing_packages();
         let packages = text::count(missing.len(), "package");
         match missing.values().sum() {
             _ if missing.is_empty() => format!("{cells}; nothing to download."),

@@ -186,7 +186,9 @@ fn search_work_folder(spec: &mut ProbeSpec, defaults: &mut Vec<(String, String)>
 /// Puts the cell's root before each relative path. It also tells a canary (a check of the machine
 /// itself) which folders it must be able to read and write.
 fn make_paths_absolute(spec: &mut ProbeSpec, paths: &CellPaths) {
-    let search_paths = spec.program_path.iter_mut().chain(&mut spec.library_path);
+    let search_paths = (spec.program_path.iter_mut())
+        .chain(&mut spec.library_path)
+        .chain(&mut spec.native_library_path);
     let variable_paths = spec.places.iter_mut().map(|(_, path)| path);
     for path in search_paths.chain(variable_paths) {
         *path = paths.root.join(&path).components().collect();

@@ -85,7 +85,12 @@ pub fn add(
         add_stray(environment, action, &source, [&mut libraries, &mut driver])?;
     }
     add_to_library_path(environment, DRIVER_FOLDER, &driver);
-    add_to_library_path(environment, LIBRARY_FOLDER, &libraries);
+    if spec.is_as_installed {
+        environment.native_library_path.push(LIBRARY_FOLDER.into());
+        environment.add_libraries(LIBRARY_FOLDER, &libraries);
+    } else {
+        add_to_library_path(environment, LIBRARY_FOLDER, &libraries);
+    }
     Ok(libraries)
 }
 

@@ -77,7 +77,9 @@ pub fn add(
     if let Some(framework) = &spec.framework {
         watched_modules.extend(framework.module.clone());
         site.install_nvidia_wheels(spec, layers, libraries)?;
-        site.replace_carried_components(spec, framework, layers, libraries);
+        if !spec.is_as_installed {
+            site.replace_carried_components(spec, framework, layers, libraries);
+        }
     }
     site.add_import_recorder(&watched_modules, &preferred_modules);
     if let Some(sources) = layers.get(Purpose::Sources).first() {
@@ -111,18 +113,35 @@ impl SitePackages<'_> {
                 continue;
             }
             for (package, layer) in set.packages.iter().zip(layers.get(purpose)) {
-                if package.is_wheel() {
-                    self.install(layer)?;
+                if !package.is_wheel() {
+                    continue;
+                }
+                self.install(layer)?;
+                if spec.is_as_installed {
+                    self.record_digests(layer);
+                } else {
                     // The cell may have had a library replaced or removed on purpose (a stray), and
                     // the copies in site-packages must match.
                     self.replace_libraries(layer, is_nvidia_library, libraries);
                 }
             }
         }
-        if cfg!(windows) {
+        if cfg!(windows) && !spec.is_as_installed {
             self.replace_same_named_files(libraries);
         }
         Ok(())
+    }
+
+    /// Saves the checks from hashing the libraries of an installed wheel.
+    fn record_digests(&mut self, wheel: &Layer) {
+        for (path, file) in &wheel.manifest.files {
+            if is_shared_library(path) {
+                let installed = format!("{}/{path}", self.path);
+                self.environment
+                    .known_digests
+                    .insert(installed, file.sha256.clone());
+            }
+        }
     }
 
     /// Replaces the copies of components that the framework's wheel or the user's own wheels carry.

@@ -26,11 +26,8 @@ pub fn add(
     environment.program_path.push("tools/bin".into());
     add_headers(&mut environment.tree, layers, platform);
 
-    if environment
-        .library_path
-        .iter()
-        .any(|folder| folder == LIBRARY_FOLDER)
-    {
+    let mut folders = environment.library_path.iter();
+    if spec.is_as_installed || folders.any(|folder| folder == LIBRARY_FOLDER) {
         environment.tree.insert(
             "tools/lib64".into(),
             TreeEntry::Link(format!("../{LIBRARY_FOLDER}")),

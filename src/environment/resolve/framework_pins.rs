@@ -128,7 +128,7 @@ async fn reconcile_cuda(
     } else if build.framework.pins_what_it_was_built_with {
         // Such a framework pins its CUDA unless it carries it inside its own wheel.
         spec.carried_cuda = build.cuda.clone();
-    } else if *context.cell.request(Axis::Cuda) == VersionRequest::Bundled {
+    } else if context.cell.request(Axis::Cuda).is_from_framework() {
         return Err(not_bundled(build, Axis::Cuda));
     } else {
         let Some(series) = build.cuda.as_ref().or(row.map(|row| &row.cuda)) else {
@@ -180,6 +180,9 @@ async fn reconcile_component(
     }
     if *context.cell.request(axis) == VersionRequest::Bundled {
         return Err(not_bundled(build, axis));
+    }
+    if context.cell.is_as_installed() {
+        return Ok(());
     }
     resolve_component(context, spec, component, row).await
 }
@@ -336,7 +339,7 @@ async fn add_multi_gpu_wheels(
         return Ok(());
     };
     let uses_several_gpus = context.cell.commands().any(|command| command.gpus > 1);
-    if !uses_several_gpus || cuda_major < FIRST_CUDA_WITH_COMPONENT_WHEELS {
+    if !uses_several_gpus || spec.is_as_installed || cuda_major < FIRST_CUDA_WITH_COMPONENT_WHEELS {
         return Ok(());
     }
     for component in Component::all().filter(|component| component.for_several_gpus) {

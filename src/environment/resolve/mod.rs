@@ -101,6 +101,7 @@ async fn fill(
         }
     }
 
+    spec.is_as_installed = context.cell.is_as_installed();
     let build = stack::resolve(context, spec).await?;
     let build = build.as_ref();
     spec.build = build.and_then(|build| build.row);

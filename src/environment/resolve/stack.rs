@@ -29,7 +29,7 @@ pub async fn resolve(
                 .find(PackageRequest::Cuda(request.series().cloned()))
                 .await?;
         }
-        VersionRequest::Implied | VersionRequest::Bundled | VersionRequest::None => {}
+        _ => {}
     }
     context.record(&mut spec.resolved, Axis::Cuda, &spec.cuda);
 
@@ -76,9 +76,11 @@ pub fn follows_pins(build: Option<&ChosenBuild>, cell: &Cell, axis: Axis) -> boo
         return false;
     }
     match cell.request(axis) {
-        VersionRequest::Bundled => true,
+        VersionRequest::Bundled | VersionRequest::AsInstalled => true,
         VersionRequest::Implied => {
-            build.row.is_none() || build.framework.pins_what_it_was_built_with
+            cell.is_as_installed()
+                || build.row.is_none()
+                || build.framework.pins_what_it_was_built_with
         }
         _ => false,
     }
@@ -103,9 +105,7 @@ pub async fn resolve_component(
             find_component(context, spec, component, Some(version.truncated(3))).await?
         }
         (VersionRequest::Custom(layer), _) => context.own_layer(&layer.name, &layer.origin)?,
-        (VersionRequest::Implied | VersionRequest::Bundled | VersionRequest::None, _) => {
-            PackageSet::default()
-        }
+        _ => PackageSet::default(),
     };
     context.record(&mut spec.resolved, axis, &set);
     spec.components.insert(component, set);
@@ -162,15 +162,16 @@ async fn cuda_as_built(
     }
 }
 
-/// Refuses `bundled` where it is already clear that nothing is bundled.
+/// Refuses `bundled` and `as-installed` where it is already clear that nothing is bundled.
 fn check_bundled(cell: &Cell, build: Option<&ChosenBuild>) -> Result<(), Error> {
     for axis in Axis::libraries() {
-        if *cell.request(axis) != VersionRequest::Bundled {
+        if !cell.request(axis).is_from_framework() {
             continue;
         }
         let Some(build) = build else {
             return Err(Error::Unavailable(format!(
-                "`{axis}: bundled` needs a framework to bundle it."
+                "`{axis}: {}` needs a framework to bundle it.",
+                cell.text(axis).unwrap_or_default()
             )));
         };
         let is_cuda_or_cudnn = matches!(axis, Axis::Cuda | Axis::CUDNN);
@@ -215,9 +216,9 @@ fn use_linked_in_versions(
             continue;
         };
         let fits = match cell.request(axis) {
-            VersionRequest::Implied | VersionRequest::Bundled | VersionRequest::None => true,
             VersionRequest::Series(series) => series.agrees_with(linked),
             VersionRequest::Latest | VersionRequest::Custom(_) => false,
+            _ => true,
         };
         if !fits {
             return Err(Error::Unavailable(format!(

@@ -9,7 +9,7 @@ use crate::environment::entries::{Entries, wrong_hash};
 use crate::environment::index::PackageIndex;
 use crate::environment::spec::{EnvironmentSpec, ProjectSource};
 use crate::matrix::{EntryKind, PackageRequirement};
-use crate::model::{Error, PackageChoice, Resolution, TestedProject, Version};
+use crate::model::{Error, Resolution, TestedProject, Version};
 use crate::packages::own_wheels::{self, OwnWheel};
 use crate::packages::{
     Preference, SourceLocation, StubWheel, WheelIndex, WheelRequest, WheelTarget,
@@ -116,13 +116,8 @@ impl WheelList {
         framework_requirements: &[String],
     ) -> Result<(), Error> {
         let framework = build.map(|build| project_name(&build.package));
-        let is_named = |choice: &PackageChoice| {
-            matches!(choice, PackageChoice::Pinned(_) | PackageChoice::Latest)
-        };
-        let named = context
-            .cell
-            .packages()
-            .filter(|(_, choice)| is_named(choice));
+        let packages = context.cell.packages();
+        let named = packages.filter(|(_, choice)| choice.names_a_release());
         self.request.insisted = named
             .map(|(name, _)| name.to_owned())
             .chain(framework.clone())
@@ -264,7 +259,15 @@ impl WheelList {
             if need.unless_named && entries.iter().any(|entry| names_project(entry, &project)) {
                 continue;
             }
-            self.add(need.requirement.clone());
+            // A cell without the cap shows what happens to someone who does not know of it.
+            let is_named = context
+                .cell
+                .packages()
+                .any(|(name, choice)| name == project && choice.names_a_release());
+            let uncapped = need
+                .capped_project()
+                .filter(|_| is_named || context.cell.is_as_installed());
+            self.add(uncapped.unwrap_or(&need.requirement).to_owned());
             self.request.excluded.extend(need.replaces.clone());
             if need.source_only {
                 self.request.source_only.push(project);

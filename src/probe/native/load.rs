@@ -1,10 +1,10 @@
-//! The load checks. Each opens one CUDA library of a cell (the environment under test) and reports
-//! its version. None needs a GPU.
+//! The load checks. They open the CUDA libraries of a cell (the environment under test), one by one
+//! and then together, and report their versions. None needs a GPU.
 
 use super::device;
 use super::ffi::cudart::cudaErrorInsufficientDriver;
 use super::ffi::{Cublas, Cudart, Cudnn, Driver, Nvrtc, component, loader};
-use crate::model::{Fact, Library, Platform, Status, Version};
+use crate::model::{Fact, Library, Platform, Status, Version, cudnn_parts};
 use crate::probe::check::{Check, Stop};
 
 /// The runtime's errors that are about the machine's devices, not the libraries under test. They
@@ -21,6 +21,14 @@ const NO_USABLE_DEVICE: [&str; 9] = [
     // A host with device files but no kernel module gives this. Old runtimes also give it in place
     // of `cudaErrorSystemDriverMismatch`, which they do not know.
     "cudaErrorUnknown",
+];
+
+/// The libraries that [`together`] opens, in the order that frameworks do.
+const HELD_TOGETHER: [Library; 4] = [
+    Library::Cudart,
+    Library::Cublas,
+    Library::Nvrtc,
+    Library::CUDNN,
 ];
 
 /// Runs the load check of one library.
@@ -53,6 +61,21 @@ pub fn library(check: &Check, library: Library) -> Result<(), Stop> {
             });
         }
         Library::Component(other) => report_version(component::version(check, other)?),
+    }
+    Ok(())
+}
+
+/// Opens the runtime, cuBLAS, NVRTC and all of cuDNN in this one process, as a framework does. Each
+/// may load alone and still clash with another, over a symbol or a library that both need.
+pub fn together(check: &Check) -> Result<(), Stop> {
+    for member in HELD_TOGETHER {
+        if check.request.libraries.contains_key(&member) {
+            library(check, member)?;
+        }
+    }
+    let major = Cudnn::open(check)?.version()?.major();
+    for part in cudnn_parts(major) {
+        cudnn_part(check, part)?;
     }
     Ok(())
 }

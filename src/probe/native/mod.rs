@@ -25,6 +25,8 @@ pub use workloads::WORKLOADS;
 
 /// The load check of the cuDNN sub-library `ops` is called `cudnn-ops`.
 pub const CUDNN_PART_PREFIX: &str = "cudnn-";
+/// The load check that holds cuDNN and the CUDA beside it in one process.
+pub const TOGETHER: &str = "cuda-with-cudnn";
 
 /// Runs one check in this process, and writes what it observes to the request's `facts` file. A
 /// failed check is recorded there too, and still returns `Ok`.
@@ -47,6 +49,8 @@ fn dispatch(check: &Check) -> Result<(), Stop> {
         load::library(check, library)
     } else if let Some(part) = name.strip_prefix(CUDNN_PART_PREFIX) {
         load::cudnn_part(check, part)
+    } else if name == TOGETHER {
+        load::together(check)
     } else if [survey::ENVIRONMENT, survey::IMAGE].contains(&name.as_str()) {
         survey::run(check)
     } else if name == health::NAME {

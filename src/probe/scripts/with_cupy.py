@@ -4,6 +4,7 @@
 # and one function for each test case. The outputs are then compared with a reference.
 # docs/reference/frameworks.md specifies each function.
 
+import importlib
 from typing import Any, List
 
 import cupy
@@ -14,6 +15,9 @@ PADDING = ((0, 0), (0, 0), (1, 1), (1, 1))
 
 
 def describe() -> Description:
+    # CuPy imports without any CUDA, and opens these two when it first computes.
+    cupy.cuda.nvrtc.getVersion()
+    importlib.import_module("cupy_backends.cuda.libs.cublas")
     return Description(
         cupy.__version__, True, {"cudart": cuda_version(cupy.cuda.driver.get_build_version())}, {}
     )

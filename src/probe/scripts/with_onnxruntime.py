@@ -21,6 +21,10 @@ CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 WINDOW: Dict[str, Any] = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 1, 1, 1]}
 settings = {"providers": [CPU]}
 
+# This is the vendor's way to use NVIDIA's wheels. Anywhere else it could hide what a program loads.
+if "KNOWNGOOD_AS_INSTALLED" in os.environ and hasattr(onnxruntime, "preload_dlls"):
+    onnxruntime.preload_dlls()
+
 
 def model_of(nodes: List[Any], shape: Any, constants: Dict[str, Any]) -> bytes:
     """Returns a serialised model whose nodes lead from the input x to the output y."""

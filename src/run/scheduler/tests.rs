@@ -17,6 +17,7 @@ const POLICY: Policy = Policy {
     retries: 2,
     confirms: true,
     deadline: None,
+    cache_limit: None,
 };
 
 fn with_budget(policy: Policy) -> Policy {

@@ -92,7 +92,7 @@ impl RemoteFetchRequest {
 
     /// Whether the cache of `fetcher` has every package.
     pub fn is_cached(&self, fetcher: &Fetcher) -> bool {
-        self.spec.downloads(fetcher).is_empty()
+        self.spec.downloads(&fetcher.cache).is_empty()
     }
 
     /// Fetches the layers and works out the cell's files. The user's layers must be in the cache.

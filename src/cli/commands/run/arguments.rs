@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use clap::Args;
 
 use crate::cli::shared_args::{Baseline, Format, Selection, Sources};
@@ -35,6 +36,15 @@ pub struct Run {
     /// Keep the folder's results that are decided and whose inputs are unchanged, and run the rest
     #[arg(long, conflicts_with = "here")]
     pub resume: bool,
+    /// Run only the cells whose inputs, card or driver differ from their last result's, or whose result is too old
+    #[arg(long, conflicts_with_all = ["here", "resume", "failed"])]
+    pub changed: bool,
+    /// With --changed: the age at which a result is too old
+    #[arg(long, value_name = "AGE", default_value = "7d", value_parser = humantime::parse_duration, requires = "changed")]
+    pub max_age: Duration,
+    /// The most disk that layers may take, such as 30GB. Those that are needed last are dropped first
+    #[arg(long, value_name = "SIZE", value_parser = cache_size, conflicts_with_all = ["here", "offline"])]
+    pub cache_limit: Option<u64>,
     /// Only the cells whose last result was `fails`, `error` or unexpected, and those that a stopped run did not reach
     #[arg(long, conflicts_with_all = ["here", "resume"])]
     pub failed: bool,
@@ -55,4 +65,11 @@ pub struct Run {
     pub command: Vec<String>,
     #[command(flatten)]
     pub history: Baseline,
+}
+
+/// Reads a size, which must have a unit: a bare `30` would empty the cache.
+fn cache_size(text: &str) -> Result<u64, &'static str> {
+    let size = text.parse::<ByteSize>().ok();
+    let size = size.filter(|_| text.contains(char::is_alphabetic));
+    Ok(size.ok_or("write a size with its unit, such as 30GB")?.0)
 }

@@ -72,6 +72,8 @@ fn options(arguments: &Run) -> RunOptions {
         benches: !arguments.no_benches,
         confirms: !arguments.no_confirm,
         resume: arguments.resume,
+        max_age: arguments.changed.then_some(arguments.max_age),
+        cache_limit: arguments.cache_limit,
         only_failed: arguments.failed,
         replace: arguments.replace,
         uses_baseline: arguments.history.baseline.is_some(),
