@@ -2,34 +2,57 @@
 version: 1
 name: CUDA support matrix
 
+# Each release as a plain install gives it, on the drivers that machines have.
 axes:
-  cuda: [12.0, 12.1, 12.2, 12.3, 12.4, 12.5, 12.6, 12.8, 12.9]
-  cudnn: [8.9.7, 9.1, 9.3, 9.5, 9.8, 9.10, 9.12, 9.16, 9.20]
-  driver: &drivers [auto, 575, 590]
-  framework: [none]
+  framework:
+    - tensorflow last 6
+    - jax last 6+cuda12
+    - jax last 6+cuda13
+    - onnxruntime last 8
+    - cupy 14+cuda12x
+    - cupy 14+cuda13x
+  cuda: [as-installed]
+  driver: &drivers [535, 550, 575, auto]
+  packages: { torchvision: [], numpy: [] }
 
 include:
-  # The other CUDA major versions with their matching cuDNNs, and one pair that has no build.
-  - { cuda: 10.2, cudnn: 7.6.5, driver: *drivers, framework: none }
-  - { cuda: 11.8, cudnn: [8.5, 8.9.7, 9.10], driver: *drivers, framework: none }
-  - { cuda: [13.0, 13.1, 13.2], cudnn: [9.12, 9.16, 9.20], driver: *drivers, framework: none }
+  - { framework: torch last 12, cuda: as-installed, driver: *drivers, torchvision: match }
+
+  # Releases that bring no libraries, with the ones that they were built for.
+  - { framework: [cupy 12, cupy 13], cuda: 12.2, cudnn: 8.9.7, driver: *drivers }
+  - { framework: [paddle 2.5, paddle 2.6.2], cuda: 11.8, cudnn: 8.9.7, driver: *drivers }
+  - { framework: paddle 2.4, driver: &old-drivers [470, auto] }
+  - framework: [paddle 1.7, paddle 1.8, paddle 2.0, paddle 2.1.0, paddle 2.2, paddle 2.3]
+    os: glibc-2.28
+    python: 3.7
+    driver: *old-drivers
+  - { framework: [paddleslim 2.6.0, paddle-inference 2.6.2, paddle-tensorrt 2.6.2], cudnn: 8.9.7 }
+  - { framework: megengine 1.13.0, driver: *old-drivers }
+
+  # Known caps: a release with the newest NumPy, and with the one that it needs.
+  - { framework: torch 2.2, cuda: as-installed, numpy: [latest, 1.26] }
+  - { framework: paddle 2.6.1, cuda: 11.8, cudnn: 8.9.7, numpy: [latest, 1.26] }
+
+  # The cuDNN releases on each side of what a framework was built with, and the newest.
+  - { framework: paddle 2.6.2, cuda: 11.8, cudnn: [8.5, 8.6], driver: [575, auto] }
+  - { framework: torch 2.13, cuda: 13.0, cudnn: [9.19, 9.20, latest] }
+  - { framework: tensorflow 2.21, cuda: 12.9, cudnn: [9.2, 9.3, latest] }
+  - { framework: jax 0.10, cuda: 12.9, cudnn: [9.7, 9.8, latest] }
+  - { framework: onnxruntime 1.26, cuda: 12.9, cudnn: [8.9.7, 9.0, latest] }
+
+  # Without a framework: each CUDA major with the ends of its cuDNNs, and the drivers at its floor.
+  - { cuda: 10.2, cudnn: 7.6.5, driver: *old-drivers, framework: none }
+  - { cuda: 11.8, cudnn: [8.9.7, 9.10], driver: [470, 575, auto], framework: none }
+  - { cuda: 12.0, cudnn: [8.9.7, latest], driver: [470, 525], framework: none }
+  - { cuda: [12.9, 13.0], cudnn: 9.12, driver: [575, auto], framework: none }
+  - { cuda: [13.0, 13.2], cudnn: latest, driver: [590, auto], framework: none }
+  # A pair that has no build.
   - { cuda: 13.0, cudnn: 8.9.7, driver: 575, framework: none }
   # A machine on which one part of cuDNN has gone missing.
   - cuda: 13.0
     cudnn: 9.12
+    framework: none
     stray: { name: no-engines, remove: [libcudnn_engines_precompiled.so*] }
-  # Every framework.
-  - { framework: paddle 2.6.2, cuda: 11.8, cudnn: [8.5, 8.9.7], driver: [auto, 575] }
-  - { framework: paddle 2.1.0, os: glibc-2.28, python: 3.8 }
-  - { framework: [paddleslim 2.6.0, paddle-inference 2.6.2, paddle-tensorrt 2.6.2], cudnn: 8.9.7 }
-  - { framework: megengine 1.13.0 }
-  - { framework: torch 2.13, cuda: bundled, cudnn: bundled, driver: *drivers }
-  - { framework: torch 2.13, cuda: 13.0, cudnn: [9.12, 9.20] }
-  - { framework: tensorflow 2.21, cuda: 12.9, cudnn: [9.1, 9.3, 9.12, 9.20] }
-  - { framework: jax 0.11.0, cuda: 13.0, cudnn: [9.12, 9.16, 9.20] }
-  - { framework: jax 0.11.0, cuda: 12.9, cudnn: [9.12, 9.20], driver: 575 }
-  - { framework: onnxruntime 1.30, cuda: 13.0, cudnn: 9.12 }
-  - { framework: cupy 14.2, cuda: [12.9, 13.0] }
 
 profiles:
   default:
@@ -43,6 +66,9 @@ expect:
   - where: { cuda: ">=13", driver: "<580" }
     cause: driver-too-old
     why: CUDA 13 needs driver 580 or newer.
+  - where: { cuda: ">=12", driver: "<525" }
+    cause: driver-too-old
+    why: CUDA 12 needs driver 525 or newer.
   - where: { stray: no-engines }
     cause: library-missing
     why: cuDNN 9 passes its own version checks without its engines, and cannot work without them.

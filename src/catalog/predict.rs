@@ -99,6 +99,21 @@ pub fn predict_with_code(
 ) -> Option<Prediction> {
     let stack = Stack::new(cell, resolved);
     let mut opinions = Vec::new();
+    for (axis, version) in [
+        (Axis::Cuda, &stack.cuda),
+        (Axis::CUDNN, &stack.cudnn),
+        (Axis::Driver, &stack.driver),
+    ] {
+        // A driver is judged by the CUDA, which may be the framework's to choose.
+        let is_needed = *cell.request(axis) == VersionRequest::Latest
+            || (axis == Axis::Cuda && cell.has_cuda() && stack.driver.is_some());
+        if version.is_none() && is_needed {
+            opinions.push(Opinion::unknown(format!(
+                "Its {} is not known before it is resolved.",
+                axis.title()
+            )));
+        }
+    }
     if let Some(cuda) = &stack.cuda {
         if let Some(driver) = &stack.driver {
             opinions.push(cuda_on_driver(cuda, driver));

@@ -98,11 +98,25 @@ async fn look_up(fetcher: &Fetcher, request: &PackageRequest) -> Result<Pin, Err
             target,
         } => {
             let uv = fetcher.uv().await?;
-            let packages = uv
-                .resolve(&WheelRequest::one(requirement), target, Dependencies::Skip)
-                .await?;
+            let project = project_name(requirement);
+            let newest = async |requirement: &str, dependencies| {
+                let request = WheelRequest::one(requirement);
+                let packages = uv.resolve(&request, target, dependencies).await?;
+                Ok::<_, Error>(release_of(&packages, &project))
+            };
+            let mut version = newest(requirement, Dependencies::Skip).await?;
+            // An installer goes back to an earlier patch if the newest needs what the index lacks.
+            if let Some(series) = version.as_ref().map(|it| it.truncated(2)) {
+                let comma = if requirement.contains("==") { "," } else { "" };
+                let within = format!("{requirement}{comma}=={series}.*");
+                match newest(&within, Dependencies::Include).await {
+                    Ok(installable) => version = installable.or(version),
+                    Err(Error::Unavailable(_)) => {}
+                    Err(error) => return Err(error),
+                }
+            }
             Ok(Pin {
-                version: release_of(&packages, &project_name(requirement)),
+                version,
                 ..Pin::default()
             })
         }

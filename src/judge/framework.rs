@@ -59,7 +59,14 @@ impl FrameworkImport<'_> {
             return None;
         }
         let cause = Cause::CudnnVersionMismatch;
-        Some(self.mismatch(cause, Library::CUDNN, &built.truncated(3), loaded))
+        let mut mismatch = self.mismatch(cause, Library::CUDNN, &built.truncated(3), loaded);
+        if self.framework.only_warns && self.report.faults().next().is_none() {
+            mismatch.summary += &format!(
+                " {} itself only warns of this, and the cell fails by knowngood's rule.",
+                self.framework.title
+            );
+        }
+        Some(mismatch)
     }
 
     /// Returns the cuDNN that the framework was built with. The catalog fills in for TensorFlow,

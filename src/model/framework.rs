@@ -20,6 +20,7 @@ pub struct Framework {
     pub module: Option<String>,
     pub operations: Vec<Operation>,
     pub cudnn_rule: VersionRule,
+    pub only_warns: bool,
     pub search: Vec<Search>,
     pub binaries: Vec<String>,
     pub package: String,

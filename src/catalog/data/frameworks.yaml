@@ -6,6 +6,7 @@
 # module:         what Python imports
 # operations:     its built-in workloads; left out, pool-backward, batchnorm-backward and conv-step
 # cudnn_rule:     how the loaded cuDNN must relate to the one that it was built with
+# only_warns:     it goes on after a cuDNN that breaks the rule
 # search:         where its releases look for cuDNN, in order: `loader`, an absolute folder, or one in site-packages
 # binaries:       its native libraries in site-packages, for doctor; the first is the one that opens cuDNN
 # package:        what is installed, with the extras that name NVIDIA's libraries
@@ -21,8 +22,9 @@
   title: Paddle
   also_called: [paddlepaddle, paddlepaddle-gpu]
   module: paddle
-  # Paddle itself only warns (paddle/phi/backends/gpu/gpu_resources.cc).
+  # paddle/phi/backends/gpu/gpu_resources.cc
   cudnn_rule: no-older-minor
+  only_warns: true
   # paddle/fluid/platform/dynload/dynamic_loader.cc, and from 3.0 python/paddle/__init__.py
   search:
     - { before: "1.8.4", unversioned: true, places: [loader] }

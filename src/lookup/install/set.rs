@@ -12,7 +12,7 @@ use super::suitability::{Suitability, why_not_installable};
 use super::want::{Want, installed_version};
 use crate::catalog::{self, Pin, Pythons, Role};
 use crate::lookup::machine::Machine;
-use crate::model::{Component, Version};
+use crate::model::{Component, Version, split_cuda_suffix};
 
 /// The catalog's name for the package whose version is that of CUDA.
 const CUDA_RUNTIME: &str = "cuda-runtime";
@@ -227,6 +227,15 @@ impl<'a> InstallSet<'a> {
             if setting.is_locked && part.is_none_or(|part| part.package.role == Role::Library) {
                 continue;
             }
+            if is_placeholder(&pin.project) {
+                let message = format!(
+                    "{} requires {}, and NVIDIA has published no such release.",
+                    owner.wheel.label(),
+                    pin.requirement()
+                );
+                self.problems
+                    .push(Problem::certain(&owner.package.name, message));
+            }
             let rival = pins[..index]
                 .iter()
                 .find(|(other, _)| contradict(pin, other));
@@ -386,6 +395,12 @@ pub fn pick_library<'a>(
             format!("No known release is {versions}."),
         )),
     }
+}
+
+/// Whether a project is an empty one. From CUDA 13 on, the toolkit's wheels have no suffix.
+fn is_placeholder(project: &str) -> bool {
+    let (name, major) = split_cuda_suffix(project);
+    name.starts_with("nvidia-cuda-") && major >= Some(13)
 }
 
 /// Whether one pin names a single release that the other rules out.

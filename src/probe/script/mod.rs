@@ -24,8 +24,10 @@ macro_rules! modules {
 
 /// The name and the source of each Python module. Every check gets all of them, so that one adapter
 /// can import another.
-const MODULES: [(&str, &str); 11] = modules![
+const MODULES: [(&str, &str); 13] = modules![
     "harness",
+    "paddle_eager",
+    "paddle_fluid",
     "with_cupy",
     "with_jax",
     "with_megengine",
