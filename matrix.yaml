@@ -1,6 +1,7 @@
 # knowngood's own matrix. docs/reference/matrix.md describes every key.
 version: 1
 name: CUDA support matrix
+catalog: true
 
 # Each release as a plain install gives it, on the drivers that machines have.
 axes:

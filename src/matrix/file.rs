@@ -79,6 +79,8 @@ section! {
         limits: Option<Unchecked<LimitsSection>>,
         /// How many earlier results each cell keeps, such as 20, or for how many days, such as 90d.
         history: Option<Unchecked<HistoryLength>>,
+        /// Whether the site opens with the catalog: what to install, and a page for each package.
+        catalog: Option<Unchecked<Flag>>,
     }
 }
 

@@ -27,6 +27,8 @@ pub struct Settings {
     pub limits: Limits,
     /// How many earlier results to keep, from `history`.
     pub retention: Option<Retention>,
+    /// Whether the site shows the catalog, from `catalog`.
+    pub shows_catalog: bool,
 }
 
 /// How the user's projects are built from their sources.

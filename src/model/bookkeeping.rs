@@ -20,6 +20,9 @@ pub struct Bookkeeping {
     /// The matrix's `history` setting.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retention: Option<Retention>,
+    /// The matrix's `catalog` setting: whether the site shows the catalog.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub catalog: bool,
     /// The runner that made the newest run, or several of them after `merge`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub runners: Vec<RunnerRecord>,

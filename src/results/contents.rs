@@ -98,6 +98,7 @@ fn recover_bookkeeping(night: &mut Results, unstored: &UnstoredWork) {
         };
         night.bookkeeping = Bookkeeping {
             retention: earlier.retention,
+            catalog: earlier.catalog,
             runners,
             ..Bookkeeping::default()
         };

@@ -178,16 +178,18 @@ impl FolderWriter {
         self.runner.as_ref()
     }
 
-    /// Records the runner (this run's machine), and how much history the matrix keeps.
+    /// Records the runner (this run's machine), and the matrix's `history` and `catalog` settings.
     pub fn describe(
         &mut self,
         retention: Option<Retention>,
+        shows_catalog: bool,
         runner: RunnerRecord,
     ) -> io::Result<()> {
         let mut record = runner.clone();
         self.runner = Some(runner);
         let bookkeeping = &mut self.night.bookkeeping;
         bookkeeping.retention = retention;
+        bookkeeping.catalog = shows_catalog;
 
         let amended_cells = self.amended_cells.as_ref();
         let runs_whole_night = amended_cells.is_none_or(|cells| cells.is_subset(&self.planned));

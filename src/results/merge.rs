@@ -67,6 +67,7 @@ pub fn merge_night(named: &[NamedRun], baseline: Option<&Results>, forget: &Forg
 
     let mut bookkeeping = Bookkeeping {
         retention: Retention::first_stated(runs.iter().copied().chain(baseline)),
+        catalog: runs.iter().any(|run| run.bookkeeping.catalog),
         runners: tonight.runners.clone(),
         gone,
         remarks,

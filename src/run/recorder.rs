@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::outcome::Outcome;
 use super::previous::PreviousResults;
-use crate::model::{CellResult, Coordinates, Error, Results, Retention, RunnerRecord, StopReason};
+use crate::matrix::Settings;
+use crate::model::{CellResult, Coordinates, Error, Results, RunnerRecord, StopReason};
 use crate::report;
 use crate::results::sources::StoredRun;
 use crate::results::{self, Extent, FolderContents, FolderWriter, RunPlan};
@@ -120,8 +121,8 @@ impl Recorder {
     }
 
     /// Records what `knowngood merge` needs to know of this run.
-    pub fn describe(&mut self, retention: Option<Retention>, runner: RunnerRecord) {
-        let written = self.folder.describe(retention, runner);
+    pub fn describe(&mut self, settings: &Settings, runner: RunnerRecord) {
+        let written = self.folder.describe(settings.retention, settings.shows_catalog, runner);
         self.keep_first_error(written);
     }
 

@@ -191,7 +191,7 @@ impl Session<'_> {
         };
         let workspace = resolved?;
         recorder.describe(
-            selected.matrix.settings.retention,
+            &selected.matrix.settings,
             runner_record(selected, &workspace, self.options),
         );
         let options =

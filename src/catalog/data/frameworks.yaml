@@ -47,6 +47,7 @@
     - { requirement: setuptools }
     - { requirement: "protobuf<3.21", before: "2.5" }
     - { requirement: "numpy<1.24", before: "2.5" }
+    - { requirement: "numpy<2", from: "2.5", before: "2.6.2" }
   toolkit: [cufft, curand, cusolver, cusparse]
 
 - name: paddleslim

@@ -193,6 +193,7 @@ fn join_results(results: &mut Results, runs: &[StoredRun]) {
 
     let bookkeeping = &mut results.bookkeeping;
     bookkeeping.retention = Retention::first_stated(runs.iter().map(|run| &run.results));
+    bookkeeping.catalog = runs.iter().any(|run| run.results.bookkeeping.catalog);
     bookkeeping.gone.retain(|gone| !ids.contains(&gone.id));
     // What is missing from one run is missing from the report of them all.
     for remark in runs.iter().flat_map(|run| &run.results.bookkeeping.remarks) {
