@@ -16,6 +16,52 @@ const GEFORCE_GENERATIONS: [(&str, u32, [u32; 2]); 6] = [
     ("rtx", 50, [12, 0]),
 ];
 
+/// The words in the names of cards that are sold only together with an Arm processor.
+pub const ARM_WORDS: [&str; 5] = ["gh200", "gb200", "gb300", "gb10", "spark"];
+/// The words in the names of Jetson modules, and the capabilities that only they have.
+pub const JETSON_WORDS: [&str; 5] = ["jetson", "tegra", "xavier", "orin", "thor"];
+pub const JETSON_CAPABILITIES: [[u32; 2]; 7] =
+    [[3, 2], [5, 3], [6, 2], [7, 2], [8, 7], [10, 1], [11, 0]];
+
+/// The cards of one compute capability.
+#[derive(Clone, Copy)]
+pub struct GpuKind {
+    pub generation: &'static str,
+    /// The best known card or series.
+    pub example: &'static str,
+    capability: [u32; 2],
+}
+
+/// The kinds of GPU that many people have, oldest first.
+pub const GPU_KINDS: [GpuKind; 12] = [
+    GpuKind::new("Kepler", "K80", [3, 7]),
+    GpuKind::new("Maxwell", "GTX 980", [5, 2]),
+    GpuKind::new("Pascal", "P100", [6, 0]),
+    GpuKind::new("Pascal", "GTX 10", [6, 1]),
+    GpuKind::new("Volta", "V100", [7, 0]),
+    GpuKind::new("Turing", "T4", [7, 5]),
+    GpuKind::new("Ampere", "A100", [8, 0]),
+    GpuKind::new("Ampere", "RTX 30", [8, 6]),
+    GpuKind::new("Ada", "RTX 40", [8, 9]),
+    GpuKind::new("Hopper", "H100", [9, 0]),
+    GpuKind::new("Blackwell", "B200", [10, 0]),
+    GpuKind::new("Blackwell", "RTX 50", [12, 0]),
+];
+
+impl GpuKind {
+    const fn new(generation: &'static str, example: &'static str, capability: [u32; 2]) -> Self {
+        Self {
+            generation,
+            example,
+            capability,
+        }
+    }
+
+    pub fn capability(&self) -> Version {
+        Version::new(&self.capability)
+    }
+}
+
 /// Returns the known model names with their capabilities, longest name first. Each name is split
 /// by [`Gpu::model_words`], and identifies a card wherever it occurs in the card's full name.
 pub fn card_names() -> &'static [(Vec<String>, Version)] {
@@ -64,7 +110,7 @@ fn list_card_names() -> Vec<(Vec<String>, Version)> {
 
 /// Returns the capability that the value of a `--gpu` flag means. The value is a capability
 /// (`8.6`), an architecture in any usual spelling (`sm_86`, `sm86`, `86`, `compute_86`, `sm_90a`)
-/// or a model name. `capabilityOf` in the site's find.js follows the same rules.
+/// or a model name. `capabilityOf` in the site's machine.js follows the same rules.
 pub fn parse_gpu(written: &str) -> Option<Version> {
     let name = written.trim().to_lowercase();
     let number = ["sm_", "sm", "compute_"]
@@ -108,16 +154,15 @@ pub fn capability(gpu: &str) -> Option<Version> {
 
 /// Whether a card is a Jetson module, which takes NVIDIA's JetPack builds and no ordinary wheels.
 pub fn is_jetson(name: &str, capability: Option<&Version>) -> bool {
-    const CAPABILITIES: [[u32; 2]; 7] = [[3, 2], [5, 3], [6, 2], [7, 2], [8, 7], [10, 1], [11, 0]];
-    has_any_word(name, &["jetson", "tegra", "xavier", "orin", "thor"])
-        || CAPABILITIES
+    has_any_word(name, &JETSON_WORDS)
+        || JETSON_CAPABILITIES
             .iter()
             .any(|jetson| capability == Some(&Version::new(jetson)))
 }
 
 /// Whether a card is sold only together with an Arm processor.
 pub fn has_arm_processor(name: &str) -> bool {
-    has_any_word(name, &["gh200", "gb200", "gb300", "gb10", "spark"])
+    has_any_word(name, &ARM_WORDS)
 }
 
 fn has_any_word(name: &str, words: &[&str]) -> bool {

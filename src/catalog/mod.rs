@@ -20,7 +20,10 @@ mod wheels;
 
 pub use base_images::base_image;
 pub use builds::{BuildChoice, all_builds, build_name, builds_of, choose_build, cuda_of_build};
-pub use cards::{capability, card_names, has_arm_processor, is_jetson, parse_gpu};
+pub use cards::{
+    ARM_WORDS, GPU_KINDS, GpuKind, JETSON_CAPABILITIES, JETSON_WORDS, capability, card_names,
+    has_arm_processor, is_jetson, parse_gpu,
+};
 pub use floors::{Floors, floors};
 pub use frameworks::{framework, frameworks};
 pub use packages::{GpuPackage, Header, Role, packages};

@@ -36,6 +36,9 @@ pub struct Answer {
     /// Why it is the best answer, if it is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub why: Option<String>,
+    /// The part of `why` that says what a plain install would get wrong.
+    #[serde(skip)]
+    pub pitfall: Option<String>,
 }
 
 impl Answer {
@@ -53,7 +56,25 @@ impl Answer {
             install: None,
             pythons: None,
             why: None,
+            pitfall: None,
         }
+    }
+
+    /// Says what each package was built for, and which Python and driver they need.
+    pub fn facts(&self) -> Vec<String> {
+        let mut facts = Vec::from_iter(
+            self.packages
+                .iter()
+                .filter_map(InstalledPackage::description),
+        );
+        let mut needs = Vec::from_iter(self.pythons.map(Pythons::in_words));
+        needs.extend(
+            self.oldest_driver
+                .as_ref()
+                .map(|driver| format!("driver {driver} or newer")),
+        );
+        facts.push(format!("It needs {}.", needs.join(", and ")));
+        facts
     }
 }
 

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::machine::Machine;
-use crate::catalog::{self, BuildChoice};
+use crate::catalog::{self, BuildChoice, WheelBuild};
 use crate::model::{
     Arch, Axis, Cause, CellResult, CodeByFile, Coordinates, DriverMode, FrameworkBuild,
     FrameworkRequest, Gpu, Library, Limitation, Target, Verdict, Version,
@@ -29,7 +29,7 @@ pub enum Evidence {
 }
 
 /// Where and when a combination was run.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct TestedOn {
     pub id: String,
     pub time: Timestamp,
@@ -125,14 +125,14 @@ fn version(axes: &Coordinates, axis: Axis) -> Option<Version> {
 
 /// Returns a result's CUDA version. A result of `run --here` may have none, and then the one that
 /// its framework was built with is used.
-fn tested_cuda(result: &CellResult) -> Option<Version> {
+pub fn tested_cuda(result: &CellResult) -> Option<Version> {
     version(&result.resolved, Axis::Cuda).or_else(|| {
         let mut checks = result.checks.iter();
         checks.find_map(|check| check.built_with.get(Library::Cudart.key()).cloned())
     })
 }
 
-fn tested_framework(result: &CellResult) -> Option<FrameworkRequest> {
+pub fn tested_framework(result: &CellResult) -> Option<FrameworkRequest> {
     let text = result.resolved.get(Axis::Framework.key())?;
     if let Some(framework) = FrameworkRequest::parse(text) {
         return Some(framework);
@@ -311,7 +311,7 @@ impl Candidate<'_> {
     pub fn fails_on(&self, machine: &Machine) -> bool {
         self.failures
             .iter()
-            .any(|failure| applies_to(failure, machine))
+            .any(|failure| Failure::new(failure).applies_to(machine))
     }
 }
 
@@ -323,23 +323,59 @@ fn has_version(version: Option<&Version>, wanted: Option<&Version>, precision: u
     version.is_some_and(|version| version.agrees_with(&wanted.truncated(precision)))
 }
 
-/// Whether the machine would meet this failure too. One on a GPU applies only to that architecture,
-/// and one that the driver caused only to drivers of that branch or older. Any other applies
-/// everywhere.
-fn applies_to(failure: &CellResult, machine: &Machine) -> bool {
-    let capability = tested_capability(failure);
-    if capability.is_some() && capability != machine.gpu_arch {
-        return false;
+/// Whether a result, which ran `framework`, is of this wheel of the package, as far as the release,
+/// the index and the platform tell.
+pub fn is_run_of_wheel(
+    result: &CellResult,
+    framework: &FrameworkRequest,
+    package: &str,
+    wheel: &WheelBuild,
+) -> bool {
+    framework.name == package
+        && framework.version == Some(wheel.release())
+        && (result.platform == "windows") == wheel.platform.is_windows()
+        && wheel.platform.arch == Arch::X86_64
+        && (wheel.index.is_none() || framework.build.as_ref() == Some(&wheel.build))
+}
+
+/// What is needed of a failed run to tell which machines would fail too.
+pub struct Failure {
+    pub cause: Option<Cause>,
+    capability: Option<Version>,
+    driver: Option<Version>,
+}
+
+impl Failure {
+    pub fn new(result: &CellResult) -> Self {
+        Self {
+            cause: result.cause,
+            capability: tested_capability(result),
+            driver: version(&result.resolved, Axis::Driver),
+        }
     }
-    let is_caused_by_driver = matches!(
-        failure.cause,
-        Some(Cause::DriverTooOld | Cause::DriverLibraryMismatch | Cause::PtxUnsupported)
-    );
-    if !is_caused_by_driver {
-        return true;
+
+    /// Whether the machine would meet this failure too. One on a GPU applies only to that
+    /// architecture, and one that the driver caused only to drivers of that branch or older. Any
+    /// other applies everywhere.
+    pub fn applies_to(&self, machine: &Machine) -> bool {
+        if self.capability.is_some() && self.capability != machine.gpu_arch {
+            return false;
+        }
+        let is_caused_by_driver = matches!(
+            self.cause,
+            Some(Cause::DriverTooOld | Cause::DriverLibraryMismatch | Cause::PtxUnsupported)
+        );
+        !is_caused_by_driver
+            || (machine.driver.as_ref().zip(self.driver.as_ref()))
+                .is_some_and(|(own, failed)| own.major() <= failed.major())
     }
-    match (&machine.driver, version(&failure.resolved, Axis::Driver)) {
-        (Some(driver), Some(failed)) => driver.major() <= failed.major(),
-        _ => false,
+
+    /// Returns the first driver branch to which it may no longer apply.
+    pub fn next_branch(&self) -> Option<Version> {
+        Some(Version::new(&[self
+            .driver
+            .as_ref()?
+            .major()
+            .saturating_add(1)]))
     }
 }

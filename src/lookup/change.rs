@@ -55,6 +55,14 @@ impl SuggestedChange {
         })
     }
 
+    /// Says what must change, after the problems have been named.
+    pub fn sentence(&self) -> String {
+        if self.axes.contains(&Axis::Gpu) {
+            return "No known build covers this GPU. A vendor's container image or a build from source may.".into();
+        }
+        self.summary.replace("There is one", "There is an answer")
+    }
+
     /// Describes a change that only takes other packages.
     pub(super) fn of_packages(answer: Answer) -> Self {
         Self::new(vec![Axis::Framework], answer, &Machine::default())

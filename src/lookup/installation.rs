@@ -25,3 +25,29 @@ pub struct InstalledPackage {
     pub ptx: Vec<Target>,
     pub basis: Option<Basis>,
 }
+
+impl InstalledPackage {
+    /// Says what it was built for and how that is known, if it is in the catalog.
+    pub fn description(&self) -> Option<String> {
+        let names =
+            |targets: &[Target]| Vec::from_iter(targets.iter().map(Target::to_string)).join(" ");
+        let mut facts = Vec::from_iter(self.cuda.as_ref().map(|cuda| format!("CUDA {cuda}")));
+        for (title, targets) in [("code", &self.sass), ("PTX", &self.ptx)] {
+            if !targets.is_empty() {
+                facts.push(format!("{title} for {}", names(targets)));
+            }
+        }
+        let basis = match self.basis? {
+            _ if facts.is_empty() => return None,
+            Basis::Counted if !self.sass.is_empty() => "counted in its wheel",
+            Basis::Counted | Basis::Header => "as its wheel states",
+            Basis::Vendor => "as its vendor states",
+        };
+        Some(format!(
+            "{} {}: {} ({basis}).",
+            self.name,
+            self.version,
+            facts.join(", ")
+        ))
+    }
+}

@@ -80,6 +80,16 @@ impl Machine {
         machine
     }
 
+    /// Describes a machine of which only the platform and the GPU's capability are known.
+    pub fn with_gpu(platform: Platform, capability: &Version) -> Self {
+        Self {
+            gpu_arch: Some(capability.clone()),
+            os: platform.is_windows().then(|| "windows".into()),
+            arch: Some(platform.arch),
+            ..Self::default()
+        }
+    }
+
     /// Replaces its GPUs. Of several with one capability, the first is kept.
     pub fn set_cards(&mut self, cards: impl IntoIterator<Item = Card>) {
         let mut distinct: Vec<Card> = Vec::new();

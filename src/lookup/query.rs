@@ -173,12 +173,13 @@ impl Query {
             .iter()
             .any(|index| index.is_first && IndexKind::of(&index.url) == IndexKind::Ordinary);
         let is_online = !self.is_offline && !has_own_index;
-        Ok(Adviser {
-            file: CatalogFile::open(None)?,
-            reader: is_online.then(|| IndexReader::new(None, Arc::clone(&self.observer))),
-            observer: Arc::clone(&self.observer),
-            runs: &solver.candidates,
-        })
+        let reader = is_online.then(|| IndexReader::new(None, Arc::clone(&self.observer)));
+        Ok(Adviser::new(
+            CatalogFile::open(None)?,
+            reader,
+            Arc::clone(&self.observer),
+            solver,
+        ))
     }
 
     /// Lists the combinations that passed in runs. If the user named neither runs nor a framework,

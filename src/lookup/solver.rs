@@ -22,6 +22,7 @@ type StackKey = [Option<u64>; 3];
 
 /// The candidates of some results, ready to be fitted to any number of machines.
 pub struct Solver<'a> {
+    pub results: &'a [CellResult],
     /// The best come first.
     pub candidates: Vec<Candidate<'a>>,
     pub axes: AxisSet,
@@ -34,6 +35,7 @@ impl<'a> Solver<'a> {
     pub fn new(results: &'a [CellResult]) -> Self {
         let axes = AxisSet::new(results);
         Self {
+            results,
             candidates: candidates::gather(results, &axes),
             axes,
             fits: RefCell::default(),

@@ -7,12 +7,13 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::answer::Answer;
+use super::candidates::Failure;
 use super::change::{SuggestedChange, easiest_answer};
 use super::machine::Machine;
 use super::offer::Offer;
 use super::solver::{DEFAULT_ANSWERS, Solver};
 use crate::catalog;
-use crate::model::{Axis, CellResult, Version};
+use crate::model::{CellResult, Version};
 
 /// The key for an OS, capability or driver that the user did not give.
 const ANY: &str = "";
@@ -23,8 +24,6 @@ type EntriesOfOs = BTreeMap<String, BTreeMap<String, TableEntry>>;
 /// Every answer that a site's "Find mine" can give.
 #[derive(Serialize)]
 pub struct LookupTable {
-    /// GPU names with their compute capabilities, from [`catalog::card_names`].
-    cards: &'static [(Vec<String>, Version)],
     /// The driver versions at which some answer changes, oldest first. A driver is looked up under
     /// the last of these that it has reached. A bare branch, such as 525, counts as having reached
     /// every 525.x.
@@ -81,7 +80,6 @@ impl LookupTable {
         }
 
         Self {
-            cards,
             drivers,
             answers: builder.answers.into_values().collect(),
             entries,
@@ -117,12 +115,8 @@ fn driver_steps(solver: &Solver, capabilities: &BTreeSet<Option<&Version>>) -> V
             stacks.insert((cuda, candidate.cudnn.as_ref()));
         }
         // A failure that a driver caused no longer applies from the next branch on.
-        for failure in &candidate.failures {
-            let driver = failure.resolved.get(Axis::Driver.key());
-            if let Some(driver) = driver.and_then(|driver| Version::leading(driver)) {
-                steps.insert(Version::new(&[driver.major().saturating_add(1)]));
-            }
-        }
+        let failures = candidate.failures.iter();
+        steps.extend(failures.filter_map(|failure| Failure::new(failure).next_branch()));
     }
 
     for (cuda, cudnn) in stacks {

@@ -244,7 +244,9 @@ fn read_settings(
     settings.retention = errors
         .optional(sections.history.as_ref())
         .map(|length| length.0);
-    settings.shows_catalog = errors.optional(sections.catalog.as_ref()).is_some_and(|flag| flag.0);
+    settings.shows_catalog = errors
+        .optional(sections.catalog.as_ref())
+        .is_some_and(|flag| flag.0);
     settings
 }
 

@@ -122,7 +122,9 @@ impl Recorder {
 
     /// Records what `knowngood merge` needs to know of this run.
     pub fn describe(&mut self, settings: &Settings, runner: RunnerRecord) {
-        let written = self.folder.describe(settings.retention, settings.shows_catalog, runner);
+        let written = self
+            .folder
+            .describe(settings.retention, settings.shows_catalog, runner);
         self.keep_first_error(written);
     }
 

@@ -24,6 +24,9 @@ pub struct Report {
     /// With --out: drop the results and history in that folder which these runs lack
     #[arg(long, requires = "out")]
     replace: bool,
+    /// With --out: open the site with what to install, and add a page for each package of the catalog
+    #[arg(long, requires = "out")]
+    catalog: bool,
     /// Print this
     #[arg(long, value_enum)]
     format: Option<ReportFormat>,
@@ -94,6 +97,7 @@ pub async fn report(arguments: Report) -> Result<Exit, Failure> {
     let format = arguments.format()?;
     let mut joined = Joined::read(&arguments.runs).await?;
     if let Some(out) = &arguments.out {
+        joined.results.bookkeeping.catalog |= arguments.catalog;
         let missing_logs = publish_joined(&mut joined, out, arguments.replace).await?;
         output::warn_of_logs(&missing_logs);
         output::say(&format!("The page is {}", out.join("index.html").display()));

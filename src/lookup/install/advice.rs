@@ -61,28 +61,47 @@ impl Adviser<'_> {
         }
 
         self.read_missing(&question.wants, machine, None).await?;
-        let answers = self.answers(&question, machine, limit);
+        Ok(self.advise_from(&self.known(), &question, machine, limit))
+    }
+
+    /// Answers from the builds that are known already.
+    pub(super) fn advise_from(
+        &self,
+        known: &KnownBuilds,
+        question: &Question,
+        machine: &Machine,
+        limit: usize,
+    ) -> Advice {
+        let answers = self.answers_from(known, question, machine, limit);
         if !answers.is_empty() {
-            return Ok(Advice {
+            return Advice {
                 answers,
                 ..Advice::default()
-            });
+            };
         }
-        let known = KnownBuilds::new(&self.file.catalog);
-        Ok(Advice {
+        Advice {
             answers,
-            problems: self.why_none(&question.wants, setting(&known, machine)),
-            change: self.smallest_change(&question, machine, &known),
-        })
+            problems: self.why_none(&question.wants, setting(known, machine)),
+            change: self.smallest_change(question, machine, known),
+        }
     }
 
     /// Returns the best sets as answers, without reading anything from an index.
     pub fn answers(&self, question: &Question, machine: &Machine, limit: usize) -> Vec<Answer> {
+        self.answers_from(&self.known(), question, machine, limit)
+    }
+
+    fn answers_from(
+        &self,
+        known: &KnownBuilds,
+        question: &Question,
+        machine: &Machine,
+        limit: usize,
+    ) -> Vec<Answer> {
         if machine.obstacle().is_some() {
             return Vec::new();
         }
-        let known = KnownBuilds::new(&self.file.catalog);
-        let setting = setting(&known, machine);
+        let setting = setting(known, machine);
         let search = Search::new(setting, None);
 
         // A vendor's index also has the default index's build, and an older patch is no alternative.
@@ -113,15 +132,18 @@ impl Adviser<'_> {
                 .map(|set| describe::answer(set, question, setting, self.runs)),
         );
         if let Some(first) = answers.first_mut() {
-            first.why = Some(why_best(&best[0], &question.wants, setting));
+            first.pitfall = pitfall(&question.wants, setting);
+            let sentences = [why_best(&best[0], machine)]
+                .into_iter()
+                .chain(first.pitfall.clone());
+            first.why = Some(Vec::from_iter(sentences).join(" "));
         }
         answers
     }
 }
 
-/// Says in one line why a set is the best, and what would go wrong without its care.
-fn why_best(best: &InstallSet, wants: &[Want], setting: Setting) -> String {
-    let machine = setting.machine;
+/// Says why a set is the best.
+fn why_best(best: &InstallSet, machine: &Machine) -> String {
     let mut merits = Vec::new();
     let cards = Vec::from_iter(
         machine
@@ -149,12 +171,15 @@ fn why_best(best: &InstallSet, wants: &[Want], setting: Setting) -> String {
         "It is the newest build that is"
     };
     let last = merits.pop().unwrap_or_default();
-    let why = if merits.is_empty() {
-        format!("{subject} known to {last}")
+    if merits.is_empty() {
+        format!("{subject} known to {last}.")
     } else {
-        format!("{subject} known to {} and {last}", merits.join(", "))
-    };
+        format!("{subject} known to {} and {last}.", merits.join(", "))
+    }
+}
 
+/// Says what would go wrong if an installer chose the builds.
+fn pitfall(wants: &[Want], setting: Setting) -> Option<String> {
     // An installer left to itself is given the extras too, or it would lose by default.
     let mut plain_wants = wants.to_vec();
     for want in &mut plain_wants {
@@ -166,11 +191,9 @@ fn why_best(best: &InstallSet, wants: &[Want], setting: Setting) -> String {
         want.extras.extend(extras.unwrap_or_default());
     }
     let plain = Search::as_installed(setting, &[]).best(&plain_wants);
-    match plain.and_then(|set| set.problems.into_iter().next()) {
-        Some(problem) => format!(
-            "{why}. Left to itself, an installer would go wrong: {}",
-            problem.message
-        ),
-        None => format!("{why}."),
-    }
+    let problem = plain?.problems.into_iter().next()?;
+    Some(format!(
+        "Left to itself, an installer would go wrong: {}",
+        problem.message
+    ))
 }

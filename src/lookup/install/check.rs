@@ -48,17 +48,12 @@ impl Adviser<'_> {
         }
 
         let mut outcomes = Vec::new();
-        let alike_machines = machines_by_pins(
-            project,
-            groups,
-            machine,
-            &KnownBuilds::new(&self.file.catalog),
-        );
+        let alike_machines = machines_by_pins(project, groups, machine, &self.known());
         for machines in alike_machines {
             let question = Box::pin(self.question_of(project, groups, &machines)).await?;
             Box::pin(self.read_missing(&question.wants, &machines[0], Some(&project.indexes)))
                 .await?;
-            let known = KnownBuilds::new(&self.file.catalog);
+            let known = self.known();
             let mut alike = Vec::from_iter(
                 machines
                     .into_iter()
@@ -96,7 +91,7 @@ impl Adviser<'_> {
             }
             machine = &outcome.machine;
         }
-        let change = self.cure(&question, machine, &KnownBuilds::new(&self.file.catalog));
+        let change = self.cure(&question, machine, &self.known());
         Ok(Advice {
             answers: Vec::new(),
             problems,

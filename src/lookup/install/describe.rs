@@ -8,11 +8,11 @@ use super::set::{InstallSet, Part, Setting, pick_library};
 use super::want::{Origin, bracketed, installed_version};
 use crate::catalog::{self, Basis};
 use crate::lookup::answer::Answer;
-use crate::lookup::candidates::{Candidate, Evidence};
+use crate::lookup::candidates::{Candidate, Evidence, is_run_of_wheel};
 use crate::lookup::fit::Covers;
 use crate::lookup::installation::InstalledPackage;
 use crate::lookup::machine::Machine;
-use crate::model::{Arch, Axis, Component, Coordinates, Version};
+use crate::model::{Axis, Component, Coordinates, Version};
 use crate::util::text;
 
 /// How many unchecked packages a caveat names.
@@ -109,6 +109,7 @@ pub fn answer(
         )),
         pythons: Some(set.pythons().shared_with(question.pythons)),
         why: None,
+        pitfall: None,
     }
 }
 
@@ -155,11 +156,7 @@ fn is_run_of(
     };
     let cut =
         |version: Option<&Version>, precision| version.map(|version| version.truncated(precision));
-    framework.name == part.known.package.name
-        && framework.version == Some(wheel.release())
-        && (run.result.platform == "windows") == wheel.platform.is_windows()
-        && wheel.platform.arch == Arch::X86_64
-        && (wheel.index.is_none() || framework.build.as_ref() == Some(&wheel.build))
+    is_run_of_wheel(run.result, framework, &part.known.package.name, wheel)
         && cut(run.cuda.as_ref(), 2) == cut(cuda, 2)
         && (wheel.cudnn.is_none() || cut(run.cudnn.as_ref(), 3) == cut(cudnn, 3))
 }

@@ -5,11 +5,15 @@ use std::rc::Rc;
 
 use pep440_rs::VersionSpecifiers;
 
+use super::failures;
 use crate::catalog::{self, GpuPackage, Pin, Role, WheelBuild, WheelCatalog};
+use crate::lookup::candidates::Failure;
+use crate::model::CellResult;
 
 /// The builds of every package in a catalog.
 pub struct KnownBuilds<'a> {
     catalog: &'a WheelCatalog,
+    failures: &'a [&'a CellResult],
     packages: Vec<(Rc<GpuPackage>, OnceCell<Vec<KnownBuild>>)>,
 }
 
@@ -17,14 +21,18 @@ pub struct KnownBuilds<'a> {
 pub struct KnownBuild {
     pub package: Rc<GpuPackage>,
     pub wheel: WheelBuild,
+    /// How it has failed in runs.
+    pub failures: Vec<Failure>,
     pins: OnceCell<Vec<Pin>>,
 }
 
 impl<'a> KnownBuilds<'a> {
-    pub fn new(catalog: &'a WheelCatalog) -> Self {
+    /// `failures` are the runs in which a release failed as it is installed.
+    pub fn new(catalog: &'a WheelCatalog, failures: &'a [&'a CellResult]) -> Self {
         let packages = catalog.packages().into_iter();
         Self {
             catalog,
+            failures,
             packages: packages
                 .map(|package| (Rc::new(package), OnceCell::new()))
                 .collect(),
@@ -51,6 +59,7 @@ impl<'a> KnownBuilds<'a> {
             wheels
                 .map(|wheel| KnownBuild {
                     package: Rc::clone(package),
+                    failures: failures::of_build(self.failures, name, &wheel),
                     wheel,
                     pins: OnceCell::new(),
                 })

@@ -30,14 +30,10 @@ impl Adviser<'_> {
         else {
             return Ok(());
         };
-        let mut wanted = unlisted_releases(
-            wants,
-            &KnownBuilds::new(&self.file.catalog),
-            indexes.is_some(),
-        );
+        let mut wanted = unlisted_releases(wants, &self.known(), indexes.is_some());
         for round in 0..=MAX_LARGE_READS {
             if round > 0 {
-                let known = KnownBuilds::new(&self.file.catalog);
+                let known = self.known();
                 wanted = unread_parts(wants, setting(&known, machine), indexes);
                 if wanted.is_empty() {
                     break;

@@ -78,6 +78,13 @@ impl<'a> Search<'a> {
             .filter_map(|part| self.with_part(part, &[], wants, true))
     }
 
+    /// Returns the best set that has this build, if the build is acceptable.
+    pub fn around(&self, build: &KnownBuild, wants: &[Want]) -> Option<InstallSet<'a>> {
+        let parts = self.parts_of(&build.package.name);
+        let part = parts.iter().find(|part| std::ptr::eq(part.known, build))?;
+        self.with_part(part.clone(), &[], wants, true)
+    }
+
     /// Returns the acceptable builds that meet a want, and every other want for its package.
     pub fn builds_for(&self, want: &Want, wants: &[Want]) -> Vec<Part<'a>> {
         let parts = self.parts_of(&want.package);
@@ -303,7 +310,7 @@ mod tests {
     #[test]
     fn every_recent_release_that_covers_an_a100_is_an_answer_for_one() {
         let catalog = WheelCatalog::default();
-        let known = KnownBuilds::new(&catalog);
+        let known = KnownBuilds::new(&catalog, &[]);
         let machine = Machine {
             gpu_arch: Some(v("8.0")),
             ..Machine::default()

@@ -65,6 +65,21 @@ impl Suitability {
             objections.push((doubt(known), "is built for a CUDA that is not known".into()));
         }
 
+        if let Some(failure) = known
+            .failures
+            .iter()
+            .find(|failure| failure.applies_to(machine))
+        {
+            let cause = failure
+                .cause
+                .map(|cause| format!(" ({cause})"))
+                .unwrap_or_default();
+            objections.push((
+                Certainty::Certain,
+                format!("failed in a published run{cause}"),
+            ));
+        }
+
         // Of equally sure objections, the first is taken.
         suitability.problem = objections
             .into_iter()

@@ -29,7 +29,7 @@ pub fn markdown(
         results,
         axes: &labels.axes,
         site,
-        projects: summary::common_projects(&results.cells),
+        projects: super::support::common_projects(&results.cells),
         footnotes: IndexSet::new(),
         has_empty_squares: false,
     };

@@ -10,7 +10,7 @@ mod layout;
 mod markdown;
 mod markdown_summary;
 mod markers;
-mod support;
+pub(super) mod support;
 
 pub use csv::csv;
 pub use junit::junit;

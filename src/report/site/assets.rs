@@ -11,12 +11,16 @@ pub const INDEX_SCRIPTS: [&str; 6] = [
     include_str!("assets/view.js"),
     include_str!("assets/grid.js"),
     include_str!("assets/controls.js"),
-    include_str!("assets/find.js"),
+    include_str!("assets/machine.js"),
 ];
 
-/// The parts of the script of a cell's page.
+/// The last part of the index's script, on a site with the catalog and on one without.
+pub const ASK_SCRIPT: &str = include_str!("assets/ask.js");
+pub const FIND_SCRIPT: &str = include_str!("assets/find.js");
+
+/// The parts of the script of a cell's or a package's page.
 pub const CELL_SCRIPTS: [&str; 2] = [COMMON_SCRIPT, include_str!("assets/cell.js")];
 
-/// The file with the answers of the "Find mine" form. The index page of every knowngood release
+/// The file with the answers to the form about a visitor's machine. The index page of every knowngood release
 /// mentions this name, so it also shows that an index is ours and may be replaced.
 pub const ANSWERS_FILE: &str = "cells/knowngood-answers.js";

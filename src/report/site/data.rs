@@ -2,10 +2,13 @@
 //! combination of versions, a key is the name of an axis such as `cuda`, and a label is the text
 //! shown for a cell's value on it.
 
+use std::collections::HashMap;
+
 use indexmap::IndexSet;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::lookup::TestedOn;
 use crate::model::{Axis, CellResult, DriverMode, Results, Verdict};
 use crate::report::phrases::{
     LabelOrder, key_and_value, known_failure, label_order, page_name, verdict_caveats,
@@ -30,6 +33,8 @@ pub struct SiteData<'a> {
     pub cells: Vec<SiteCell<'a>>,
     /// The reasons for known failures, which are those that the matrix expects.
     pub footnotes: IndexSet<&'a str>,
+    /// The indexes into `cells` of each id.
+    by_id: HashMap<&'a str, Vec<usize>>,
 }
 
 /// One result. It serializes to what a template needs for its square.
@@ -62,7 +67,9 @@ impl<'a> SiteData<'a> {
 
         let mut footnotes = IndexSet::new();
         let mut site_cells = Vec::new();
+        let mut by_id: HashMap<&str, Vec<usize>> = HashMap::new();
         for result in cells {
+            by_id.entry(&result.id).or_default().push(site_cells.len());
             site_cells.push(SiteCell {
                 result,
                 labels: keys.iter().map(|key| labels.get(result, key)).collect(),
@@ -80,7 +87,20 @@ impl<'a> SiteData<'a> {
             keys: keys.into_iter().collect(),
             cells: site_cells,
             footnotes,
+            by_id,
         }
+    }
+
+    /// Returns the cell that an answer of `lookup` names as its evidence.
+    pub fn cell_of(&self, run: &TestedOn) -> Option<&SiteCell<'a>> {
+        let mut cells = self
+            .by_id
+            .get(&*run.id)?
+            .iter()
+            .map(|index| &self.cells[*index]);
+        cells.find(|SiteCell { result, .. }| {
+            (result.time, &result.platform, &result.gpu) == (run.time, &run.platform, &run.gpu)
+        })
     }
 
     pub fn axes(&self) -> &AxisSet {

@@ -22,6 +22,26 @@ pub fn check_folder<'a>(
     Ok(())
 }
 
+/// Fails if a package's page or a feed would replace a user's file.
+pub fn check_catalog_files(folder: &Path, names: &[String]) -> Result<(), Error> {
+    names
+        .iter()
+        .try_for_each(|name| check_file(&folder.join(name), catalog_signature(name)))
+}
+
+/// Whether this is a package's page or a feed that knowngood wrote.
+pub fn is_own_catalog_file(folder: &Path, name: &str) -> bool {
+    check_file(&folder.join(name), catalog_signature(name)).is_ok()
+}
+
+fn catalog_signature(name: &str) -> &'static str {
+    if name.starts_with("packages/") {
+        "../cells/knowngood.css"
+    } else {
+        "<generator>knowngood</generator>"
+    }
+}
+
 /// Fails if something is at `path`, unless it is a file that contains `signature`.
 fn check_file(path: &Path, signature: &str) -> Result<(), Error> {
     let is_signed = |bytes: Vec<u8>| memchr::memmem::find(&bytes, signature.as_bytes()).is_some();

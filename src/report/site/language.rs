@@ -1,7 +1,8 @@
 //! Compiles the site's templates in English, in Chinese, or in both.
 //!
 //! A template marks a fixed phrase as `[[English]]`, and passes a phrase that is data through the
-//! `say` filter. `assets/zh.yaml` has the Chinese of both kinds.
+//! `say` filter. `assets/zh.yaml` has the Chinese of both kinds. The `sentences` filter is for what
+//! `lookup` wrote.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::LazyLock;
@@ -9,7 +10,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use tera::{Filter, Tera, Value};
 
-use super::escape;
+use super::{escape, sentences};
 use crate::model::Component;
 use crate::util::yaml;
 
@@ -17,6 +18,13 @@ const INDEX_TEMPLATES: &[(&str, &str)] = &[
     ("index.html", include_str!("templates/index.html")),
     ("ranges.html", include_str!("templates/ranges.html")),
     ("find.html", include_str!("templates/find.html")),
+    ("ask.html", include_str!("templates/ask.html")),
+    ("machine.html", include_str!("templates/machine.html")),
+    ("run.html", include_str!("templates/run.html")),
+    ("kinds.html", include_str!("templates/kinds.html")),
+    ("package.html", include_str!("templates/package.html")),
+    ("release.html", include_str!("templates/release.html")),
+    ("feed.xml", include_str!("templates/feed.xml")),
     ("grid.html", include_str!("templates/grid.html")),
     ("failures.html", include_str!("templates/failures.html")),
     ("changes.html", include_str!("templates/changes.html")),
@@ -56,7 +64,7 @@ pub enum Language {
 }
 
 impl Language {
-    /// Returns the index's templates in one language, or those of a cell's page for `Both`.
+    /// Returns the templates of the pages that are in one language, or those of a cell's page for `Both`.
     /// Fixed phrases are translated before compiling, so they cost nothing for each page.
     pub fn templates(self) -> tera::Result<Tera> {
         let sources = match self {
@@ -73,6 +81,15 @@ impl Language {
         let mut tera = Tera::default();
         tera.set_escape_fn(escape::html);
         tera.register_filter("say", self);
+        tera.register_filter(
+            "sentences",
+            move |text: &Value, _: &HashMap<String, Value>| {
+                Ok(match (self, text.as_str()) {
+                    (Self::Chinese, Some(english)) => sentences::to_chinese(english).into(),
+                    _ => text.clone(),
+                })
+            },
+        );
         tera.add_raw_templates(translated)?;
         Ok(tera)
     }
@@ -137,7 +154,7 @@ fn to_chinese(phrase: &str) -> Option<String> {
 mod tests {
     use std::collections::BTreeSet;
 
-    use super::super::assets::{CELL_SCRIPTS, INDEX_SCRIPTS};
+    use super::super::assets::{ASK_SCRIPT, CELL_SCRIPTS, FIND_SCRIPT, INDEX_SCRIPTS};
     use super::*;
     use crate::model::{Cause, Verdict};
 
@@ -149,7 +166,11 @@ mod tests {
             phrases.extend(marked.map(|found| found[1].to_owned()));
         }
         let say_call = Regex::new(r#"\bsay\(\s*"([^"]+)""#).unwrap();
-        for script in INDEX_SCRIPTS.iter().chain(&CELL_SCRIPTS) {
+        for script in INDEX_SCRIPTS
+            .iter()
+            .chain(&CELL_SCRIPTS)
+            .chain(&[ASK_SCRIPT, FIND_SCRIPT])
+        {
             let calls = say_call.captures_iter(script);
             phrases.extend(calls.map(|found| found[1].to_owned()));
         }

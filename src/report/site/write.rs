@@ -7,10 +7,11 @@ use std::{fs, io};
 use rayon::prelude::*;
 
 use super::assets::{ANSWERS_FILE, CELL_SCRIPTS, STYLE};
-use super::data::SiteData;
-use super::foreign::check_folder;
+use super::data::{SiteCell, SiteData};
+use super::foreign::{check_catalog_files, check_folder};
 use super::language::Language;
 use super::{answers, cell, index, page_list};
+use crate::lookup::Survey;
 use crate::model::{CellResult, Results};
 use crate::report::formats::badges::write_badges;
 use crate::util::files;
@@ -35,18 +36,35 @@ pub fn write_site(
     write_badges(results, folder)?;
 
     let site = SiteData::new(results);
-    let write_answers = || files::overwrite(&folder.join(ANSWERS_FILE), &answers::script(&site));
-    let (indexes, (answers, pages)) = rayon::join(
-        || index::render(&site),
+    let survey = results
+        .bookkeeping
+        .catalog
+        .then(|| Survey::new(&results.cells));
+    let survey = survey.transpose().map_err(io::Error::other)?;
+    let prepared = survey.as_ref().map(|survey| &survey.answers);
+    let write_answers = || {
+        files::overwrite(
+            &folder.join(ANSWERS_FILE),
+            &answers::script(&site, prepared),
+        )
+    };
+    let (pages, (answers, cell_pages)) = rayon::join(
+        || index::render(&site, survey.as_ref()),
         || rayon::join(write_answers, || write_cell_pages(&site, folder, &read_log)),
     );
-    pages.and(answers)?;
+    cell_pages.and(answers)?;
+    let pages = pages.map_err(io::Error::other)?;
+    let catalog_names = Vec::from_iter(pages.of_catalog.iter().map(|(name, _)| name.clone()));
+    check_catalog_files(folder, &catalog_names).map_err(io::Error::other)?;
 
     // The indexes come last, so that none links to a page that is not there yet.
-    for (name, page) in indexes.map_err(io::Error::other)? {
-        files::replace(&folder.join(name), page)?;
+    for (name, page) in pages.of_catalog.into_iter().chain(pages.indexes) {
+        let path = folder.join(name);
+        fs::create_dir_all(files::folder_of(&path))?;
+        files::replace(&path, page)?;
     }
-    page_list::update(&site, folder)
+    let written = site.cells.iter().map(SiteCell::page).chain(catalog_names);
+    page_list::update(&written.collect(), folder)
 }
 
 fn write_cell_pages(

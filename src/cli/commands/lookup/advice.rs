@@ -6,9 +6,8 @@ use std::path::PathBuf;
 use console::style;
 
 use super::listing::{describe_run, export_command};
-use crate::catalog::Basis;
-use crate::lookup::{Answer, InstallCommand, InstalledPackage, Reply};
-use crate::model::{Axis, Target};
+use crate::lookup::{Answer, InstallCommand, Reply};
+use crate::model::Axis;
 use crate::util::text;
 
 /// Renders the reply to a question about packages.
@@ -67,18 +66,12 @@ fn refusal(reply: &Reply, heading: &str) -> String {
         ));
     }
     let mut sections = vec![lines.join("\n")];
-    match &reply.change {
-        Some(change) if change.axes.contains(&Axis::Gpu) => {
-            sections.push("No known build covers this GPU. A vendor's container image or a build from source may.".into());
-        }
-        Some(change) => {
-            sections.push(text::printable(
-                &change.summary.replace("There is one", "There is an answer"),
-            ));
+    if let Some(change) = &reply.change {
+        sections.push(text::printable(&change.sentence()));
+        if !change.axes.contains(&Axis::Gpu) {
             sections.extend(change.install.as_ref().map(commands));
             sections.push(evidence(&change.answer));
         }
-        None => {}
     }
     sections.join("\n\n")
 }
@@ -89,15 +82,7 @@ fn commands(install: &InstallCommand) -> String {
 }
 
 fn evidence(answer: &Answer) -> String {
-    let mut lines = Vec::from_iter(answer.packages.iter().filter_map(describe_package));
-    let mut needs = Vec::from_iter(answer.pythons.map(|pythons| pythons.in_words()));
-    needs.extend(
-        answer
-            .oldest_driver
-            .as_ref()
-            .map(|driver| format!("driver {driver} or newer")),
-    );
-    lines.push(format!("It needs {}.", needs.join(", and ")));
+    let mut lines = answer.facts();
     for run in &answer.tested {
         let outcome = if run.gpu.is_some() {
             "passed"
@@ -115,27 +100,4 @@ fn evidence(answer: &Answer) -> String {
     }
     lines.extend(answer.caveats.iter().cloned());
     text::printable(&format!("Evidence:\n  {}", lines.join("\n  ")))
-}
-
-fn describe_package(package: &InstalledPackage) -> Option<String> {
-    let names =
-        |targets: &[Target]| Vec::from_iter(targets.iter().map(Target::to_string)).join(" ");
-    let mut facts = Vec::from_iter(package.cuda.as_ref().map(|cuda| format!("CUDA {cuda}")));
-    for (title, targets) in [("code", &package.sass), ("PTX", &package.ptx)] {
-        if !targets.is_empty() {
-            facts.push(format!("{title} for {}", names(targets)));
-        }
-    }
-    let basis = match package.basis? {
-        _ if facts.is_empty() => return None,
-        Basis::Counted if !package.sass.is_empty() => "counted in its wheel",
-        Basis::Counted | Basis::Header => "as its wheel states",
-        Basis::Vendor => "as its vendor states",
-    };
-    Some(format!(
-        "{} {}: {} ({basis}).",
-        package.name,
-        package.version,
-        facts.join(", ")
-    ))
 }

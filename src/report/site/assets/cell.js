@@ -1,5 +1,5 @@
 
-// A cell's page: its copy buttons, and the Escape key that closes the index's panel around it.
+// A cell's or a package's page: its copy buttons, and the Escape key that closes the index's panel around it.
 
 if (parent !== window) {
   root.classList.add("framed");

@@ -1,5 +1,5 @@
 "use strict";
-// The part of the script that the index and a cell's page share: the theme and the clipboard.
+// The part of the script that all pages share: the theme and the clipboard.
 
 const root = document.documentElement;
 root.classList.add("has-scripts");
