@@ -5,9 +5,10 @@
 use super::observed::Observed;
 use super::{driver, faults};
 use crate::model::{
-    CheckKind, CheckReport, CheckResult, CheckStatus, DriverMode, Ending, Fact, Fault, Gpu,
-    Library, NtStatus, Status,
+    CheckKind, CheckReport, CheckResult, CheckStatus, Component, DriverMode, Ending, Fact, Fault,
+    Gpu, Library, NtStatus, Status,
 };
+use crate::probe::TOGETHER;
 use crate::util::text;
 
 /// How the name of a status ends if the GPU is gone, taken or broken.
@@ -62,7 +63,10 @@ fn harness_fault(report: &CheckReport) -> Option<&Fault> {
 fn untraced_load(report: &CheckReport, check: &CheckResult) -> Option<String> {
     let name = &report.name;
     // The check `cudnn-ops` loads the library `cudnn_ops`.
-    let key = name.replacen("cudnn-", "cudnn_", 1);
+    let key = match name.as_str() {
+        TOGETHER => Component::CUDNN.key.clone(),
+        name => name.replacen("cudnn-", "cudnn_", 1),
+    };
     let is_traced = report.mapped.iter().any(|file| file.key == key);
     if report.kind != CheckKind::Load || check.status != CheckStatus::Passed || is_traced {
         return None;

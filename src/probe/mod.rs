@@ -26,7 +26,7 @@ mod supervisor;
 pub use enter::enter;
 pub use native::health::NAME as GPU_HEALTH;
 pub use native::survey;
-pub use native::{WORKLOADS, run_check};
+pub use native::{TOGETHER, WORKLOADS, run_check};
 pub use spec::{Action, Adapter, PROGRAM_FOLDER, ProbeSpec, Step};
 pub use steps::{StepBuilder, builtins};
 pub use supervisor::{serve, supervise, supervise_unattended};
