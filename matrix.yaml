@@ -82,3 +82,14 @@ expect:
   - where: { framework: tensorflow 2.21, cudnn: "<9.3" }
     cause: cudnn-version-mismatch
     why: TensorFlow 2.21 was built with cuDNN 9.3.
+  - where: { framework: jax 0.10, cudnn: "<9.8" }
+    cause: cudnn-version-mismatch
+    why: JAX 0.10 was built with cuDNN 9.8.
+  - where: { framework: onnxruntime 1.26, cudnn: "<9" }
+    cause: cudnn-version-mismatch
+    why: ONNX Runtime 1.26 was built with cuDNN 9.
+  - where: { framework: torch 2.2, numpy: ">=2" }
+    why: PyTorch 2.2 was built with NumPy 1, and cannot take the arrays of NumPy 2.
+  - where: { framework: paddle 2.6.1, numpy: ">=2" }
+    cause: wrong-result
+    why: Paddle 2.6.1 was built with NumPy 1, and misreads the arrays of NumPy 2.

@@ -23,7 +23,10 @@ pub fn name_exceeded_caps(framework: &Framework, result: &mut CellResult) {
     for finding in &mut result.findings {
         let mut checks = finding.checks.iter();
         if !pins.is_empty()
-            && matches!(finding.cause, Cause::ImportFailed | Cause::Undetermined)
+            && matches!(
+                finding.cause,
+                Cause::ImportFailed | Cause::WrongResult | Cause::Undetermined
+            )
             && checks.all(|check| check.starts_with(&framework.name))
         {
             finding.fix = format!(

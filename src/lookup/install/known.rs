@@ -1,13 +1,15 @@
 //! Gives the search the catalog's builds. A package's rows are parsed on first use, and only once.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 use pep440_rs::VersionSpecifiers;
 
 use super::failures;
+use super::suitability::Suitability;
 use crate::catalog::{self, GpuPackage, Pin, Role, WheelBuild, WheelCatalog};
 use crate::lookup::candidates::Failure;
+use crate::lookup::machine::Machine;
 use crate::model::CellResult;
 
 /// The builds of every package in a catalog.
@@ -15,6 +17,7 @@ pub struct KnownBuilds<'a> {
     catalog: &'a WheelCatalog,
     failures: &'a [&'a CellResult],
     packages: Vec<(Rc<GpuPackage>, OnceCell<Vec<KnownBuild>>)>,
+    machines: RefCell<Vec<Machine>>,
 }
 
 /// A row of the catalog, with its package.
@@ -24,6 +27,8 @@ pub struct KnownBuild {
     /// How it has failed in runs.
     pub failures: Vec<Failure>,
     pins: OnceCell<Vec<Pin>>,
+    /// How it fares on each of the machines that were asked about, by their index.
+    suitabilities: RefCell<Vec<Option<Rc<Suitability>>>>,
 }
 
 impl<'a> KnownBuilds<'a> {
@@ -33,10 +38,42 @@ impl<'a> KnownBuilds<'a> {
         Self {
             catalog,
             failures,
+            machines: RefCell::default(),
             packages: packages
                 .map(|package| (Rc::new(package), OnceCell::new()))
                 .collect(),
         }
+    }
+
+    /// Returns how each of a package's builds for the machine's platform fares on it. A site asks
+    /// thousands of questions, so this is worked out once for each machine.
+    pub fn on_machine(
+        &self,
+        package: &str,
+        machine: &Machine,
+    ) -> Vec<(&KnownBuild, Rc<Suitability>)> {
+        let mut machines = self.machines.borrow_mut();
+        let index = machines
+            .iter()
+            .position(|other| other == machine)
+            .unwrap_or_else(|| {
+                machines.push(machine.clone());
+                machines.len() - 1
+            });
+        let platform = machine.wheel_platform();
+        let builds = self
+            .of(package)
+            .iter()
+            .filter(|known| known.wheel.platform == platform);
+        let judge = |known| {
+            let known: &KnownBuild = known;
+            let mut all = known.suitabilities.borrow_mut();
+            all.resize(machines.len(), None);
+            let suitability =
+                all[index].get_or_insert_with(|| Rc::new(Suitability::new(known, machine)));
+            (known, Rc::clone(suitability))
+        };
+        builds.map(judge).collect()
     }
 
     /// Returns the package that installing a project gives.
@@ -62,6 +99,7 @@ impl<'a> KnownBuilds<'a> {
                     failures: failures::of_build(self.failures, name, &wheel),
                     wheel,
                     pins: OnceCell::new(),
+                    suitabilities: RefCell::default(),
                 })
                 .collect()
         })

@@ -8,7 +8,6 @@ use rayon::prelude::*;
 use super::adviser::{Advice, Adviser};
 use super::known::KnownBuilds;
 use super::question::Question;
-use super::suitability::Suitability;
 use super::want::{Origin, Want};
 use crate::catalog::{self, GpuPackage, Role};
 use crate::lookup::candidates::{Evidence, Failure, TestedOn};
@@ -83,21 +82,21 @@ impl Adviser<'_> {
             );
         }
 
-        let machines = kinds_of_machine().into_par_iter().map_init(
-            || self.known(),
-            |known, (platform, capability)| {
+        let machines = kinds_of_machine()
+            .into_par_iter()
+            .map(|(platform, capability)| {
+                let known = self.known();
                 let machine = Machine::with_gpu(platform, &capability);
-                let drivers = self.driver_steps(&machine, known);
+                let drivers = self.driver_steps(&machine, &known);
                 let of_sets = sets
                     .iter()
-                    .map(|set| self.answer_set(set, &machine, &drivers, known));
+                    .map(|set| self.answer_set(set, &machine, &drivers, &known));
                 MachineAnswers {
                     platform,
                     of_sets: of_sets.collect(),
                     capability,
                 }
-            },
-        );
+            });
         let names = |set: &[&GpuPackage]| set.iter().map(|package| package.name.clone()).collect();
         PreparedAnswers {
             machines: machines.collect(),
@@ -114,11 +113,8 @@ impl Adviser<'_> {
         let mut steps = BTreeSet::from([Version::new(&[100])]);
         steps.extend(catalog::DROPPING_BRANCHES.map(|branch| Version::new(&[branch])));
         for package in self.file.catalog.packages() {
-            let builds = known.of(&package.name).iter();
-            let builds = builds.filter(|build| build.wheel.platform == machine.wheel_platform());
-            steps.extend(
-                builds.filter_map(|build| Suitability::new(build, machine).oldest_driver.cloned()),
-            );
+            let builds = known.on_machine(&package.name, machine).into_iter();
+            steps.extend(builds.filter_map(|(_, suitability)| suitability.oldest_driver.cloned()));
         }
         let failures = self
             .runs
@@ -153,16 +149,39 @@ impl Adviser<'_> {
             };
             PreparedAnswer::new(&self.advise_from(known, &question, &machine, 1), &machine)
         };
-        let mut by_driver = Vec::from_iter(
-            drivers
-                .iter()
-                .map(|driver| (driver.clone(), ask(Some(driver)))),
-        );
-        by_driver.dedup_by(|(_, later), (_, earlier)| later == earlier);
+        let ask_step = |index: usize| ask(Some(&drivers[index]));
+        let last = drivers.len() - 1;
+        let mut changes = vec![(0, ask_step(0))];
+        find_changes(&mut changes, 0, (last, ask_step(last)), &ask_step);
+        let by_driver = changes
+            .into_iter()
+            .map(|(index, answer)| (drivers[index].clone(), answer))
+            .collect();
         SetAnswers {
             without_driver: ask(None),
             by_driver,
         }
+    }
+}
+
+/// Adds to `changes` each step after `start`, up to `end`, at which the answer changes. The last of
+/// `changes` is the answer at `start`. An answer that a newer driver has replaced never returns, so
+/// two steps with the same answer have no change between them.
+fn find_changes<T: PartialEq>(
+    changes: &mut Vec<(usize, T)>,
+    start: usize,
+    end: (usize, T),
+    ask: &impl Fn(usize) -> T,
+) {
+    if changes.last().is_some_and(|(_, answer)| *answer == end.1) {
+        return;
+    }
+    let middle = start.midpoint(end.0);
+    if middle == start {
+        changes.push(end);
+    } else {
+        find_changes(changes, start, (middle, ask(middle)), ask);
+        find_changes(changes, middle, end, ask);
     }
 }
 

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use super::known::KnownBuild;
 use super::problem::Certainty;
 use super::set::{InstallSet, Part, Setting, clash};
-use super::suitability::{Suitability, why_not_installable};
+use super::suitability::why_not_installable;
 use super::want::{Origin, Want};
 use crate::catalog::Role;
 use crate::requirements::{Dependency, Index, IndexKind};
@@ -189,15 +189,9 @@ impl<'a> Search<'a> {
         let mut cache = self.parts.borrow_mut();
         let parts = cache.entry(package.to_owned()).or_insert_with(|| {
             let machine = self.setting.machine;
-            let mut parts = Vec::new();
-            for known in self.setting.known.of(package) {
-                if known.wheel.platform == machine.wheel_platform() {
-                    parts.push(Part {
-                        known,
-                        suitability: Suitability::new(known, machine),
-                    });
-                }
-            }
+            let builds = self.setting.known.on_machine(package, machine).into_iter();
+            let mut parts =
+                Vec::from_iter(builds.map(|(known, suitability)| Part { known, suitability }));
             parts.retain(|part| part.suitability.is_within(self.tolerated));
             if self.setting.is_as_installed {
                 // To an installer, `2.8.0+cu126` is newer than `2.8.0`. What it cannot install is

@@ -3,6 +3,7 @@
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
+use std::rc::Rc;
 
 use pep440_rs::VersionSpecifiers;
 
@@ -21,7 +22,7 @@ const CUDA_RUNTIME: &str = "cuda-runtime";
 #[derive(Clone)]
 pub struct Part<'a> {
     pub known: &'a KnownBuild,
-    pub suitability: Suitability,
+    pub suitability: Rc<Suitability>,
 }
 
 /// One of NVIDIA's libraries that a part pulls in.

@@ -114,8 +114,10 @@ The grid has {{ framework.left_out }} more.: 另有 {{ framework.left_out }} 行
 # Find mine
 Find mine: 查我的配置
 "This needs scripts. The same answers come from:": 此功能需要脚本。以下命令给出相同的答案：
-Paste the output of nvidia-smi, or name a GPU and a driver. Nothing leaves this page.: 粘贴 nvidia-smi 的输出，或填写显卡和驱动。所填内容不会离开本页。
-Paste here: 在此粘贴
+Nothing that you enter leaves this page.: 所填内容不会离开本页。
+Your GPU, or the output of nvidia-smi: 显卡型号，或 nvidia-smi 的输出
+A Jetson is not covered. It needs the builds that NVIDIA publishes for its JetPack release.: 不涵盖 Jetson。它需要 NVIDIA 为相应 JetPack 版本发布的构建。
+"This page has no answer for these GPUs. This command has:": 本页没有针对这些显卡的答案，请运行以下命令：
 any: 不限
 no GPU: 无 GPU
 Oldest driver: 最低驱动版本
@@ -128,6 +130,48 @@ No driver is named.: 未指定驱动。
 "Combinations found: {}.": 找到 {} 个组合。
 Nothing is known to work.: 没有已知可用的组合。
 The answers did not load. They are in the site's folder, under cells/.: 未能加载答案，它们位于站点目录的 cells/ 下。
+
+# The catalog
+The releases that suit your GPU and driver, from what their wheels hold and from real runs.: 适合你的显卡和驱动的版本，依据是 wheel 的实际内容和真实的运行结果。
+What should I install?: 我该装什么？
+Test results: 测试结果
+Name your GPU, such as RTX 3060 or sm_86.: 请填写显卡型号，如 RTX 3060 或 sm_86。
+Choose what you want to install.: 请选择要安装的软件包。
+No driver is named, so check the one that the answer needs.: 未指定驱动，请核对答案所需的驱动版本。
+"This page has no answer for this combination. This command has:": 本页没有针对这一组合的答案，请运行以下命令：
+Nothing is known to suit this machine.: 没有已知适合这台机器的版本。
+With uv: 使用 uv
+No run here has tested it.: 本站没有它的运行结果。
+No run here has tested all of it.: 本站的运行结果只涵盖其中一部分。
+Copy a link to this answer: 复制此答案的链接
+All builds of {}: "{} 的所有构建"
+The last release for each GPU: 各显卡可用的最后一个版本
+On Linux for x86-64. Choose a package to see all of its builds.: 适用于 x86-64 的 Linux。点击软件包可查看它的所有构建。
+"Amber: no newer release is known to serve that GPU. A name such as cu126 marks a build from the vendor's own index.": 黄色表示没有已知支持该显卡的更新版本。cu126 之类的名称表示来自厂商自己索引的构建。
+Atom feed: Atom 订阅
+Releases that drop a GPU or need a newer driver: 不再支持某些显卡或需要更新驱动的版本
+As a plain install gives them, on Linux for x86-64.: 以 x86-64 的 Linux 上直接安装所得的构建为准。
+It drops {{ cards }}.: 不再支持 {{ cards }}。
+A build on the vendor's own index still serves {{ cards }}.: 厂商自己索引上的构建仍支持 {{ cards }}。
+The oldest driver rises from {{ release.driver.0 }} to {{ release.driver.1 }}.: 最低驱动版本从 {{ release.driver.0 }} 提高到 {{ release.driver.1 }}。
+Which {{ package.name }} runs on which GPU?: 哪个版本的 {{ package.name }} 能在哪些显卡上运行？
+Get the command for your machine: 获取适合你的机器的安装命令
+computed: 已在显卡上计算
+its checks passed on a GPU of this kind: 已在此类显卡上通过检查
+loaded: 已加载
+it passed a run without such a GPU, and its build serves one: 在没有此类显卡的情况下通过了运行，且其构建支持此类显卡
+read from the build: 读自构建
+its wheel or its vendor says so, and no run has tested it: 据其 wheel 或厂商所述，未经运行验证
+does not run: 无法运行
+the square leads to the reason: 点击方格可查看原因
+too little is known to recommend it: 信息不足，无法推荐
+The last release: 最后可用的版本
+The last on the default index: 默认索引上最后可用的版本
+A number in a square is the oldest driver for that GPU, where it needs a newer one. PTX means that the driver compiles the code at the first start. Of each series, the newest release is shown, and any that was run.: 方格中的数字表示该显卡需要更新的驱动时的最低版本。PTX 表示代码在首次启动时由驱动编译。每个版本系列显示最新的版本，以及运行过的版本。
+What is known of each build: 各构建的已知信息
+"Read from:": 来源：
+Supported versions: 支持的版本
+"Supported versions of {{ projects | join(sep=\", \") }}": "{{ projects | join(sep=\", \") }} 支持的版本"
 
 # The grid
 Choose a square to see its evidence. An empty one is not in the matrix.: 点击方格查看依据。空白表示该组合不在矩阵中。
