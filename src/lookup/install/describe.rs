@@ -2,9 +2,9 @@
 //! that evidence does not show.
 
 use super::command;
-use super::known::KnownBuild;
+use super::known::{KnownBuild, Part};
 use super::question::Question;
-use super::set::{InstallSet, Part, Setting, pick_library};
+use super::set::{InstallSet, Setting, pick_library};
 use super::want::{Origin, bracketed, installed_version};
 use crate::catalog::{self, Basis};
 use crate::lookup::answer::Answer;
@@ -12,7 +12,7 @@ use crate::lookup::candidates::{Candidate, Evidence, is_run_of_wheel};
 use crate::lookup::fit::Covers;
 use crate::lookup::installation::InstalledPackage;
 use crate::lookup::machine::Machine;
-use crate::model::{Axis, Component, Coordinates, Version};
+use crate::model::{Axis, Component, Coordinates, Platform, Version};
 use crate::util::text;
 
 /// How many unchecked packages a caveat names.
@@ -70,10 +70,6 @@ pub fn answer(
                 && !run.fails_on(machine)
         })
     }));
-    let mut caveats = caveats(set, question, setting);
-    for run in matching_runs.iter().flatten() {
-        caveats.extend(run.caveats(machine));
-    }
     let mut evidence = matching_runs
         .iter()
         .map(|run| run.map_or(Evidence::Declared, Candidate::evidence))
@@ -81,7 +77,15 @@ pub fn answer(
     if !question.others.is_empty() {
         evidence = None;
     }
-    if matching_runs.iter().flatten().count() > 1 {
+    let mut distinct_runs: Vec<&Candidate> = Vec::new();
+    for run in matching_runs.into_iter().flatten() {
+        if !distinct_runs.iter().any(|other| std::ptr::eq(*other, run)) {
+            distinct_runs.push(run);
+        }
+    }
+    let mut caveats = caveats(set, question, setting);
+    caveats.extend(distinct_runs.iter().flat_map(|run| run.caveats(machine)));
+    if distinct_runs.len() > 1 {
         caveats.push("They were not run in one environment.".into());
     }
 
@@ -94,11 +98,7 @@ pub fn answer(
         evidence: evidence.unwrap_or(Evidence::Declared),
         covers_gpu: machine.gpu_arch.as_ref().map(|_| Covers::Yes),
         oldest_driver: set.oldest_driver().cloned(),
-        tested: matching_runs
-            .iter()
-            .flatten()
-            .map(|run| run.tested_on())
-            .collect(),
+        tested: distinct_runs.iter().map(|run| run.tested_on()).collect(),
         caveats,
         packages: packages(set, question),
         install: Some(command::install(
@@ -156,7 +156,14 @@ fn is_run_of(
     };
     let cut =
         |version: Option<&Version>, precision| version.map(|version| version.truncated(precision));
-    is_run_of_wheel(run.result, framework, &part.known.package.name, wheel)
+    let name = &part.known.package.name;
+    // A package that is an axis of the matrix is imported and checked, from the default index.
+    let is_axis = wheel.index.is_none()
+        && framework.build.is_none()
+        && wheel.platform == Platform::LINUX
+        && run.result.platform == "linux"
+        && run.axes.get(name) == Some(&wheel.version.to_string());
+    (is_axis || is_run_of_wheel(run.result, framework, name, wheel))
         && cut(run.cuda.as_ref(), 2) == cut(cuda, 2)
         && (wheel.cudnn.is_none() || cut(run.cudnn.as_ref(), 3) == cut(cudnn, 3))
 }

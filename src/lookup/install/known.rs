@@ -1,6 +1,7 @@
 //! Gives the search the catalog's builds. A package's rows are parsed on first use, and only once.
 
 use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use pep440_rs::VersionSpecifiers;
@@ -28,7 +29,14 @@ pub struct KnownBuild {
     pub failures: Vec<Failure>,
     pins: OnceCell<Vec<Pin>>,
     /// How it fares on each of the machines that were asked about, by their index.
-    suitabilities: RefCell<Vec<Option<Rc<Suitability>>>>,
+    suitabilities: RefCell<BTreeMap<usize, Rc<Suitability>>>,
+}
+
+/// A build, and how it fares on a machine.
+#[derive(Clone)]
+pub struct Part<'a> {
+    pub known: &'a KnownBuild,
+    pub suitability: Rc<Suitability>,
 }
 
 impl<'a> KnownBuilds<'a> {
@@ -45,13 +53,12 @@ impl<'a> KnownBuilds<'a> {
         }
     }
 
-    /// Returns how each of a package's builds for the machine's platform fares on it. A site asks
-    /// thousands of questions, so this is worked out once for each machine.
-    pub fn on_machine(
+    /// Returns a function that says how a build fares on the machine. A site asks thousands of
+    /// questions, so each build is compared with each machine only once.
+    pub fn judge<'m>(
         &self,
-        package: &str,
-        machine: &Machine,
-    ) -> Vec<(&KnownBuild, Rc<Suitability>)> {
+        machine: &'m Machine,
+    ) -> impl Fn(&KnownBuild) -> Rc<Suitability> + use<'m> {
         let mut machines = self.machines.borrow_mut();
         let index = machines
             .iter()
@@ -60,20 +67,28 @@ impl<'a> KnownBuilds<'a> {
                 machines.push(machine.clone());
                 machines.len() - 1
             });
-        let platform = machine.wheel_platform();
+        move |known| {
+            let mut all = known.suitabilities.borrow_mut();
+            Rc::clone(
+                all.entry(index)
+                    .or_insert_with(|| Rc::new(Suitability::new(known, machine))),
+            )
+        }
+    }
+
+    /// Returns a package's builds for the machine's platform, with how each fares on it.
+    pub fn parts(&self, package: &str, machine: &Machine) -> Vec<Part<'_>> {
+        let (platform, judge) = (machine.wheel_platform(), self.judge(machine));
         let builds = self
             .of(package)
             .iter()
             .filter(|known| known.wheel.platform == platform);
-        let judge = |known| {
-            let known: &KnownBuild = known;
-            let mut all = known.suitabilities.borrow_mut();
-            all.resize(machines.len(), None);
-            let suitability =
-                all[index].get_or_insert_with(|| Rc::new(Suitability::new(known, machine)));
-            (known, Rc::clone(suitability))
-        };
-        builds.map(judge).collect()
+        builds
+            .map(|known| Part {
+                known,
+                suitability: judge(known),
+            })
+            .collect()
     }
 
     /// Returns the package that installing a project gives.

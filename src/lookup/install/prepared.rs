@@ -113,8 +113,8 @@ impl Adviser<'_> {
         let mut steps = BTreeSet::from([Version::new(&[100])]);
         steps.extend(catalog::DROPPING_BRANCHES.map(|branch| Version::new(&[branch])));
         for package in self.file.catalog.packages() {
-            let builds = known.on_machine(&package.name, machine).into_iter();
-            steps.extend(builds.filter_map(|(_, suitability)| suitability.oldest_driver.cloned()));
+            let parts = known.parts(&package.name, machine).into_iter();
+            steps.extend(parts.filter_map(|part| part.suitability.oldest_driver.cloned()));
         }
         let failures = self
             .runs

@@ -6,7 +6,7 @@ use super::known::KnownBuilds;
 use super::problem::{Certainty, Problem};
 use super::question::Question;
 use super::search::Search;
-use super::set::{InstallSet, Setting};
+use super::set::Setting;
 use super::suitability::why_not_installable;
 use super::want::{Origin, Want};
 use crate::catalog;
@@ -139,15 +139,14 @@ impl Adviser<'_> {
                 choices = loosened(&question.wants, known);
             }
             choices.into_iter().find_map(|wants| {
-                let mut sets = search.all(&wants);
                 let set = if freed.contains(&Axis::Driver)
                     && machine
                         .capabilities()
                         .all(|gpu| catalog::last_branch(gpu).is_none())
                 {
-                    sets.min_by_key(InstallSet::oldest_driver)?
+                    search.with_oldest_driver(&wants)?
                 } else {
-                    sets.next()?
+                    search.all(&wants).next()?
                 };
                 let question = Question {
                     wants: wants.clone(),

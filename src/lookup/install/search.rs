@@ -6,9 +6,9 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::known::KnownBuild;
+use super::known::{KnownBuild, Part};
 use super::problem::Certainty;
-use super::set::{InstallSet, Part, Setting, clash};
+use super::set::{InstallSet, Setting, clash};
 use super::suitability::why_not_installable;
 use super::want::{Origin, Want};
 use crate::catalog::Role;
@@ -69,13 +69,33 @@ impl<'a> Search<'a> {
 
     /// Returns the best set around each build of the first package, the best first.
     pub fn all<'s>(&'s self, wants: &'s [Want]) -> impl Iterator<Item = InstallSet<'a>> + 's {
+        let parts = self.first_parts(wants).into_iter();
+        parts.filter_map(|part| self.with_part(part, &[], wants, true))
+    }
+
+    /// Returns the best of the sets of [`Self::all`] that need the oldest driver.
+    pub fn with_oldest_driver(&self, wants: &[Want]) -> Option<InstallSet<'a>> {
+        let mut best: Option<InstallSet> = None;
+        for part in self.first_parts(wants) {
+            let beats_best = |driver| {
+                best.as_ref()
+                    .is_none_or(|best| driver < best.oldest_driver())
+            };
+            if beats_best(part.suitability.oldest_driver)
+                && let Some(set) = self.with_part(part, &[], wants, true)
+                && beats_best(set.oldest_driver())
+            {
+                best = Some(set);
+            }
+        }
+        best
+    }
+
+    fn first_parts(&self, wants: &[Want]) -> Vec<Part<'a>> {
         let first = wants.iter().find(|want| !want.is_constraint);
-        let parts = first
+        first
             .map(|first| self.builds_for(first, wants))
-            .unwrap_or_default();
-        parts
-            .into_iter()
-            .filter_map(|part| self.with_part(part, &[], wants, true))
+            .unwrap_or_default()
     }
 
     /// Returns the best set that has this build, if the build is acceptable.
@@ -189,9 +209,7 @@ impl<'a> Search<'a> {
         let mut cache = self.parts.borrow_mut();
         let parts = cache.entry(package.to_owned()).or_insert_with(|| {
             let machine = self.setting.machine;
-            let builds = self.setting.known.on_machine(package, machine).into_iter();
-            let mut parts =
-                Vec::from_iter(builds.map(|(known, suitability)| Part { known, suitability }));
+            let mut parts = self.setting.known.parts(package, machine);
             parts.retain(|part| part.suitability.is_within(self.tolerated));
             if self.setting.is_as_installed {
                 // To an installer, `2.8.0+cu126` is newer than `2.8.0`. What it cannot install is

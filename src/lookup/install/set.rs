@@ -3,13 +3,12 @@
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
-use std::rc::Rc;
 
 use pep440_rs::VersionSpecifiers;
 
-use super::known::{KnownBuild, KnownBuilds};
+use super::known::{KnownBuild, KnownBuilds, Part};
 use super::problem::{Certainty, Problem};
-use super::suitability::{Suitability, why_not_installable};
+use super::suitability::why_not_installable;
 use super::want::{Want, installed_version};
 use crate::catalog::{self, Pin, Pythons, Role};
 use crate::lookup::machine::Machine;
@@ -17,13 +16,6 @@ use crate::model::{Component, Version, split_cuda_suffix};
 
 /// The catalog's name for the package whose version is that of CUDA.
 const CUDA_RUNTIME: &str = "cuda-runtime";
-
-/// One build in a set.
-#[derive(Clone)]
-pub struct Part<'a> {
-    pub known: &'a KnownBuild,
-    pub suitability: Rc<Suitability>,
-}
 
 /// One of NVIDIA's libraries that a part pulls in.
 pub struct PulledLibrary<'a> {
@@ -372,9 +364,10 @@ pub fn pick_library<'a>(
         cudnn: None,
         ..machine.clone()
     };
+    let judge = setting.known.judge(&machine);
     let mut first_problem = None;
     for (index, known) in releases.into_iter().enumerate() {
-        let suitability = Suitability::new(known, &machine);
+        let suitability = judge(known);
         if suitability.is_within(Some(Certainty::Unread)) {
             let version = known
                 .version_within(versions)
@@ -386,7 +379,7 @@ pub fn pick_library<'a>(
                 needs_cap: index > 0,
             }));
         }
-        first_problem = first_problem.or(suitability.problem);
+        first_problem = first_problem.or_else(|| suitability.problem.clone());
     }
     match first_problem {
         Some(problem) => Err(problem),

@@ -50,6 +50,8 @@
 "It was run on {a}, and this GPU is {b}.": "它是在 {a} 上运行的，而这块显卡是 {b}。"
 "It was run through forward compatibility, over an older kernel driver.": "它是借助前向兼容在较旧的内核驱动上运行的。"
 "It is flaky: it failed once in that run, and then passed.": "结果不稳定：它在那次运行中先失败一次，随后通过。"
+"The stack declined {a} in {b}, although the card has it.": "显卡支持 {a}，但这套软件在 {b} 中拒绝使用它。"
+"Its PTX was refused, so kernels that are compiled to PTX do not run.": "它的 PTX 被拒绝，因此编译为 PTX 的内核无法运行。"
 "It failed on {a}.": "它在 {a} 上失败过。"
 "{a} was skipped in that run.": "那次运行跳过了 {a}。"
 "The framework used nothing of {a} in that run.": "那次运行中，框架没有使用 {a} 的任何库。"
