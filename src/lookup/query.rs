@@ -15,7 +15,7 @@ use super::install::{Advice, Adviser, Origin, Problem, Question, Want};
 use super::machine::Machine;
 use super::recipe::{RecipeFormat, recipe};
 use super::request::Request;
-use super::shipped::{read_or_shipped, shipped_with_frameworks};
+use super::shipped::read_or_shipped;
 use super::solver::{DEFAULT_ANSWERS, Solver};
 use crate::catalog;
 use crate::model::{Axis, CellResult, Error, Observer};
@@ -84,12 +84,7 @@ impl Reply {
 
 impl Query {
     pub async fn answer(self) -> Result<Reply, Error> {
-        let results = match &self.subject {
-            Subject::Packages(requests) if !self.is_for_catalog(requests) => {
-                read_or_shipped(&self.runs).await?
-            }
-            _ => shipped_with_frameworks()?,
-        };
+        let results = read_or_shipped(&self.runs).await?;
         let solver = Solver::new(&results);
         let mut is_listing = false;
         let mut runs = Vec::new();

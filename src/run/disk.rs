@@ -16,8 +16,9 @@ use crate::model::{Error, Progress};
 /// An index gives only a package's download. A cell's packages unpack to at least this many times
 /// that, in tenths, which is what a refusal rests on.
 const LEAST_GROWTH: u64 = 14;
-/// They take at most this many tenths while they are unpacked, which is the room set aside.
-const MOST_GROWTH: u64 = 50;
+/// The tenths that are set aside while they are unpacked. Paddle's wheels grow the most: to five
+/// times their download, which is on the disk too until then.
+const MOST_GROWTH: u64 = 65;
 
 /// The download size of each of a cell's packages, by digest.
 pub type Needs<'a> = HashMap<&'a str, u64>;
@@ -117,6 +118,8 @@ pub struct Room<'a> {
 struct State {
     /// The cells that may fetch and run.
     admitted: BTreeSet<usize>,
+    /// The cells that have ended their fetch, well or not.
+    fetched: BTreeSet<usize>,
     unfinished: BTreeSet<usize>,
     /// The size of each layer that has been seen in the cache.
     sizes: HashMap<String, u64>,
@@ -151,7 +154,8 @@ impl<'a> Room<'a> {
     }
 
     /// Notes that a cell has its layers, which may take less than was set aside.
-    pub fn fetched(&self) {
+    pub fn fetched(&self, turn: usize) {
+        self.state.lock().fetched.insert(turn);
         self.changed.notify_one();
     }
 
@@ -174,6 +178,16 @@ impl<'a> Room<'a> {
     fn try_to_admit(&self, turn: usize) -> bool {
         let mut state = self.state.lock();
         let cached = self.cached(&mut state);
+        // The room set aside is a guess, so only one cell at a time may rest on it.
+        let is_missing = |digest: &&str| !cached.contains_key(*digest);
+        let mut fetching = state.admitted.difference(&state.fetched);
+        if let Some(other) = fetching.find(|other| self.cells[**other].keys().any(is_missing))
+            && self.cells[turn]
+                .keys()
+                .any(|digest| is_missing(digest) && !self.cells[*other].contains_key(digest))
+        {
+            return false;
+        }
         let in_use: Needs = (state.admitted.iter().chain([&turn]))
             .flat_map(|turn| self.cells[*turn].clone())
             .collect();

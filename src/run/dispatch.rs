@@ -231,7 +231,7 @@ impl Dispatcher<'_> {
             stop.run_until_cancelled(room.admit(turn)).await;
         }
         let preparation = self.fetch(plan, may_resume, stop).await;
-        self.room.inspect(|room| room.fetched());
+        self.room.inspect(|room| room.fetched(turn));
         preparation
     }
 

@@ -14,6 +14,7 @@ use crate::model::{Platform, Version};
 #[derive(Debug, Serialize)]
 pub struct Release<'a> {
     package: &'a str,
+    /// The release, or its series if the catalog has only one release of each.
     version: Version,
     date: Date,
     dropped: Vec<&'static str>,
@@ -51,9 +52,14 @@ fn of_package(coverage: &PackageCoverage) -> Vec<Release<'_>> {
         let Some(oldest) = plain.iter().filter_map(|build| build.oldest_driver()).min() else {
             continue;
         };
+        let (package, version) = (&coverage.package, builds[0].wheel.release());
         let mut release = Release {
-            package: &coverage.package.name,
-            version: builds[0].wheel.release(),
+            package: &package.name,
+            version: if package.every_release {
+                version
+            } else {
+                package.series(&version)
+            },
             date,
             dropped: Vec::new(),
             kept: Vec::new(),

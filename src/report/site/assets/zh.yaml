@@ -119,6 +119,7 @@ Your GPU, or the output of nvidia-smi: 显卡型号，或 nvidia-smi 的输出
 A Jetson is not covered. It needs the builds that NVIDIA publishes for its JetPack release.: 不涵盖 Jetson。它需要 NVIDIA 为相应 JetPack 版本发布的构建。
 "This page has no answer for these GPUs. This command has:": 本页没有针对这些显卡的答案，请运行以下命令：
 any: 不限
+Driver: 驱动
 no GPU: 无 GPU
 Oldest driver: 最低驱动版本
 That names no GPU or driver. Paste the whole output of nvidia-smi.: 其中没有显卡或驱动信息。请粘贴 nvidia-smi 的完整输出。
