@@ -1,7 +1,7 @@
 # Copy this to .github/workflows/. knowngood's docs/guide/nightly.md explains the commands.
 #
-# It locks new releases once, runs the matrix on each kind of GPU runner with cached layers, merges the results,
-# writes a step summary and a JUnit file, and publishes to Pages. Only then does it fail, if the night failed.
+# It reads new releases into the catalog and locks them, runs what has changed on each kind of GPU runner, merges the
+# results, writes a step summary and a JUnit file, and publishes to Pages. Only then does it fail, if the night failed.
 #
 # In the repository's settings, set Pages to deploy from GitHub Actions, and add these variables:
 #   KNOWNGOOD_GIT        the git URL to install knowngood from
@@ -29,6 +29,18 @@ defaults:
     shell: bash
 
 jobs:
+  # GitHub switches a schedule off after 60 days without activity in a public repository. Enabling it restarts the count.
+  stay-scheduled:
+    runs-on: ubuntu-24.04
+    permissions:
+      actions: write
+    steps:
+      - env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          file=${GITHUB_WORKFLOW_REF%%@*}
+          gh api --method PUT "repos/$GITHUB_REPOSITORY/actions/workflows/${file##*/}/enable"
+
   prepare:
     runs-on: ubuntu-24.04
     permissions:
@@ -57,9 +69,22 @@ jobs:
           docker run --rm --volume "$PWD/tonight/bin:/out/bin" rust:1-bookworm \
             cargo install --locked --no-track --root /out --git "$SOURCE" --rev "$REVISION" knowngood
           sudo chown -R "$USER" tonight
+      - uses: actions/cache@v4
+        with:
+          path: tonight/catalog.csv
+          key: catalog-${{ github.run_id }}
+          restore-keys: catalog-
+      - name: Read new releases into the catalog
+        id: catalog
+        # A wheel that cannot be read tonight must not hold up the tests.
+        continue-on-error: true
+        run: |
+          touch tonight/catalog.csv
+          tonight/bin/knowngood catalog update --into tonight/catalog.csv
       - name: Bring in new releases, in one lock for every runner
         id: lock
         run: |
+          install -D tonight/catalog.csv "${KNOWNGOOD_CACHE:-$HOME/.cache/knowngood}/catalog.csv"
           tonight/bin/knowngood plan --resolve --update
           if [ -f matrix.lock ]; then cp matrix.lock tonight; fi
       - uses: actions/upload-artifact@v4
@@ -88,33 +113,20 @@ jobs:
       - uses: actions/download-artifact@v5
         with:
           name: tonight
-      # A runner that keeps its home folder does not need the two cache steps.
-      - uses: actions/cache/restore@v4
-        id: layers
-        with:
-          path: ~/.cache/knowngood
-          key: layers-${{ hashFiles('matrix.lock') }}
-          restore-keys: layers-
-      - name: Run the matrix
+      - name: Run the cells that have changed
         id: run
         run: |
           chmod +x bin/knowngood
-          bin/knowngood run --require-gpu --budget 5h --baseline "$SITE" ${REQUIRED:+--require-baseline} --out "runs/$GPU"
+          # Any file in the checkout counts as an input of your own commands.
+          rm -f catalog.csv
+          bin/knowngood run --changed --require-gpu --budget 5h --cache-limit 30GB \
+            --baseline "$SITE" ${REQUIRED:+--require-baseline} --out "runs/$GPU"
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:
           name: run-${{ matrix.gpu }}
           path: runs
           overwrite: true
-      - name: Drop the layers that are no longer used
-        id: prune
-        if: ${{ !cancelled() }}
-        run: bin/knowngood cache prune --unused-for 7d
-      - uses: actions/cache/save@v4
-        if: ${{ !cancelled() && steps.layers.outputs.cache-hit != 'true' }}
-        with:
-          path: ~/.cache/knowngood
-          key: ${{ steps.layers.outputs.cache-primary-key }}
 
   publish:
     needs: [prepare, run]
@@ -142,6 +154,7 @@ jobs:
         id: merge
         run: |
           chmod +x bin/knowngood
+          install -D catalog.csv "${KNOWNGOOD_CACHE:-$HOME/.cache/knowngood}/catalog.csv"
           code=0
           bin/knowngood merge runs/*/results.json --baseline "$SITE" ${REQUIRED:+--require-baseline} --out site || code=$?
           echo "code=$code" >> "$GITHUB_OUTPUT"

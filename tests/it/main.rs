@@ -48,6 +48,7 @@ mod scheduling;
 mod schemas;
 mod secrets;
 mod site;
+mod site_catalog;
 mod stored_formats;
 mod support;
 mod terminal;

@@ -534,14 +534,14 @@ fn find_mine_agrees_with_lookup() {
         "name, driver_version\nNVIDIA H200, 580.178.04\n".into(),
     ] {
         project.write("dump", &dump);
-        fill("paste", &dump);
+        fill("gpu", &dump);
         compare(&["--paste", "dump"]);
     }
     assert!(different.len() > 10);
     browser.click("#answers .works");
     browser.in_panel(|| assert!(browser.shows("cuda=13.0.3")));
     browser.click("#panel .close");
-    fill("paste", "command not found");
+    fill("gpu", "$ nvidia-smi\ncommand not found");
     assert!(browser.shows("That names no GPU or driver"));
     assert!(browser.texts("#answers table").is_empty());
 }
