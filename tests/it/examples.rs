@@ -186,15 +186,16 @@ fn slow_nightly_frameworks_load() {
     let project = Project::in_docker(include_str!("../../matrix.yaml"));
     // Each framework, the further terms that select one cell of it, and the cuDNN that it must report, if any.
     let frameworks = [
-        ("paddle 2.1.0", "", "7.6.5"),
+        ("paddle 1.8", ",driver=470", ""),
+        ("paddle 2.1.0", ",driver=auto", "7.6.5"),
         ("paddleslim 2.6.0", "", "8.9.7"),
         ("paddle-inference 2.6.2", "", "8.9.7"),
         ("paddle-tensorrt 2.6.2", "", "8.9.7"),
-        ("megengine 1.13.0", "", ""),
-        ("torch 2.13", ",cuda=bundled,driver=auto", "9.20.0"),
-        ("tensorflow 2.21", ",cudnn=9.12", "9.12.0"),
-        ("jax 0.11.0", ",cuda=13.0,cudnn=9.12", "9.12.0"),
-        ("onnxruntime 1.30", "", ""),
+        ("megengine 1.13.0", ",driver=auto", ""),
+        ("torch 2.13", ",cuda=as-installed,driver=auto", "9.20.0"),
+        ("tensorflow 2.21", ",cudnn=9.3", "9.3.0"),
+        ("jax 0.10", ",cuda=12.9,cudnn=9.8", "9.8.0"),
+        ("onnxruntime 1.30", ",driver=auto", ""),
     ];
     let chosen =
         frameworks.map(|(framework, terms, _)| format!("--only=framework={framework}{terms}"));
@@ -202,7 +203,7 @@ fn slow_nightly_frameworks_load() {
         "--locked",
         "--profile",
         "nightly",
-        "--only=framework=cupy,cuda=13.0",
+        "--only=framework=cupy 13,driver=535",
     ];
     arguments.extend(chosen.iter().map(String::as_str));
     let output = project.run(&arguments).exits(0);
@@ -232,11 +233,23 @@ fn slow_nightly_frameworks_load() {
     );
     assert_eq!(
         output
-            .cell("framework=cupy 14.2")
+            .cell("framework=cupy 13")
             .is("loads")
             .status("cupy-conv-step"),
         "skipped"
     );
+}
+
+#[test]
+#[ignore = "needs Docker, Paddle and NumPy"]
+fn slow_known_cap_is_named_by_the_failing_cell() {
+    let project = Project::in_docker(
+        "axes: { framework: paddle 2.6.1, cuda: 11.8, cudnn: 8.9.7, packages: { numpy: [2, 1.26] } }",
+    );
+    let output = project.run(&[]).exits(1);
+    output.cell("numpy=1.26").is("loads");
+    let broken = output.cell("numpy=2").is("wrong-result");
+    assert!(broken.text("findings/0/fix").starts_with("Install it with 'numpy<2'."));
 }
 
 #[test]

@@ -575,18 +575,35 @@ fn timings_survive_wiped_workspaces() {
 fn changed_runs_only_what_differs_or_is_too_old() {
     let nightly = Nightly::new("one, two");
     let night = |runner: &str, flags: &[&str]| {
-        let run = nightly.single_runner(runner, &[&["--changed"], flags].concat()).exits(0);
+        let run = nightly
+            .single_runner(runner, &[&["--changed"], flags].concat())
+            .exits(0);
         assert!(nightly.has_every_log());
         run.kept().len()
     };
     assert_eq!(night("A", &[]), 0);
 
     // A quiet night downloads nothing, even into an empty cache.
-    nightly.project.command_line("cache prune --unused-for 0s").exits(0);
+    nightly
+        .project
+        .command_line("cache prune --unused-for 0s")
+        .exits(0);
     nightly.server.take_requests();
     assert_eq!(night("A", &[]), 2);
-    assert!(!nightly.server.take_requests().iter().any(|request| request.contains(".tar.bz2")));
-    assert!(nightly.project.page("site/index.html").text().contains("1 day old"));
+    assert!(
+        !nightly
+            .server
+            .take_requests()
+            .iter()
+            .any(|request| request.contains(".tar.bz2"))
+    );
+    assert!(
+        nightly
+            .project
+            .page("site/index.html")
+            .text()
+            .contains("1 day old")
+    );
     nightly.assert_changes(&[]);
 
     // A result's age counts from when it was made, and not from when it was last kept.
@@ -594,7 +611,9 @@ fn changed_runs_only_what_differs_or_is_too_old() {
     assert_eq!(night("A", &["--max-age", "60h"]), 0);
     assert_eq!(night("A@580.82.07", &[]), 0);
     assert_eq!(night("A@580.82.07", &[]), 2);
-    nightly.project.write_script("app", &format!("{APP}# edited\n"));
+    nightly
+        .project
+        .write_script("app", &format!("{APP}# edited\n"));
     assert_eq!(night("A@580.82.07", &[]), 0);
     assert_eq!(night("B", &[]), 0);
 }
@@ -607,7 +626,12 @@ fn kept_results_are_accounted_for_by_merge_and_a_kept_failure_stays_red() {
         nightly.fleet(&BOTH, &flags, &[]).exits(0);
         nightly.assert_changes(&[]);
     }
-    assert!(nightly.cells().iter().all(|cell| days_ago(&cell["time"]) == 1));
+    assert!(
+        nightly
+            .cells()
+            .iter()
+            .all(|cell| days_ago(&cell["time"]) == 1)
+    );
     nightly.project.write("broken-one", "");
     for _ in 0..2 {
         nightly.fleet(&BOTH, &flags, &[]).exits(1);
@@ -618,35 +642,70 @@ fn kept_results_are_accounted_for_by_merge_and_a_kept_failure_stays_red() {
 fn cache_limit_drops_the_layers_that_no_cell_needs_any_more() {
     let server = Server::start();
     let releases = ["7.6.0", "7.6.1", "7.6.2", "7.6.3", "7.6.4"];
-    let project = Project::new(&format!("axes: {{ cuda: 10.2, cudnn: [{}], driver: [396, 580] }}\nworkloads: []", releases.join(", ")))
-        .env("KNOWNGOOD_CONDA_CHANNEL", conda_mirror(&server, &releases));
+    let project = Project::new(&format!(
+        "axes: {{ cuda: 10.2, cudnn: [{}], driver: [396, 580] }}\nworkloads: []",
+        releases.join(", ")
+    ))
+    .env("KNOWNGOOD_CONDA_CHANNEL", conda_mirror(&server, &releases));
     let cache = project.path("cache");
     let project = project.env("KNOWNGOOD_CACHE", cache);
     let layer_bytes = || {
-        let files = walkdir::WalkDir::new(project.path("cache/layers")).into_iter().flatten();
-        let files = files.filter(|file| file.file_type().is_file() && file.file_name() != "manifest.json");
-        files.map(|file| file.metadata().unwrap().len()).sum::<u64>()
+        let files = walkdir::WalkDir::new(project.path("cache/layers"))
+            .into_iter()
+            .flatten();
+        let files =
+            files.filter(|file| file.file_type().is_file() && file.file_name() != "manifest.json");
+        files
+            .map(|file| file.metadata().unwrap().len())
+            .sum::<u64>()
     };
-    let verdicts = |run: Output| Vec::from_iter(run.cells().iter().map(|cell| cell.text("verdict").to_owned()));
+    let verdicts = |run: Output| {
+        Vec::from_iter(
+            run.cells()
+                .iter()
+                .map(|cell| cell.text("verdict").to_owned()),
+        )
+    };
     let unlimited = verdicts(project.run(&[]));
     let limit = layer_bytes() * 2 / 3;
     project.command_line("cache prune --unused-for 0s").exits(0);
 
-    assert_eq!(verdicts(project.run(&["--cache-limit", &format!("{limit}B")])), unlimited);
+    assert_eq!(
+        verdicts(project.run(&["--cache-limit", &format!("{limit}B")])),
+        unlimited
+    );
     assert!((1..=limit).contains(&layer_bytes()));
 
     server.take_requests();
     let refusal = project.run(&["--cache-limit", "1KB"]).exits(2);
     assert!(refusal.stderr.contains("alone needs"), "{}", refusal.stderr);
-    assert!(project.run(&["--cache-limit", "30"]).exits(2).stderr.contains("such as 30GB"));
+    assert!(
+        project
+            .run(&["--cache-limit", "30"])
+            .exits(2)
+            .stderr
+            .contains("such as 30GB")
+    );
 
     // Without a limit, a run that cannot fit the disk says so before it downloads anything.
     project.command_line("cache prune --unused-for 0s").exits(0);
     let sizes = Regex::new(r"size: \d+").unwrap();
-    project.write("matrix.lock", &*sizes.replace_all(&project.read("matrix.lock"), "size: 900000000000000"));
+    project.write(
+        "matrix.lock",
+        &*sizes.replace_all(&project.read("matrix.lock"), "size: 900000000000000"),
+    );
     let refusal = project.run(&[]).exits(3);
-    assert!(refusal.stderr.contains("Give `run` a --cache-limit"), "{}", refusal.stderr);
-    assert!(!server.take_requests().iter().any(|request| request.contains(".tar.bz2")));
+    assert!(
+        refusal.stderr.contains("Give `run` a --cache-limit"),
+        "{}",
+        refusal.stderr
+    );
+    assert!(
+        !server
+            .take_requests()
+            .iter()
+            .any(|request| request.contains(".tar.bz2"))
+    );
 }
 
 #[test]

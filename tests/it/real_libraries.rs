@@ -319,3 +319,31 @@ fn private_index_gets_login() {
     assert!(download.unwrap().contains("Basic bWU6aHVudGVyMg=="));
     assert!(!project.read("matrix.lock").contains("hunter2"));
 }
+
+#[test]
+#[ignore = "needs Debian's non-free packages and NVIDIA's real libraries"]
+fn drivers_from_debian_load_and_refuse_a_newer_cuda() {
+    let project = Project::online(
+        "axes: { cuda: [12.9, 13.0], cudnn: 9.12, driver: 535 }\nworkloads: []",
+        "local",
+    );
+    let output = project.run(&[]).exits(1);
+    let sound = output.cell("cuda=12.9").is("loads");
+    assert!(sound.text("resolved/driver").starts_with("535."));
+    assert_eq!(sound.status("cuda-with-cudnn"), "passed");
+    output.cell("cuda=13.0").is("driver-too-old");
+}
+
+#[test]
+#[ignore = "needs the package indexes"]
+fn slow_as_installed_puts_no_library_on_the_path() {
+    let project = Project::online(
+        r#"axes: { framework: cupy 14+cuda12x, cuda: [as-installed, bundled] }
+workloads: [{ name: open, run: [python, -c, "import ctypes; ctypes.CDLL('libcublas.so.12')"] }]"#,
+        "local",
+    );
+    let output = project.run(&[]).exits(1);
+    output.cell("cuda=bundled").is("loads");
+    let plain = output.cell("cuda=as-installed");
+    assert_eq!([plain.status("cupy"), plain.status("open")], ["passed", "failed"]);
+}
