@@ -260,7 +260,7 @@ mod tests {
     #[test]
     fn a_gap_in_the_table_is_not_a_missing_build() {
         assert_eq!(choice("paddle 3.1", None), "unlisted");
-        assert_eq!(choice("paddle 1.8.5", None), "unlisted");
+        assert_eq!(choice("paddle 1.6.3", None), "unlisted");
         assert_eq!(choice("paddle 3.0", Some("13.0")), "elsewhere");
         assert_eq!(choice("onnxruntime 1.30", Some("12.9")), "elsewhere");
         assert_eq!(choice("torch 2.16", Some("12.9")), "elsewhere");

@@ -430,9 +430,9 @@ mod tests {
         for row in [
             "cuda: 11.8, cudnn: 8.8, gpu: sm_35",
             "cuda: 13.0, cudnn: 9.14",
+            "cuda: latest",
         ] {
             assert_eq!(predicted(row), Some((Outlook::Unknown, None)), "{row}");
         }
-        assert_eq!(predicted("cuda: latest"), None);
     }
 }

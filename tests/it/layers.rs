@@ -27,7 +27,7 @@ fn resolves_through_mirror_once() {
     let server = Server::start();
     let project = mirrored(
         &server,
-        "include: [{ cudnn: 7.6, driver: [auto, 396, 535] }, { cuda: [10.1, 10.2], cudnn: 7.4 }]",
+        "include: [{ cudnn: 7.6, driver: [auto, 396, 565] }, { cuda: [10.1, 10.2], cudnn: 7.4 }]",
     );
     let output = project.run(&[]).exits(1);
     assert_eq!(
@@ -45,7 +45,7 @@ fn resolves_through_mirror_once() {
     fix: Install driver 440.33 or newer, or use CUDA 9.2.
     note: It failed again when run alone, after a healthy canary.
     ");
-    output.cell("driver=535").is("untested");
+    output.cell("driver=565").is("untested");
     assert_snapshot!(output.cell("cuda=10.1").is("unavailable").explanation(), @"There is no package of CUDA 10.1.");
     assert_snapshot!(output.cell("cuda=10.2").is("unavailable").explanation(), @"There is no package of cuDNN 7.4 for CUDA 10.2.");
 

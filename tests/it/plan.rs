@@ -148,7 +148,7 @@ fn matrix_errors() {
 fn reports_all_errors_at_once() {
     let output = Project::new("axes:\n  cuda: [x]\n  driver: [y]").knowngood(&["plan"]);
     assert_snapshot!(output.refusal(), @"
-        error: matrix.yaml:2:10: `x` is no value for `cuda`; write a version, or use one of: latest, bundled, none
+        error: matrix.yaml:2:10: `x` is no value for `cuda`; write a version, or use one of: latest, bundled, as-installed, none
             2 |   cuda: [x]
         error: matrix.yaml:3:12: `y` is no value for `driver`; write a version, or use one of: auto, latest
             3 |   driver: [y]

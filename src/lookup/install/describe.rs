@@ -2,7 +2,8 @@
 //! that evidence does not show.
 
 use super::command;
-use super::known::{KnownBuild, Part};
+use super::known::KnownBuild;
+use super::suitability::Part;
 use super::question::Question;
 use super::set::{InstallSet, Setting, pick_library};
 use super::want::{Origin, bracketed, installed_version};

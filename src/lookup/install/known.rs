@@ -7,7 +7,7 @@ use std::rc::Rc;
 use pep440_rs::VersionSpecifiers;
 
 use super::failures;
-use super::suitability::Suitability;
+use super::problem::Suitability;
 use crate::catalog::{self, GpuPackage, Pin, Role, WheelBuild, WheelCatalog};
 use crate::lookup::candidates::Failure;
 use crate::lookup::machine::Machine;
@@ -18,7 +18,8 @@ pub struct KnownBuilds<'a> {
     catalog: &'a WheelCatalog,
     failures: &'a [&'a CellResult],
     packages: Vec<(Rc<GpuPackage>, OnceCell<Vec<KnownBuild>>)>,
-    machines: RefCell<Vec<Machine>>,
+    /// The machines that were asked about.
+    pub(super) machines: RefCell<Vec<Machine>>,
 }
 
 /// A row of the catalog, with its package.
@@ -29,14 +30,7 @@ pub struct KnownBuild {
     pub failures: Vec<Failure>,
     pins: OnceCell<Vec<Pin>>,
     /// How it fares on each of the machines that were asked about, by their index.
-    suitabilities: RefCell<BTreeMap<usize, Rc<Suitability>>>,
-}
-
-/// A build, and how it fares on a machine.
-#[derive(Clone)]
-pub struct Part<'a> {
-    pub known: &'a KnownBuild,
-    pub suitability: Rc<Suitability>,
+    pub(super) suitabilities: RefCell<BTreeMap<usize, Rc<Suitability>>>,
 }
 
 impl<'a> KnownBuilds<'a> {
@@ -51,44 +45,6 @@ impl<'a> KnownBuilds<'a> {
                 .map(|package| (Rc::new(package), OnceCell::new()))
                 .collect(),
         }
-    }
-
-    /// Returns a function that says how a build fares on the machine. A site asks thousands of
-    /// questions, so each build is compared with each machine only once.
-    pub fn judge<'m>(
-        &self,
-        machine: &'m Machine,
-    ) -> impl Fn(&KnownBuild) -> Rc<Suitability> + use<'m> {
-        let mut machines = self.machines.borrow_mut();
-        let index = machines
-            .iter()
-            .position(|other| other == machine)
-            .unwrap_or_else(|| {
-                machines.push(machine.clone());
-                machines.len() - 1
-            });
-        move |known| {
-            let mut all = known.suitabilities.borrow_mut();
-            Rc::clone(
-                all.entry(index)
-                    .or_insert_with(|| Rc::new(Suitability::new(known, machine))),
-            )
-        }
-    }
-
-    /// Returns a package's builds for the machine's platform, with how each fares on it.
-    pub fn parts(&self, package: &str, machine: &Machine) -> Vec<Part<'_>> {
-        let (platform, judge) = (machine.wheel_platform(), self.judge(machine));
-        let builds = self
-            .of(package)
-            .iter()
-            .filter(|known| known.wheel.platform == platform);
-        builds
-            .map(|known| Part {
-                known,
-                suitability: judge(known),
-            })
-            .collect()
     }
 
     /// Returns the package that installing a project gives.

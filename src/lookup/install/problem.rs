@@ -1,6 +1,8 @@
-//! Defines a reason not to install something on a machine.
+//! Defines a reason not to install something on a machine, and how a build fares on one.
 
 use serde::Serialize;
+
+use crate::model::{Target, Version};
 
 /// How sure it is that something will fail, from the least to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -27,6 +29,16 @@ pub struct Problem {
     pub certainty: Certainty,
     /// A whole sentence.
     pub message: String,
+}
+
+/// How a build fares on a machine.
+#[derive(Clone, Default)]
+pub struct Suitability {
+    /// The surest reason not to install it.
+    pub problem: Option<Problem>,
+    /// The cards that it covers only through PTX.
+    pub through_ptx: Vec<Target>,
+    pub oldest_driver: Option<&'static Version>,
 }
 
 impl Problem {

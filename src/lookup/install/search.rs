@@ -6,10 +6,10 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::known::{KnownBuild, Part};
+use super::known::KnownBuild;
 use super::problem::Certainty;
 use super::set::{InstallSet, Setting, clash};
-use super::suitability::why_not_installable;
+use super::suitability::{Part, why_not_installable};
 use super::want::{Origin, Want};
 use crate::catalog::Role;
 use crate::requirements::{Dependency, Index, IndexKind};
@@ -357,7 +357,9 @@ mod tests {
                 {
                     let pin = Dependency::parse(&format!("{}=={}", wheel.project, wheel.version));
                     let want = Want::new(package, &pin.unwrap().unwrap(), Origin::CommandLine);
-                    assert!(search.best(&[want]).is_some(), "{}", wheel.label());
+                    // This one's extras pin wheels that NVIDIA published only as empty placeholders.
+                    let is_broken = wheel.label() == "onnxruntime-gpu 1.27.0";
+                    assert_eq!(search.best(&[want]).is_none(), is_broken, "{}", wheel.label());
                     solved += 1;
                 }
             }

@@ -6,9 +6,9 @@ use std::collections::HashSet;
 
 use pep440_rs::VersionSpecifiers;
 
-use super::known::{KnownBuild, KnownBuilds, Part};
+use super::known::{KnownBuild, KnownBuilds};
 use super::problem::{Certainty, Problem};
-use super::suitability::why_not_installable;
+use super::suitability::{Part, why_not_installable};
 use super::want::{Want, installed_version};
 use crate::catalog::{self, Pin, Pythons, Role};
 use crate::lookup::machine::Machine;

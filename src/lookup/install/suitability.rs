@@ -1,20 +1,59 @@
 //! Compares one build with a machine: its Python, glibc, GPUs and driver, and any CUDA and cuDNN
 //! that must stay.
 
-use super::known::KnownBuild;
-use super::problem::{Certainty, Problem};
+use std::rc::Rc;
+
+use super::known::{KnownBuild, KnownBuilds};
+use super::problem::{Certainty, Problem, Suitability};
 use crate::catalog::{self, Basis, Floors, Role};
 use crate::lookup::machine::Machine;
 use crate::model::{Support, Target, Version};
 
-/// How a build fares on a machine.
-#[derive(Clone, Default)]
-pub struct Suitability {
-    /// The surest reason not to install it.
-    pub problem: Option<Problem>,
-    /// The cards that it covers only through PTX.
-    pub through_ptx: Vec<Target>,
-    pub oldest_driver: Option<&'static Version>,
+/// A build, and how it fares on a machine.
+#[derive(Clone)]
+pub struct Part<'a> {
+    pub known: &'a KnownBuild,
+    pub suitability: Rc<Suitability>,
+}
+
+impl KnownBuilds<'_> {
+    /// Returns a function that says how a build fares on the machine. A site asks thousands of
+    /// questions, so each build is compared with each machine only once.
+    pub fn judge<'m>(
+        &self,
+        machine: &'m Machine,
+    ) -> impl Fn(&KnownBuild) -> Rc<Suitability> + use<'m> {
+        let mut machines = self.machines.borrow_mut();
+        let index = machines
+            .iter()
+            .position(|other| other == machine)
+            .unwrap_or_else(|| {
+                machines.push(machine.clone());
+                machines.len() - 1
+            });
+        move |known| {
+            let mut all = known.suitabilities.borrow_mut();
+            Rc::clone(
+                all.entry(index)
+                    .or_insert_with(|| Rc::new(Suitability::new(known, machine))),
+            )
+        }
+    }
+
+    /// Returns a package's builds for the machine's platform, with how each fares on it.
+    pub fn parts(&self, package: &str, machine: &Machine) -> Vec<Part<'_>> {
+        let (platform, judge) = (machine.wheel_platform(), self.judge(machine));
+        let builds = self
+            .of(package)
+            .iter()
+            .filter(|known| known.wheel.platform == platform);
+        builds
+            .map(|known| Part {
+                known,
+                suitability: judge(known),
+            })
+            .collect()
+    }
 }
 
 /// A clause that follows a build's name, such as "has no code for sm_61".

@@ -38,6 +38,7 @@ impl Project {
             .env("KNOWNGOOD_CACHE", cache)
             .env("HOME", home)
             .env("KNOWNGOOD_CONDA_CHANNEL", "file:///nonexistent")
+            .env("KNOWNGOOD_DEBIAN_MIRROR", "file:///nonexistent")
             .env("no_proxy", "127.0.0.1")
     }
 
