@@ -2,8 +2,11 @@
 
     python3 benches/explain_score.py KNOWNGOOD FOLDER
 
-FOLDER/cases.jsonl has a row for each log, with `file`, `cause` and `facts`. The exit code is 1 unless 95% of
-the causes and of the facts are right and none is wrong; `undetermined` is a miss, not a wrong answer.
+FOLDER/cases.jsonl has a row for each log, with `file`, `cause` and `facts`. `also` lists other causes that are
+right. With `log_shows_cause: false`, `undetermined` with candidates is right, and certainty is wrong. Otherwise
+`undetermined` is a miss. A row's `gpu`, `driver` and `package` are passed as flags, to count install commands.
+
+The exit code is 1 unless 95% of the causes and of the facts are right and none is wrong.
 """
 
 import json
@@ -11,12 +14,42 @@ import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 GOAL = 0.95
+VERSION_FAULTS = {
+    "arch-unsupported",
+    "cpu-only-build",
+    "cuda-version-mismatch",
+    "cudnn-sublibrary-mismatch",
+    "cudnn-version-mismatch",
+    "driver-too-old",
+    "extension-mismatch",
+    "ptx-unsupported",
+}
 
 
 def meets_goal(tally: "Counter[str]") -> bool:
-    return tally["right"] >= max(1, GOAL * tally.total()) and not tally["wrong"]
+    return tally["right"] >= GOAL * tally.total() and not tally["wrong"]
+
+
+def explain(program: str, log: Path, *flags: str) -> Any:
+    command = [program, "explain", "--format", "json", str(log), *flags]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def outcome_of(row: Any, answer: Any) -> str:
+    can_tell = row.get("log_shows_cause", True)
+    if answer["cause"] == "undetermined" and row["cause"] != "undetermined":
+        return "right" if not can_tell and answer.get("candidates") else "undetermined"
+    is_named = answer["cause"] in [row["cause"], *row.get("also", [])]
+    return "right" if is_named and (can_tell or not answer["certain"]) else "wrong"
+
+
+def gets_install(program: str, folder: Path, row: Any) -> bool:
+    flags = ["--gpu", row["gpu"], "--framework", row["package"]]
+    flags += ["--driver", row["driver"]] if row.get("driver") else []
+    return " install " in explain(program, folder / row["file"], *flags).get("command", "")
 
 
 def main(program: str, folder: Path) -> bool:
@@ -24,14 +57,11 @@ def main(program: str, folder: Path) -> bool:
     causes: Counter[str] = Counter()
     facts: Counter[str] = Counter()
     for row in rows:
-        command = [program, "explain", "--format", "json", str(folder / row["file"])]
-        answer = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-        if answer["cause"] == row["cause"]:
-            causes["right"] += 1
-        else:
-            outcome = "undetermined" if answer["cause"] == "undetermined" else "wrong"
-            causes[outcome] += 1
-            doubt = "" if answer["certain"] or outcome == "undetermined" else " (likely)"
+        answer = explain(program, folder / row["file"])
+        outcome = outcome_of(row, answer)
+        causes[outcome] += 1
+        if outcome != "right":
+            doubt = " (certain)" if answer["certain"] else ""
             print(f"{row['file']}: {answer['cause']}{doubt}, labelled {row['cause']}")
         for name, labelled in row["facts"].items():
             value = answer["facts"].get(name)
@@ -40,7 +70,12 @@ def main(program: str, folder: Path) -> bool:
                 print(f"{row['file']}: {name} is {value}, labelled {labelled}")
     for name, tally, miss in ("logs", causes, "undetermined"), ("facts", facts, "missing"):
         print(f"{tally.total()} {name}: {tally['right']} right, {tally[miss]} {miss}, {tally['wrong']} wrong")
-    return all(meets_goal(tally) for tally in (causes, facts))
+
+    faults = [row for row in rows if row["cause"] in VERSION_FAULTS and row.get("gpu") and row.get("package")]
+    uncured = [row["file"] for row in faults if not gets_install(program, folder, row)]
+    if faults:
+        print(f"{len(faults)} version faults with a card and a package; no install command for {uncured}")
+    return bool(rows) and all(meets_goal(tally) for tally in (causes, facts))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@
 
 mod catalog;
 mod cli;
+mod cure;
 mod doctor;
 mod environment;
 mod explain;

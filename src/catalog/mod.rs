@@ -30,9 +30,8 @@ pub use packages::{GpuPackage, Header, Role, packages};
 pub use predict::{predict, predict_with_code};
 pub use pythons::Pythons;
 pub use support::{
-    DROPPING_BRANCHES, can_target, cuda_of_ptx, driver_for_ptx, has_dropped, is_below,
-    is_data_centre_card, lacks_forward_compatibility, last_branch, may_need_ptx, oldest_driver,
-    runs_on,
+    DROPPING_BRANCHES, cuda_of_ptx, driver_for_ptx, has_dropped, is_below, is_data_centre_card,
+    lacks_forward_compatibility, last_branch, may_need_ptx, oldest_driver, runs_on,
 };
 pub use wheel_build::{Basis, CPU_BUILD, Pin, Targets, WheelBuild, exact_version, release_of};
 pub use wheels::{WheelCatalog, built_in_build};

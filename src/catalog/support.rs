@@ -25,12 +25,6 @@ pub fn cuda_of_ptx(ptx: &Version) -> Option<&'static Version> {
     Some(&row.cuda)
 }
 
-/// Whether this CUDA can make machine code that runs on a card of this capability.
-pub fn can_target(cuda: &Version, gpu: &Version) -> bool {
-    arch_row(cuda)
-        .is_some_and(|row| *gpu >= row.oldest_gpu && gpu.major() <= row.newest_gpu.major())
-}
-
 /// Whether code built with one CUDA runs on a driver that supports CUDA up to `supported`.
 pub fn runs_on(built: &Version, supported: &Version) -> bool {
     // From CUDA 11 on, only the major counts.

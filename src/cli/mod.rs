@@ -6,6 +6,7 @@ mod commands;
 mod exit;
 mod help;
 mod logging;
+mod machine_args;
 mod output;
 mod progress;
 mod shared_args;

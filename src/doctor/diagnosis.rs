@@ -18,6 +18,9 @@ pub struct Diagnosis {
     /// The copies that no subject loads, and that no loaded copy shadows.
     pub other_copies: Vec<LibraryCopy>,
     pub findings: Vec<Problem>,
+    /// One command for all the findings that need no root.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
     pub notes: Vec<String>,
     /// What kept a check from running. These say nothing about the stack.
     pub errors: Vec<String>,
@@ -60,6 +63,9 @@ pub struct SubjectFacts {
     pub cudnn_built: Option<Version>,
     /// How well its GPU code covers each card.
     pub coverage: Vec<Coverage>,
+    /// Whether it is a package whose files were read, and whose libraries were not loaded.
+    #[serde(skip)]
+    pub is_only_read: bool,
 }
 
 impl SubjectFacts {
@@ -175,6 +181,12 @@ pub struct Problem {
     /// The copies that were evidently meant to be loaded, if that is known.
     #[serde(skip)]
     pub intended: Vec<LibraryCopy>,
+    /// The installed projects that must be removed before an install can help.
+    #[serde(skip)]
+    pub broken: Vec<String>,
+    /// The installed framework that its subject is an extension of.
+    #[serde(skip)]
+    pub extends: Option<String>,
 }
 
 impl Problem {
@@ -197,7 +209,28 @@ impl Problem {
             fixes: Vec::new(),
             ruled_out: Vec::new(),
             intended: Vec::new(),
+            broken: Vec::new(),
+            extends: None,
         }
+    }
+
+    /// Creates a problem of an installed project, with advice of its own.
+    pub(super) fn of_package(project: &str, cause: Cause, summary: String, advice: &str) -> Self {
+        let subject = SubjectFacts {
+            name: project.into(),
+            ..SubjectFacts::default()
+        };
+        Self {
+            advice: advice.into(),
+            fix: advice.into(),
+            ..Self::new(&subject, cause, summary, &AdviceContext::default())
+        }
+    }
+
+    /// Makes a fix the first to be offered.
+    pub(super) fn prefer(&mut self, fix: Fix) {
+        self.fix.clone_from(&fix.command);
+        self.fixes.insert(0, fix);
     }
 
     /// Whether it is a problem of the driver that explains why no GPU can be seen.

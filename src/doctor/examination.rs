@@ -8,16 +8,17 @@ use indexmap::IndexSet;
 
 use super::diagnosis::{Card, Diagnosis, LibraryChoice, Problem, SubjectFacts};
 use super::findings::{self, Examined};
-use super::fixes::{FixContext, FixFinder};
+use super::fixes::{self, FixContext, FixFinder};
 use super::installed_framework::{self, InstalledFramework};
 use super::options::DoctorOptions;
+use super::packages::{self, GpuPackageCheck, Surroundings};
 use super::prober::{self, Prober};
 use super::subject::{Subject, SubjectKind};
 use super::{choices, confirm, machine, predict, program};
-use crate::host::discover;
 use crate::host::inventory::Inventory;
 use crate::host::loader::{self, LibraryCopy, Listing};
 use crate::host::python::{self, Python};
+use crate::host::{discover, distributions};
 use crate::model::{
     Cause, CheckReport, Error, ExpectedLibraries, Library, Observer, Platform, Progress,
 };
@@ -49,8 +50,10 @@ pub async fn examine(options: &DoctorOptions, observer: &Observer) -> Result<Dia
     }
     let inventory = Inventory::scan(&environment_folders);
 
-    let has_anything_to_load =
-        program.is_some() || !frameworks.is_empty() || !inventory.copies.is_empty();
+    let has_anything_to_load = program.is_some()
+        || options.python.is_some()
+        || !frameworks.is_empty()
+        || !inventory.copies.is_empty();
     let mut prober = None;
     if options.may_load && has_anything_to_load {
         prober = Some(Prober::start().await?);
@@ -72,6 +75,11 @@ pub async fn examine(options: &DoctorOptions, observer: &Observer) -> Result<Dia
         if only.is_none_or(|name| *name == subject.facts.name) {
             examination.examine_subject(subject).await?;
         }
+    }
+    if options.trial_subject.is_none()
+        && let Some(python) = &python
+    {
+        examination.examine_packages(python).await?;
     }
     Ok(examination.finish())
 }
@@ -166,6 +174,50 @@ impl Examination<'_> {
         self.diagnosis.notes.extend(found.notes);
         self.diagnosis.errors.extend(found.errors);
         Ok(())
+    }
+
+    /// Checks the environment's other packages, and finds the one install that cures all that it can.
+    async fn examine_packages(&mut self, python: &Python) -> Result<(), Error> {
+        let installed = distributions::list(python);
+        let cards = self.cards();
+        let around = Surroundings::new(
+            python,
+            &installed,
+            &self.diagnosis,
+            &cards,
+            &self.inventory.copies,
+        );
+        let checks = installed
+            .iter()
+            .filter_map(|package| GpuPackageCheck::run(package, &around));
+        let checks = Vec::from_iter(checks.map(|check| (check.facts, check.problems, check.notes)));
+        drop(around);
+
+        for (facts, mut problems, notes) in checks {
+            let subject = Subject {
+                facts,
+                ..Subject::new(SubjectKind::Python, Some(python))
+            };
+            let context = FixContext {
+                options: self.options,
+                machine: &self.diagnosis.machine,
+                python: self.python,
+                subject: &subject,
+                choices: &[],
+                copies: &self.inventory.copies,
+            };
+            FixFinder::new(context, self.observer)
+                .untried()
+                .find_fixes(&mut problems)
+                .await;
+            self.diagnosis.subjects.push(subject.facts);
+            self.diagnosis.findings.extend(problems);
+            self.diagnosis.notes.extend(notes);
+        }
+        self.diagnosis
+            .findings
+            .extend(packages::check_records(&installed));
+        fixes::offer_reinstall(&mut self.diagnosis, python, &installed, &cards)
     }
 
     /// Returns the GPUs to check code against: the one that the user named, or else the machine's.
@@ -264,6 +316,7 @@ impl Examination<'_> {
                 .findings
                 .retain(|problem| problem.cause != Cause::NoDevice);
         }
+        diagnosis.command = fixes::command_for_all(&diagnosis.findings);
         diagnosis.other_copies = unlisted_copies(self.inventory.copies, &diagnosis.libraries);
 
         let mut notes: IndexSet<String> = diagnosis.notes.drain(..).collect();

@@ -28,6 +28,8 @@ const PTX_FIX: &str = "Use a driver, and a ptxas if the program calls one, at le
 const BUILD_FIX: &str = "Correct the project, or its build requirements; the log has the whole build. A program that the build lacks goes under `build: { tools: … }`.";
 const EXTENSION_FIX: &str =
     "Install the extension's build for this release of the framework, or compile it again.";
+const COMPILER_FIX: &str = "Give nvcc a C++ compiler that this CUDA supports, with `-ccbin` or NVCC_CCBIN, or use a newer toolkit. On Windows, build from a Visual Studio prompt.";
+const CONTAINER_FIX: &str = "Check that `nvidia-smi` works on the host. Then install the NVIDIA Container Toolkit, configure the engine with `nvidia-ctk runtime configure`, and restart it.";
 const TESTS_FIX: &str =
     "Read the failures in the log, and compare them with a cell in which these tests pass.";
 const IMPORT_FIX: &str = "Pin the package that the log names, or try another Python or OS.";
@@ -39,7 +41,7 @@ const MEMORY_FIX: &str =
 const NO_DEVICE_FIX: &str = "Check that `nvidia-smi` lists a GPU where the program runs: the driver is installed and loaded, and a container is given the GPU. Then check CUDA_VISIBLE_DEVICES.";
 const UNRELATED_FIX: &str =
     "Fix the error that the log ends in. Another CUDA, cuDNN or driver will not cure it.";
-const UNDETERMINED_FIX: &str = "Run it again with CUDA_LAUNCH_BLOCKING=1 and CUDNN_LOGLEVEL_DBG=2, and keep all of its output. `knowngood run --here` tests the stack itself.";
+const UNDETERMINED_FIX: &str = "Look further up in the log for the first error, and include it. `knowngood run --here` tests the stack itself.";
 
 /// What a version of a library is to the program that failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
@@ -148,6 +150,8 @@ impl AdviceContext {
             Cause::CpuOnlyBuild => format!("Install a CUDA build of {}.", self.program()),
             Cause::BuildFailed => BUILD_FIX.into(),
             Cause::ExtensionMismatch => EXTENSION_FIX.into(),
+            Cause::HostCompilerUnsupported => COMPILER_FIX.into(),
+            Cause::ContainerRuntimeFault => CONTAINER_FIX.into(),
             Cause::TestsFailed => TESTS_FIX.into(),
             Cause::ImportFailed => IMPORT_FIX.into(),
             Cause::CpuFallback => CPU_FALLBACK_FIX.into(),
@@ -383,6 +387,8 @@ fn general_summary(cause: Cause) -> &'static str {
         Cause::ExtensionMismatch => {
             "A compiled extension was built for another release of its framework."
         }
+        Cause::HostCompilerUnsupported => "nvcc cannot work with this C++ compiler.",
+        Cause::ContainerRuntimeFault => "The container engine gives no GPU.",
         Cause::TestsFailed => "Some of the project's tests failed.",
         Cause::ImportFailed => "The framework does not import.",
         Cause::CpuFallback => "The work ran on the CPU.",

@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::advice::{AdviceContext, VersionRole};
+use super::environment::LogEnvironment;
 use super::facts::LogFact;
 use super::lines::{self, ReadLogError};
 use super::scan::{Quote, Scanner, Sighting};
@@ -23,7 +24,13 @@ const QUOTED_SIGHTINGS: usize = 3;
 pub struct Explanation {
     pub cause: Cause,
     /// False if the cause rests on a warning or on versions, or if the log shows another cause too.
-    pub is_certain: bool,
+    pub is_well_founded: bool,
+    /// The causes that the log leaves open, the likeliest first. It is empty if there is only one.
+    pub candidates: Vec<Cause>,
+    /// What the log shows of the environment that it is from.
+    pub environment: LogEnvironment,
+    /// The deciding signal's own command. An empty one says that no install helps.
+    pub particular_command: Option<&'static str>,
     pub summary: String,
     /// The versions and names that the log gives.
     pub context: AdviceContext,
@@ -49,9 +56,18 @@ pub struct ExplanationJson<'a> {
     /// The line number of each item of `evidence`.
     line_numbers: Vec<u64>,
     fix: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    command: Option<&'a str>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    candidates: &'a [Cause],
 }
 
 impl Explanation {
+    /// Whether the log allows no other cause.
+    pub fn is_certain(&self) -> bool {
+        self.is_well_founded && self.candidates.is_empty()
+    }
+
     pub fn fix(&self) -> String {
         match self.particular_fix {
             Some(fix) => fix.to_owned(),
@@ -66,15 +82,17 @@ impl Explanation {
             .collect()
     }
 
-    pub fn to_json(&self) -> ExplanationJson<'_> {
+    pub fn to_json<'a>(&'a self, command: Option<&'a str>) -> ExplanationJson<'a> {
         ExplanationJson {
             cause: self.cause,
-            certain: self.is_certain,
+            certain: self.is_certain(),
             summary: &self.summary,
             facts: self.facts(),
             evidence: self.evidence.iter().map(|quote| &*quote.text).collect(),
             line_numbers: self.evidence.iter().map(|quote| quote.line).collect(),
             fix: self.fix(),
+            command,
+            candidates: &self.candidates,
         }
     }
 }
@@ -82,13 +100,22 @@ impl Explanation {
 /// Explains a log of any size and encoding.
 pub fn explain_stream(log: impl Read) -> Result<Explanation, ReadLogError> {
     let mut scanner = Scanner::default();
-    lines::read_lines(log, |line, number| scan_line(&mut scanner, line, number))?;
+    let mut environment = LogEnvironment::default();
+    lines::read_lines(log, |raw_line, number| {
+        clean::for_each_line(raw_line, |line| {
+            scanner.push(line, number);
+            environment.read(line);
+        });
+    })?;
     let sightings = scanner.finish().ok_or(ReadLogError::Empty)?;
     for sighting in &sightings {
         let (id, weight) = (&sighting.signal.id, sighting.weight);
         tracing::debug!("line {}: signal {id} ({weight:?})", sighting.last_line);
     }
-    Ok(conclude(&sightings))
+    Ok(Explanation {
+        environment,
+        ..conclude(&sightings)
+    })
 }
 
 /// Explains a text that is already in memory.
@@ -106,13 +133,9 @@ pub fn shows(text: &str, signal_id: &str) -> bool {
 pub fn find_sightings(text: &str) -> Vec<Sighting> {
     let mut scanner = Scanner::default();
     for (line, number) in text.lines().zip(1..) {
-        scan_line(&mut scanner, line, number);
+        clean::for_each_line(line, |line| scanner.push(line, number));
     }
     scanner.finish().unwrap_or_default()
-}
-
-fn scan_line(scanner: &mut Scanner, raw_line: &str, number: u64) {
-    clean::for_each_line(raw_line, |line| scanner.push(line, number));
 }
 
 fn conclude(sightings: &[Sighting]) -> Explanation {
@@ -154,7 +177,12 @@ fn conclude(sightings: &[Sighting]) -> Explanation {
     let root_quote = root.or(failure).and_then(|seen| seen.quotes.first());
     Explanation {
         cause,
-        is_certain: is_certain && cause != Cause::Undetermined,
+        is_well_founded: is_certain && cause != Cause::Undetermined,
+        candidates: candidates(cause, root.or(failure)),
+        environment: LogEnvironment::default(),
+        particular_command: deciding_signal
+            .and_then(|signal| signal.command.as_deref())
+            .map(|command| if command == "none" { "" } else { command }),
         summary: deciding_signal
             .and_then(|signal| signal.summary.clone())
             .unwrap_or_else(|| context.summary(cause)),
@@ -169,6 +197,22 @@ fn conclude(sightings: &[Sighting]) -> Explanation {
             .or(root)
             .map(|failure| last_line_of_failure(failure, sightings)),
     }
+}
+
+/// Returns the causes that the deciding message leaves open. One that names the versions at odds
+/// leaves none.
+fn candidates(cause: Cause, deciding: Option<&Sighting>) -> Vec<Cause> {
+    let names_version =
+        |(fact, _): &(LogFact, String)| matches!(fact, LogFact::Version(..) | LogFact::DriverCuda);
+    let Some(seen) =
+        deciding.filter(|seen| !seen.signal.or.is_empty() && !seen.facts.iter().any(names_version))
+    else {
+        return Vec::new();
+    };
+    let mut causes = vec![cause];
+    causes.extend(seen.signal.or.iter().filter(|other| **other != cause));
+    causes.retain(|cause| *cause != Cause::Undetermined);
+    causes
 }
 
 /// Returns the last line of a failure, or of the failures after it with no progress in between.

@@ -9,6 +9,7 @@
 
 mod advice;
 mod clean;
+mod environment;
 mod explanation;
 mod facts;
 mod lines;

@@ -98,6 +98,11 @@ pub struct Signal {
     pub summary: Option<String>,
     /// Replaces the cause's own fix.
     pub fix: Option<String>,
+    /// The other causes that give the same message. For a symptom, these are all of its causes.
+    #[serde(default)]
+    pub or: Vec<Cause>,
+    /// The command that cures it, or that tells its causes apart. `none` says that no install helps.
+    pub command: Option<String>,
     #[serde(deserialize_with = "one_pattern_per_line")]
     pub says: Vec<Pattern>,
     /// The programs that print it.

@@ -14,6 +14,9 @@
 #          progress  shows that the program survived what came before
 #          fact      only gives values, and leaves the text to other signals too
 # after:   the causes and signals of which this may be a mere consequence
+# or:      the other causes that give the same message, or all causes of a symptom. The answer is then not certain,
+#          unless the message names versions. Its `fix` says how to tell them apart
+# command: the line that cures it or tells its causes apart, or `none` if installing packages cannot help
 # says:    one pattern a line. Case, spacing and line breaks do not matter
 #          {a|b}             one of these words
 #          {..}  {...}       up to 160 or 600 characters of anything
@@ -26,6 +29,7 @@
 # slots names the regular expressions that patterns use. facts.rs lists the facts.
 
 roots_first:
+  - host-compiler-unsupported
   - system-abi-mismatch
   - cudnn-sublibrary-mismatch
   - driver-library-mismatch
@@ -38,8 +42,10 @@ roots_first:
   - arch-unsupported
   - ptx-unsupported
   - extension-mismatch
+  - import-failed
   - unrelated
   - out-of-memory
+  - container-runtime-fault
   - no-device
 
 slots:
@@ -71,7 +77,13 @@ slots:
   # The rest of an error's line, and of the next one if the first seems wrapped.
   message: '\s{0,3}?([^\n]{0,200}?|[^\n]{40,130}[^\n.!?''")]\n[^\n]{0,80}?)'
   gpu_word: '[\s''"(\[`](?i:cuda|cudnn|cublas|cufft|cusolver|cusparse|curand|nvrtc|nccl|nvml|nvcc|nvidia|gpu|tensorrt|ptx|dnn)'
-  own_kind: 'Attribute|Type|Name|UnboundLocal|Key|Index|Value|Syntax|Indentation|Tab|ZeroDivision|FileNotFound|FileExists|IsADirectory|NotADirectory|Permission|ModuleNotFound|UnicodeDecode|UnicodeEncode|JSONDecode|Unpickling|Pickling|EOF|Recursion|Overflow|Assertion|HTTP|URL|SSL|Connection|Validation|UnidentifiedImage|Parser|InvalidArgument'
+  extension_file: '[\w.+-]{1,80}\.(so|pyd)'
+  # A DLL of PyTorch's own that needs no CUDA.
+  torch_file: '(fbgemm|shm|c10|asmjit|torch_python|torch_cpu|uv)\.dll'
+  bitsandbytes_file: 'libbitsandbytes_cuda\d{3}(_nocublaslt)?\.(so|dll)'
+  # Errors that a broken installation gives as well as a faulty program.
+  vague_kind: 'Attribute|Type|Name|Value|ModuleNotFound|Assertion'
+  own_kind: 'UnboundLocal|Key|Index|Syntax|Indentation|Tab|ZeroDivision|FileNotFound|FileExists|IsADirectory|NotADirectory|Permission|UnicodeDecode|UnicodeEncode|JSONDecode|Unpickling|Pickling|EOF|Recursion|Overflow|Validation|UnidentifiedImage|Parser|InvalidArgument'
 
 signals:
   # What healthy programs print.
@@ -104,6 +116,57 @@ signals:
       Possibly insufficient driver version
     source: XLA, stream_executor
 
+  # Builds.
+  - id: host-compiler
+    weight: fatal
+    cause: host-compiler-unsupported
+    says: |
+      unsupported {GNU|Microsoft Visual Studio|clang|ICC} version
+      Host compiler targets unsupported OS
+      Cannot find compiler 'cl.exe'
+      Could not set up the environment for Microsoft Visual Studio
+      Microsoft Visual Studio configuration file 'vcvars
+      Failed to preprocess host compiler properties
+      is {greater than the maximum|less than the minimum} required version by CUDA
+      std_function.h{..}parameter packs not expanded
+      STL1002: Unexpected compiler version
+      identifier "_Float{32|64|128}{x|}" is undefined
+      exception specification is incompatible with that of previous function "{cospi|sinpi|rsqrt}
+      build PyTorch with a too old version of GCC
+    source: nvcc and its headers; PyTorch, torch/utils/cpp_extension.py; Microsoft's STL
+  - id: no-host-compiler
+    weight: fatal
+    cause: host-compiler-unsupported
+    or: [unrelated]
+    summary: The build found no C++ compiler that works with CUDA.
+    fix: Install g++, or on Windows Visual Studio's C++ tools and then the CUDA toolkit, and build from Visual Studio's own prompt.
+    says: |
+      No CUDA toolset found
+      cannot execute {..}cc1plus
+      error trying to exec 'cc1plus'
+      Command '['where', 'cl']' returned non-zero
+    source: CMake, GCC and PyTorch
+  - id: no-toolkit
+    weight: fatal
+    cause: library-missing
+    summary: The build needs the CUDA toolkit, with nvcc and its headers, and did not find it.
+    fix: Install the toolkit of the CUDA that the framework was built for, and set CUDA_HOME to its folder. A container needs a `devel` image.
+    command: none
+    says: |
+      CUDA_HOME {environment variable is not set|does not exist|is not set}
+      Cannot find CUDA_HOME
+      No such file or directory: '{path}nvcc'
+      nvcc: {command |}not found
+      No CMAKE_CUDA_COMPILER could be found
+      {Could not|Failed to|Cannot|Unable to} find {quote}nvcc
+      CUDA Toolkit not found
+      Could NOT find {CUDA|CUDAToolkit|CUDNN} (missing
+      Could not find CUDA installation
+      Failed to auto-detect CUDA root directory
+      error: {cuda|cublas|cusparse|cusolver|curand|cudnn|nccl|nvrtc|thrust/|cub/|crt/|nv/}{path}: No such file or directory
+      Cannot open include file: '{cuda|cublas|cusparse|cusolver|curand|cudnn|thrust/|crt/|nv/}
+    source: PyTorch, DeepSpeed, CMake, CuPy and the C++ compilers
+
   # The system's own libraries.
   - id: symbol-version
     weight: fatal
@@ -118,6 +181,16 @@ signals:
       ELF file OS ABI invalid
       ELF load command {address/offset|alignment} not {properly aligned|page-aligned}
     source: glibc, the dynamic loader
+  - id: system-too-old
+    weight: fatal
+    cause: system-abi-mismatch
+    or: [unrelated]
+    says: |
+      undefined symbol: {_ZNSt|_ZNKSt|_ZSt|_ZTINSt|_ZTVNSt|_ZTTNSt|__cxa_|__libc_|__isoc23_}
+      undefined symbol: {getcpu|gettid|memfd_create|getrandom|getentropy|statx|copy_file_range|pthread_cond_clockwait}
+      no wheels with a matching platform tag{..}manylinux
+      doesn't have a source distribution or wheel for the current platform{...}manylinux
+    source: glibc, the dynamic loader, for functions of newer C and C++ libraries; uv
   - id: windows-runtime
     weight: fatal
     cause: system-abi-mismatch
@@ -130,6 +203,71 @@ signals:
       -1073741701
       {not_digit}3221225595
     source: Windows, the loader; TensorFlow and PyTorch on import
+
+  - id: torch-own-dll
+    weight: fatal
+    cause: import-failed
+    or: [system-abi-mismatch]
+    summary: One of PyTorch's own DLLs did not load. It needs Visual C++'s runtime, and no CUDA.
+    fix: Install the current Visual C++ Redistributable. PyTorch 2.4.0 also needs a DLL that it does not ship, so move to 2.4.1.
+    command: winget install Microsoft.VCRedist.2015+.x64
+    says: |
+      Error loading{...}{library:torch_file}" or one of its dependencies
+    source: PyTorch, torch/__init__.py
+
+  # Extensions that were built for another release of their framework.
+  - id: extension-for-other-torch
+    weight: fatal
+    cause: extension-mismatch
+    says: |
+      {library:extension_file}: undefined symbol: _Z{N|NK|NKR|NR|NO|TIN|TVN}{2at|3c10|4c10d|5torch|6caffe2|10tensorflow|3tsl|4absl|6paddle|3phi}
+      undefined symbol: _Z{N|NK|NKR|NR|NO|TIN|TVN}{2at|3c10|4c10d|5torch|6caffe2|10tensorflow|3tsl|4absl|6paddle|3phi}
+      undefined symbol: {aoti_torch_|torch_|THPVariable}
+      operator torchvision::nms does not exist
+      Could not run 'torchvision::{symbol}' with arguments from the 'CPU' backend
+      Couldn't load custom C++ ops
+      libtorch_cuda_{cu|cpp}.so: cannot open shared object file
+      @{c10|at|torch}@@{...}could not be located
+      Could not load this library:{..}torchaudio
+    source: the loaders of glibc and Windows; torchvision and torchaudio
+  - id: extension-unusable
+    weight: fatal
+    cause: extension-mismatch
+    or: [cpu-only-build, library-missing]
+    after: [library-not-found, system-abi-mismatch]
+    says: |
+      xFormers wasn't {build|built} with CUDA support
+      No such operator {xformers|torchvision|torchaudio|_C|_moe_C|sgl_kernel}::
+      '_OpNamespace' '{symbol}' object has no attribute
+      partially initialized module '{torchvision|torchaudio}' has no attribute
+      DLL load failed while importing {flash_attn|_ext|_C_flashattention|_fused|_qattn|exllama|selective_scan|causal_conv1d|awq}
+      DLL load failed while importing _C: The specified procedure could not be found
+      torchaudio{...}[WinError 127]
+      Could not find module '{..}libtorchaudio.pyd'
+      Could not load any common_ops library
+    source: xFormers, PyTorch, vLLM, SGLang and Windows's loader
+  - id: extension-refused
+    weight: warning
+    cause: extension-mismatch
+    says: |
+      xFormers can't load C++/CUDA extensions
+      Skipping import of cpp extensions due to incompatible torch version
+      Failed to load custom C++ ops
+      plugin{..}is not compatible with the installed jaxlib version
+    source: xFormers, torchao, GroundingDINO and JAX
+  - id: numpy-2
+    weight: fatal
+    cause: unrelated
+    or: [extension-mismatch, import-failed]
+    summary: A compiled package was built for another major release of NumPy.
+    fix: Install NumPy 1, or upgrade the package that the traceback ends in.
+    command: python -m pip install "numpy<2"
+    says: |
+      numpy.dtype size changed, may indicate binary incompatibility
+      numpy.core.{multiarray|umath} failed to import
+      RuntimeError: Numpy is not available
+      was removed in the NumPy 2.0 release
+    source: NumPy and PyTorch
 
   # Libraries that load and do not fit.
   - id: driver-symbol
@@ -153,6 +291,7 @@ signals:
   - id: cudnn-part-symbol
     weight: fatal
     cause: cudnn-sublibrary-mismatch
+    or: [cudnn-version-mismatch]
     says: |
       {library:cudnn_part}: undefined symbol
       {library:cudnn_part}: symbol {symbol}{,|} version libcudnn
@@ -280,6 +419,18 @@ signals:
       were compiled with different CUDA {major |}versions. PyTorch has CUDA version{=|} {cuda_loaded} and {symbol} has CUDA version{=|} {cuda_built}.
       were compiled with different CUDA {major |}versions
     source: torchvision, torchaudio and the PyG extensions
+  - id: bitsandbytes-binary
+    weight: fallback
+    cause: cuda-version-mismatch
+    or: [library-missing]
+    summary: This bitsandbytes has no library for PyTorch's CUDA.
+    fix: Install a bitsandbytes that has a library for that CUDA, which is usually a newer one.
+    says: |
+      Could not find the bitsandbytes CUDA binary{..}{library:bitsandbytes_file}
+      Could not find the bitsandbytes CUDA binary
+      Required library version not found: {library:bitsandbytes_file}
+      Configured CUDA binary not found at
+    source: bitsandbytes, cextension.py
   - id: cuda-refused
     weight: fatal
     cause: cuda-version-mismatch
@@ -335,6 +486,8 @@ signals:
   - id: driver-refused
     weight: fatal
     cause: driver-library-mismatch
+    or: [driver-too-old]
+    fix: Take other copies of libcuda, such as a container's `compat` folder, off the library path, or install a newer driver on the host. After a driver upgrade, restart the machine.
     says: |
       CUDA_ERROR_SYSTEM_DRIVER_MISMATCH
       cudaErrorSystemDriverMismatch
@@ -346,6 +499,7 @@ signals:
   - id: kernel-module-differs
     weight: fatal
     cause: driver-library-mismatch
+    command: sudo reboot
     says: |
       Driver/library version mismatch
       NVML_ERROR_LIB_RM_VERSION_MISMATCH
@@ -366,6 +520,7 @@ signals:
     cause: driver-too-old
     # The runtime gives error 35 where there is no driver at all.
     after: [no-driver]
+    or: [no-device]
     says: |
       NVIDIA driver on your system is too old (found version {driver_cuda})
       NVIDIA driver on your system is too old
@@ -385,6 +540,7 @@ signals:
     cause: driver-too-old
     # An image asks for more than CUDA's own floor.
     fix: Install a driver for which `nvidia-smi` shows the image's CUDA version or a newer one, or use an image with an older CUDA.
+    command: none
     says: |
       unsatisfied condition: cuda >= {cuda_built}
       unsatisfied condition: {driver|brand}
@@ -392,6 +548,7 @@ signals:
   - id: image-wants-driver
     weight: warning
     cause: driver-too-old
+    command: none
     says: |
       container was built for NVIDIA Driver Release {number} or later, but version {driver} was detected and compatibility mode is UNAVAILABLE
     source: the entry point of NVIDIA's images
@@ -467,7 +624,7 @@ signals:
   - id: runs-without-gpu
     weight: fallback
     cause: cpu-only-build
-    after: [no-device]
+    after: [no-device, bitsandbytes-binary]
     says: |
       version of bitsandbytes was compiled without GPU support
       not compiled with GPU offload support
@@ -489,20 +646,29 @@ signals:
       {CUDA error|CUDA runtime error|CUDA failure|cudaSuccess|CudaAPIError|failure with error}{before_code}209{not_digit}
       implicit initialization on GPU:{number} failed. Status: device kernel image is invalid
     source: CUDA errors 98 and 209; cuDNN and cuBLAS
+  - id: bundled-compiler-lacks-arch
+    weight: fatal
+    cause: arch-unsupported
+    summary: The compiler that came with the framework is older than the GPU.
+    fix: Install a newer build of the framework. For Triton, TRITON_PTXAS_PATH can also name the ptxas of a newer toolkit.
+    says: |
+      Value 'sm_{gpu_arch}{a|f|}' is not defined for option 'gpu-name'
+      invalid value for --gpu-architecture
+      computeCapability not supported
+    source: ptxas, NVRTC and Triton
   - id: compiler-lacks-arch
     weight: fatal
     cause: arch-unsupported
     summary: The compiler does not know the architecture that it was asked to build for.
     fix: For a new GPU, use a newer CUDA toolkit and framework. If the toolkit has dropped the architecture, take it out of the build's list (such as TORCH_CUDA_ARCH_LIST) or use an older toolkit.
+    or: [cuda-version-mismatch]
+    command: none
     says: |
       Unsupported gpu architecture 'compute_{gpu_arch}
-      Value 'sm_{gpu_arch}{a|f|}' is not defined for option 'gpu-name'
-      invalid value for --gpu-architecture
       Unknown CUDA arch ({gpu_arch}
       NVVM{..}-arch=compute_{gpu_arch} is an unsupported option
       No supported GPU compute capabilities found
-      computeCapability not supported
-    source: nvcc, ptxas, NVRTC, PyTorch, Numba and Triton
+    source: nvcc, PyTorch and Numba
   - id: gpu-refused
     weight: fatal
     cause: arch-unsupported
@@ -526,7 +692,20 @@ signals:
       Mismatched GPU Architecture
       Unsupported GPU architecture
       is not compatible with devices with SM <
+      but your GPU has capability ({..}) (too new)
+      BFloat16 is only supported on
+      Current CUDA Device does not support bfloat16
+      type fp8e4nv not supported in this architecture
+      Requested {float16|int8_float16|bfloat16} compute type, but the target device
     source: Paddle, flash-attention, PyTorch, vLLM, ptxas, TensorRT, llama.cpp, CTranslate2, Numba and xFormers
+  - id: gpu-called-old
+    weight: fallback
+    cause: arch-unsupported
+    or: [cuda-version-mismatch, driver-too-old]
+    summary: The program takes the GPU for too old. An ancient CUDA runtime on the search path misreports a new one.
+    says: |
+      GPU is too old
+    source: Ollama
   - id: gpu-ignored
     weight: fallback
     cause: arch-unsupported
@@ -554,6 +733,7 @@ signals:
   - id: ptx-too-new
     weight: fatal
     cause: ptx-unsupported
+    or: [driver-too-old]
     says: |
       CUDA_ERROR_UNSUPPORTED_PTX_VERSION
       cudaErrorUnsupportedPtxVersion
@@ -563,10 +743,20 @@ signals:
       {CUDA error|CUDA runtime error|CUDA failure|cudaSuccess|CudaAPIError|failure with error}{before_code}222{not_digit}
       ptxas too old. Falling back to the driver
     source: CUDA error 222; ptxas; XLA
+  - id: tensorflow-kernel-refused
+    weight: fatal
+    cause: arch-unsupported
+    or: [ptx-unsupported]
+    framework: tensorflow
+    summary: TensorFlow has no machine code for this GPU, and its PTX did not compile for it.
+    says: |
+      cuModuleLoadData(&module, data)' failed with 'CUDA_ERROR_{INVALID_PTX|NO_BINARY_FOR_GPU}
+    source: TensorFlow, tf_gpu_runtime_wrappers.cc
   - id: ptx-refused
     weight: fatal
     cause: ptx-unsupported
     after: [arch-unsupported, gpu-depends-on-ptx]
+    or: [arch-unsupported]
     says: |
       CUDA_ERROR_INVALID_PTX
       cudaErrorInvalidPtx
@@ -581,15 +771,31 @@ signals:
   - id: no-driver
     weight: fallback
     cause: no-device
+    or: [container-runtime-fault, driver-library-mismatch]
     says: |
       kernel driver does not appear to be running on this host
       no NVIDIA GPU device is present
       The NVIDIA Driver was not detected
     source: TensorFlow, cuda_diagnostics.cc; the entry point of NVIDIA's images
+  - id: driver-dead
+    weight: fallback
+    cause: no-device
+    or: [driver-library-mismatch, container-runtime-fault]
+    after: [driver-library-mismatch, driver-too-old]
+    summary: The driver is there and does not answer (error 999), as after a suspend.
+    fix: Stop the programs that use the GPU and reload the driver's nvidia_uvm module, or restart the machine.
+    command: sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm
+    says: |
+      {cudaSetDevice err|cuInit err|init failure|cudaGetDeviceCount returned}{before_code}999{not_digit}
+      CUDA unknown error - this may be due to
+      failed call to cuInit: CUDA_ERROR_UNKNOWN
+      failed to initialize CUDA: unknown error
+    source: CUDA error 999; Ollama, PyTorch, TensorFlow and llama.cpp
   - id: no-device-so-cpu
     weight: fallback
     cause: no-device
     after: &driver_faults [driver-library-mismatch, driver-too-old, cpu-only-build, stub-driver]
+    or: [container-runtime-fault, driver-library-mismatch]
     says: |
       failed call to cuInit:{..}{CUDA_ERROR_NO_DEVICE: no CUDA-capable device is detected|UNKNOWN ERROR (303)|UNKNOWN ERROR (100)}
       failed call to cuInit:{..}CUDA_ERROR_NO_DEVICE
@@ -603,6 +809,7 @@ signals:
     weight: fatal
     cause: no-device
     after: *driver_faults
+    or: [container-runtime-fault, driver-library-mismatch]
     says: |
       no CUDA-capable device
       No CUDA GPUs are available
@@ -612,6 +819,7 @@ signals:
     weight: fatal
     cause: no-device
     after: *driver_faults
+    or: [container-runtime-fault, driver-library-mismatch]
     says: |
       CUDA_ERROR_NO_DEVICE
       cudaErrorNoDevice
@@ -628,6 +836,7 @@ signals:
     weight: fatal
     cause: no-device
     after: *driver_faults
+    or: [container-runtime-fault]
     says: |
       couldn't communicate with the NVIDIA driver
       No devices were found
@@ -636,36 +845,64 @@ signals:
       NVML_ERROR_{DRIVER_NOT_LOADED|GPU_IS_LOST}
       NVMLError_DriverNotLoaded
       {NVML|nvml error}: Driver Not Loaded
-      Failed to initialize NVML: {Unknown Error|Insufficient Permissions|GPU access blocked by the operating system}
+      Failed to initialize NVML: {Insufficient Permissions|GPU access blocked by the operating system}
       WSL environment detected but no adapters were found
     source: NVML, nvidia-smi, the kernel's driver and WSL
   - id: engine-without-gpus
     weight: fatal
-    cause: no-device
+    cause: container-runtime-fault
     summary: The container engine cannot hand out GPUs.
-    fix: Install the NVIDIA Container Toolkit, run `sudo nvidia-ctk runtime configure --runtime=docker`, and restart the engine.
+    fix: Install the NVIDIA Container Toolkit, configure the engine for it, and restart the engine.
+    command: sudo nvidia-ctk runtime configure --runtime=docker && sudo systemctl restart docker
     says: |
       could not select device driver{..}with capabilities
       unknown {or invalid runtime name:|runtime specified} nvidia
-      unresolvable CDI devices nvidia.com
-      failed to discover GPU vendor from CDI
       nvidia-container-{runtime|runtime-hook|toolkit}": executable file not found
       nvidia-container-runtime: no such file or directory
-    source: Docker and Podman
+    source: Docker
+  - id: no-cdi-device
+    weight: fatal
+    cause: container-runtime-fault
+    summary: The container engine has no current description of the GPUs.
+    fix: Generate the CDI specification, and do so again after each driver upgrade.
+    command: sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml
+    says: |
+      unresolvable CDI devices
+      failed to discover GPU vendor from CDI
+      failed to inject CDI devices
+      cannot stat `{path}lib{cuda|nvidia-|EGL_nvidia|GLX_nvidia}
+    source: Docker, Podman and crun
+  - id: cluster-without-runtime
+    weight: fatal
+    cause: container-runtime-fault
+    summary: The node's container runtime is not set up for NVIDIA's.
+    fix: Add NVIDIA's runtime to the configuration that containerd reads, and restart containerd.
+    command: sudo nvidia-ctk runtime configure --runtime=containerd && sudo systemctl restart containerd
+    says: |
+      no runtime for {\"|"|}nvidia
+      RuntimeClass {\"|"|}nvidia{\"|"|} not found
+      If this is a GPU node, did you {configure|set the docker default runtime}
+    source: containerd, Kubernetes and NVIDIA's device plugin
   - id: container-hook
     weight: fatal
-    cause: no-device
+    cause: container-runtime-fault
+    or: [no-device]
     summary: The NVIDIA Container Toolkit could not give the container a GPU.
-    fix: Check that `nvidia-smi` works on the host, and then `nvidia-container-cli -k -d /dev/tty info`.
-    after: [driver-library-mismatch, driver-too-old, library-missing]
+    fix: Check that `nvidia-smi` works on the host. If it does, the toolkit's own log names the step that fails.
+    command: sudo nvidia-container-cli -k -d /dev/tty info
+    after: [driver-library-mismatch, driver-too-old, driver-unreachable]
     says: |
+      nvidia-container-cli: initialization error: load library failed: libnvidia-ml.so.1{: cannot open shared object file|}
       nvidia-container-cli: {initialization|device|detection|mount|container|ldcache} error
-    source: libnvidia-container
+      error {running|executing} hook{..}nvidia-{container|ctk|cdi}
+      Failed to initialize NVML: Unknown Error
+    source: libnvidia-container; NVML in a container that has lost its devices
   - id: fabric-not-ready
     weight: fatal
     cause: no-device
     summary: The GPUs are not ready (error 802).
     fix: On a machine with NVSwitches, start nvidia-fabricmanager, in the same version as the driver.
+    command: sudo systemctl start nvidia-fabricmanager
     says: |
       CUDA_ERROR_SYSTEM_NOT_READY
       cudaErrorSystemNotReady
@@ -677,6 +914,8 @@ signals:
     after: *driver_faults
     summary: The program asked for a GPU that it cannot see.
     fix: Ask for a lower device number or fewer processes. Numbers start at 0 and count only the GPUs in CUDA_VISIBLE_DEVICES.
+    or: [unrelated]
+    command: nvidia-smi -L
     says: |
       invalid device ordinal
       Invalid CUDAPlace({number}), must inside
@@ -688,6 +927,7 @@ signals:
     cause: library-missing
     summary: The toolkit's stub was loaded in place of the driver's libcuda.
     fix: Take the toolkit's `stubs` folder off the library path, and make sure that the driver is installed.
+    command: none
     says: |
       CUDA_ERROR_STUB_LIBRARY
       cudaErrorStubLibrary
@@ -703,6 +943,8 @@ signals:
     weight: fallback
     cause: library-missing
     after: [no-device, system-abi-mismatch, cuda-version-mismatch]
+    or: [cuda-version-mismatch]
+    framework: tensorflow
     says: |
       Could not {load dynamic|dlopen} library '{library:stack_file}'; dlerror: {..}{cannot open shared object file|not found}
       Could not {load dynamic|dlopen} library '{library:stack_file}'
@@ -713,6 +955,8 @@ signals:
     weight: fallback
     cause: library-missing
     after: [system-abi-mismatch, cuda-version-mismatch, cudnn-version-mismatch, cudnn-sublibrary-mismatch, tensorrt-mismatch]
+    or: [cuda-version-mismatch, cudnn-version-mismatch]
+    framework: onnxruntime
     says: |
       Failed to load library{..}libonnxruntime_providers_{cuda|tensorrt}.so with error: {library:stack_file}: cannot open shared object file
       onnxruntime_providers_{cuda|tensorrt}.dll" which depends on "{library:stack_file}" which is missing
@@ -724,6 +968,8 @@ signals:
     weight: fallback
     cause: library-missing
     after: [no-device, system-abi-mismatch, cuda-version-mismatch]
+    or: [cuda-version-mismatch]
+    framework: jax
     says: |
       Unable to load {CUDA|cuDNN|cuBLAS|cuFFT|cuSOLVER|cuSPARSE|cuPTI}. Is it installed?
       The {cuDNN|cuBLAS|cuFFT|cuSOLVER|cuSPARSE|cuPTI} library was not found
@@ -731,6 +977,7 @@ signals:
   - id: library-not-found
     weight: fatal
     cause: library-missing
+    or: [cuda-version-mismatch]
     says: |
       {library:stack_file}: cannot open shared object file
       {library:stack_file}: {file too short|invalid ELF header}
@@ -775,7 +1022,9 @@ signals:
       DynamicLibNotFoundError
       WinError 126]{..}Error loading{...}{caffe2_nvrtc|c10_cuda|torch_cuda}.dll
       cannot find -l{cudnn|cudart|cublas|cuda|nvinfer}
-      Could not find the bitsandbytes CUDA binary
+      Couldn't {get ptxas version string|invoke ptxas}
+      Failed to launch ptxas
+      Cannot find ptxas
     source: Paddle, cuDNN, NVRTC, PyTorch, Numba, XLA, NVML and cuda-pathfinder
   - id: dll-not-found
     weight: fatal
@@ -808,14 +1057,46 @@ signals:
     weight: fatal
     cause: out-of-memory
     summary: The machine's own memory ran out, not the GPU's.
-    fix: Use a smaller batch or fewer worker processes, or give the machine more memory or a larger page file.
+    fix: Use a smaller batch or fewer worker processes, or give the machine, the job or the container more memory.
     says: |
       DefaultCPUAllocator: {can't allocate|not enough} memory
       paging file is too small
       页面文件太小
       Out of memory: Killed process
       .dll. Error code 1455
-    source: PyTorch, Windows, Linux and Kubernetes
+      oom{-|_}kill event
+      OOMKilled
+      Exceeded job memory limit
+      DUE TO {OOM|MEMORY}
+      Task was killed due to the node running low on memory
+      Unable to allocate {number} {G|M}iB for an array
+      Killed {(program|signal terminated program} {cc1plus|cicc|ptxas}
+      {cc1plus|virtual memory exhausted}: {out of memory|Cannot allocate memory}
+      compiler is out of heap space
+    source: PyTorch, Windows, Linux, Slurm, Kubernetes, Ray and NumPy
+  - id: host-memory-suspected
+    weight: fatal
+    cause: out-of-memory
+    or: [unrelated]
+    summary: The process was refused memory or killed, as under a job's or a container's memory limit.
+    fix: Raise the limit, which `ulimit -v` or the job's settings show. The kernel's log says whether memory ran out.
+    command: sudo dmesg | grep -i -E "oom|killed process"
+    says: |
+      failed to map segment from shared object
+      Cannot allocate memory
+      std::bad_alloc{not_letter}
+      {Signal 9 (SIGKILL)|Signals.SIGKILL|killed by signal: Killed|exitcode: -9|return code = -9}
+    source: glibc, libstdc++, Python and PyTorch
+  - id: handle-not-allocated
+    weight: symptom
+    or: [out-of-memory, unrelated]
+    after: [out-of-memory, device-assertion]
+    summary: cuBLAS could not start. Either the GPU is full, or an earlier kernel failed on an index that is out of range.
+    fix: Run the same input on the CPU, where a bad index gives a plain error. If it passes there, the GPU is full.
+    command: nvidia-smi --query-gpu=memory.used,memory.total --format=csv
+    says: |
+      CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate
+    source: PyTorch, CublasHandlePool.cpp
   - id: out-of-memory
     weight: fatal
     cause: out-of-memory
@@ -844,6 +1125,11 @@ signals:
       enforce allocating <= available failed
       is smaller than requested bytes of
       Cannot malloc {number} MB GPU memory
+      unable to allocate CUDA{number} buffer
+      larger than the {maximum number of tokens that can be stored in|available} KV cache
+      Not enough memory. Please try to increase --mem-fraction-static
+      Allocation on device{ 0 would exceed|}
+      Insufficient VRAM for model
     source: CUDA error 2; PyTorch, Paddle, TensorFlow, XLA, CuPy, MegEngine, ONNX Runtime, TensorRT, cuDNN, vLLM and llama.cpp
 
   # The program's own faults, also those that surface as CUDA or cuDNN errors.
@@ -860,6 +1146,35 @@ signals:
       cudaErrorAssert
       CUDA_ERROR_ASSERT
     source: CUDA error 710; the kernels of PyTorch and Paddle
+  - id: shared-memory
+    weight: fatal
+    cause: unrelated
+    summary: The shared memory in /dev/shm is too small.
+    fix: Start the container with `--shm-size=8g` or `--ipc=host`. In Kubernetes, mount a memory-backed `emptyDir` at /dev/shm.
+    command: df -h /dev/shm
+    says: |
+      insufficient shared memory (shm)
+      dataloader's workers are out of shared memory
+      unable to {write to file|allocate shared memory(shm) for file} </torch_
+      {creating|attaching to} shared memory segment /dev/shm
+      {posix_fallocate failed|failed to extend /dev/shm}{..}No space left
+      killed by signal: Bus error
+    source: PyTorch and NCCL
+  - id: download-failed
+    weight: error
+    cause: unrelated
+    summary: A download failed, or left a broken file.
+    fix: Check the network, the proxy and any login that the address needs. Delete the partial file, and try again.
+    says: |
+      urlopen error
+      {HTTP|URL|SSL|Connection|Proxy|ConnectTimeout|ReadTimeout|ChunkedEncoding|LocalEntryNotFound|GatedRepo|RepositoryNotFound}Error
+      Max retries exceeded with url
+      Temporary failure in name resolution
+      We couldn't connect to
+      {401|403|404} Client Error
+      Error while deserializing header
+      failed finding central directory
+    source: Python, requests, huggingface_hub, safetensors and PyTorch
   - id: forked
     weight: fatal
     cause: unrelated
@@ -903,22 +1218,15 @@ signals:
       {BatchDescriptor|batch_descriptor:} {not_letter}count: 0{not_digit}
       cuDNN launch failure : input shape ([0,
     source: PyTorch, TensorFlow, Paddle and ONNX Runtime
-  - id: extension-for-other-torch
-    weight: error
-    cause: extension-mismatch
-    says: |
-      undefined symbol: _Z{N|NK|TIN|TVN}{2at|3c10|5torch|6caffe2|10tensorflow|3tsl|4absl|6paddle|3phi}
-      operator torchvision::nms does not exist
-      Could not run 'torchvision::{symbol}' with arguments from the 'CPU' backend
-      Couldn't load custom C++ ops
-      libtorch_cuda_{cu|cpp}.so: cannot open shared object file
-    source: glibc, the dynamic loader; torchvision
-
   - id: name-not-imported
     weight: error
     cause: unrelated
     # A module whose library did not load is left without its names.
-    after: [system-abi-mismatch, library-not-found, dll-failed]
+    after: [system-abi-mismatch, library-not-found, dll-failed, extension-mismatch]
+    or: [import-failed]
+    summary: A package lacks a name that another imports, so their versions probably do not fit.
+    fix: Install the versions that the application asks for.
+    command: python -m pip check
     says: |
       ImportError: cannot import name
       NameError: name '{libpaddle|core}' is not defined
@@ -939,6 +1247,7 @@ signals:
     after: [library-missing, cudnn-sublibrary-mismatch, system-abi-mismatch, cuda-version-mismatch]
     summary: A part of cuDNN did not load. The log cannot tell a missing file from mixed releases.
     fix: Run `knowngood doctor`, which shows every part of cuDNN and where it comes from.
+    or: [library-missing, cudnn-sublibrary-mismatch]
     says: |
       SUBLIBRARY_LOADING_FAILED
       Invalid handle. Cannot load symbol
@@ -950,6 +1259,8 @@ signals:
     after: [tensorrt-mismatch]
     summary: The engine did not load. It may be damaged, of another TensorRT, or short of a plugin.
     fix: Build the engine again with the TensorRT that runs it, and load its plugins first.
+    or: [tensorrt-mismatch, unrelated]
+    command: none
     says: |
       Magic tag does not match
       Engine deserialization failed
@@ -962,6 +1273,7 @@ signals:
     after: [system-abi-mismatch, library-missing, cuda-version-mismatch, cudnn-sublibrary-mismatch]
     summary: A DLL did not load, and the log does not say which file is missing or wrong.
     fix: Run `knowngood doctor`, which follows each DLL's needs.
+    or: [library-missing, system-abi-mismatch, extension-mismatch]
     says: |
       DLL load failed
       [WinError {126|127|182|1114}]
@@ -972,11 +1284,11 @@ signals:
     source: Windows, the loader
   - id: gpu-given-up
     weight: fallback
-    after: &gpu_lost [driver-library-mismatch, driver-too-old, cpu-only-build, library-missing, no-device, gpu-ignored, jax-cuda, jax-cudnn, system-abi-mismatch]
+    after: &gpu_lost [driver-library-mismatch, driver-too-old, cpu-only-build, library-missing, no-device, bitsandbytes-binary, extension-refused, gpu-ignored, jax-cuda, jax-cudnn, system-abi-mismatch]
     summary: &no_reason The program could not use a GPU, and the log does not say why.
     fix: &ask_doctor Run `knowngood doctor`, which tells a missing GPU, an old driver and a build without CUDA apart.
+    or: &no_gpu_causes [cpu-only-build, driver-too-old, library-missing, no-device]
     says: |
-      CUDA unknown error - this may be due to
       CUDA driver initialization failed
       failed call to cuInit: CUDA_ERROR_{symbol}
       failed call to cuInit
@@ -990,6 +1302,7 @@ signals:
     after: *gpu_lost
     summary: *no_reason
     fix: *ask_doctor
+    or: *no_gpu_causes
     says: |
       torch.cuda.is_available() is False
       assert torch.cuda.is_available()
@@ -1020,7 +1333,9 @@ signals:
       - arch-unsupported
       - ptx-unsupported
       - out-of-memory
+    or: [out-of-memory, cudnn-version-mismatch, cuda-version-mismatch, arch-unsupported, unrelated]
     summary: A CUDA library failed with a status that fits many causes.
+    fix: Run `knowngood doctor`, which rules out the libraries and the GPU's architecture. If it finds nothing, try a smaller batch, and then the same input on the CPU.
     says: |
       {CUDNN|CUBLAS|CUSOLVER|CUSPARSE|CURAND}_STATUS_{not_success}
       CUFFT_{INTERNAL_ERROR|EXEC_FAILED|SETUP_FAILED}
@@ -1036,23 +1351,51 @@ signals:
       named symbol not found
       No algorithm worked
     source: cuDNN, cuBLAS and the rest; TensorFlow, PyTorch and TensorRT
+  - id: nccl-failed
+    weight: symptom
+    or: [unrelated, out-of-memory, driver-too-old]
+    after: [out-of-memory, driver-too-old, driver-library-mismatch, shared-memory]
+    summary: NCCL failed. The usual causes are a small /dev/shm in a container, the network, and another process that died.
+    fix: Run it again with this variable set. The first line with `NCCL WARN` then names the cause.
+    command: export NCCL_DEBUG=WARN
+    says: |
+      NCCL {error|failure}
+      nccl{System|Internal|UnhandledCuda|Remote}Error
+      Watchdog caught collective operation timeout
+    source: NCCL and PyTorch
+  - id: kernel-failed
+    weight: symptom
+    or: [unrelated, extension-mismatch, arch-unsupported]
+    after: [cudnn-version-mismatch, cuda-version-mismatch, arch-unsupported, allocation-retried]
+    summary: A kernel failed as it ran. The line that reports it is usually a later one.
+    fix: Run it again with this variable set, so that the traceback ends at the kernel that failed.
+    command: export CUDA_LAUNCH_BLOCKING=1
+    says: |
+      {CUDA error: |}an illegal {memory access|instruction}
+      illegal memory access
+      {CUDA error: |}{unspecified launch failure|misaligned address}
+      CUDA_ERROR_{ILLEGAL_ADDRESS|LAUNCH_FAILED}
+    source: CUDA errors 700 and 715 to 719
   - id: gpu-error
     weight: symptom
     after: [cudnn-version-mismatch, cuda-version-mismatch, arch-unsupported, driver-library-mismatch, driver-too-old, cpu-only-build, tensorflow-library, onnxruntime-provider, jax-library, library-not-found, no-device, system-abi-mismatch, allocation-retried]
+    or: [driver-too-old, cuda-version-mismatch, arch-unsupported, unrelated]
+    summary: The error speaks of the GPU, and is not one that names a cause.
+    fix: Run `knowngood doctor`. If it finds nothing, the fault is most likely the program's.
     says: |
       CUDA_ERROR_
       cudaError{capital}
       CUDA {runtime |}error{ (|(|:}
-      illegal memory access
-      unspecified launch failure
       failed to load cuda func
-      NCCL error
       Error:{message}{gpu_word}
       Exception:{message}{gpu_word}
     source: CUDA, MegEngine, NCCL, and any error that speaks of the GPU
   - id: tensorrt-error
     weight: symptom
     after: [tensorrt-mismatch]
+    or: [tensorrt-mismatch, unrelated]
+    fix: Run it again with TensorRT's verbose log, and read its first error.
+    command: none
     says: |
       [TRT] [E]
       [E] [TRT]
@@ -1068,6 +1411,18 @@ signals:
     says: |
       lib{GL|EGL|glib|gthread|SM|X11|Xext|Xrender|xcb|sndfile|ssl|crypto|python|ffi|jpeg|png|tiff|opencv|avcodec|avutil|mpi|mkl|openblas|gomp|gfortran|boost|hdf5|protobuf}{path}: cannot open shared object file
     source: glibc, the dynamic loader
+  - id: no-resolution
+    weight: error
+    cause: unrelated
+    or: [system-abi-mismatch]
+    summary: The installer found no releases that fit this Python and each other.
+    fix: Check that the package has wheels for this Python and OS, and that the index is named. A pin such as `+cu126` needs its vendor's index.
+    says: |
+      No matching distribution found for
+      No solution found when resolving
+      ResolutionImpossible
+      is not a supported wheel on this platform
+    source: pip and uv
   - id: own-error
     weight: error
     cause: unrelated
@@ -1082,22 +1437,41 @@ signals:
       An attempt has been made to start a new process before
       Address already in use
       No space left on device
-      insufficient shared memory (shm)
       [Errno {2|13|20|21|24|111}]
       error: {unrecognized arguments|the following arguments are required}
       error: (-215:Assertion failed)
       Protobuf parsing failed
       Unsupported model IR version
       KeyboardInterrupt
-      ImportError: {No module named|numpy.core.multiarray failed}
+      ImportError: No module named
       undefined symbol: iJIT_NotifyEvent
-      dataloader's workers are out of shared memory
     source: Python, PyTorch, OpenCV and ONNX Runtime
+  - id: vague-error
+    weight: error
+    cause: unrelated
+    or: [import-failed]
+    after: [extension-refused]
+    says: |
+      {vague_kind}Error:
+    source: Python
+  - id: compile-error
+    weight: error
+    cause: unrelated
+    or: [host-compiler-unsupported, cuda-version-mismatch, extension-mismatch]
+    summary: The project's own code does not compile.
+    fix: Read the compiler's first error. For a missing header, fetch the project's submodules or install the library that has it. An error inside CUDA's or the framework's headers means that the project was written for another release of them.
+    says: |
+      fatal error: {path}: No such file or directory
+      {cannot open source file|Cannot open include file}
+      Microsoft Visual C++ {number} or greater is required
+      Failed to find C compiler
+    source: the C++ compilers, setuptools and Triton
   - id: crash
     weight: unclear
     after: [paddle-cudnn, library-not-found, gpu-not-in-build, allocation-retried]
     summary: The program crashed without saying why.
     fix: Run `knowngood run --here -- COMMAND`, which records the libraries that the program loads.
+    or: [cudnn-version-mismatch, library-missing, system-abi-mismatch, unrelated]
     says: |
       Segmentation fault
       core dumped

@@ -58,7 +58,7 @@ fn read(bytes: &[u8], piece: usize) -> Result<Explanation, ReadLogError> {
 
 /// Returns an explanation's cause and facts as a [`Sample`] writes them.
 fn answer(explanation: &Explanation) -> (String, BTreeMap<String, String>) {
-    let doubt = if explanation.is_certain || explanation.cause == Cause::Undetermined {
+    let doubt = if explanation.is_certain() || explanation.cause == Cause::Undetermined {
         ""
     } else {
         "?"

@@ -8,6 +8,7 @@ pub mod binary;
 pub mod cgroup;
 mod collection;
 pub mod discover;
+pub mod distributions;
 pub mod elf;
 pub mod glibc;
 pub mod inspect;

@@ -18,6 +18,9 @@ pub struct Python {
     pub base_executable: Option<String>,
     pub version: String,
     pub prefix: PathBuf,
+    pub is_made_by_uv: bool,
+    /// Whether it is the embeddable Python that applications for Windows ship.
+    pub is_embedded: bool,
     /// Its `sys.path`.
     pub search_path: Vec<PathBuf>,
     /// Which of the modules that it was asked about are installed.

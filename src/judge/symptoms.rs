@@ -408,7 +408,7 @@ pub fn stack_cause(log: &Explanation) -> Option<Cause> {
         Some("cudnn-part-not-loaded") => Some(Cause::LibraryMissing),
         // Running out of the host's RAM says nothing about the stack.
         Some("host-memory") => None,
-        _ => (log.is_certain && log.cause.can_fail_a_cell()).then_some(log.cause),
+        _ => (log.is_well_founded && log.cause.can_fail_a_cell()).then_some(log.cause),
     }
 }
 

@@ -10,6 +10,9 @@ use crate::model::{Target, Version};
 pub struct InstallCommand {
     pub pip: String,
     pub uv: String,
+    /// The arguments of each call of `install` in those lines, for pip and for uv.
+    #[serde(skip)]
+    pub steps: Vec<[String; 2]>,
 }
 
 /// A package that an answer's command installs.
@@ -17,6 +20,9 @@ pub struct InstallCommand {
 pub struct InstalledPackage {
     pub name: String,
     pub version: String,
+    /// The project that holds its GPU code, which for JAX is a plugin.
+    #[serde(skip)]
+    pub project: String,
     /// The URL of its index, or `None` for the default one.
     pub index: Option<String>,
     /// This and the rest are known only of a package in the catalog.

@@ -19,6 +19,10 @@ pub async fn read_or_shipped(runs: &[OsString]) -> Result<Vec<CellResult>, Error
     }
 
     tracing::debug!("no run is named, so the shipped results are used");
+    shipped()
+}
+
+pub fn shipped() -> Result<Vec<CellResult>, Error> {
     let mut cells = Vec::new();
     for bytes in SHIPPED {
         let results = parse_results(bytes).map_err(|error| Error::Machine(error.to_string()))?;

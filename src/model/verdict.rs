@@ -74,10 +74,12 @@ pub enum Cause {
     PtxUnsupported,
     CpuOnlyBuild,
     ExtensionMismatch,
+    HostCompilerUnsupported,
     ImportFailed,
     CpuFallback,
     WrongResult,
     OutOfMemory,
+    ContainerRuntimeFault,
     NoDevice,
     Unrelated,
     Undetermined,
@@ -154,10 +156,41 @@ impl Cause {
         )
     }
 
+    /// Whether installing other builds of a program's packages can cure it.
+    pub fn is_of_packages(self) -> bool {
+        self.is_of_libraries()
+            || matches!(
+                self,
+                Self::DependencyConflict
+                    | Self::DriverTooOld
+                    | Self::ArchUnsupported
+                    | Self::PtxUnsupported
+                    | Self::CpuOnlyBuild
+                    | Self::ExtensionMismatch
+            )
+    }
+
+    /// Whether it says that one of CUDA's or cuDNN's libraries is missing or does not fit.
+    pub fn is_of_libraries(self) -> bool {
+        matches!(
+            self,
+            Self::CudnnSublibraryMismatch
+                | Self::LibraryMissing
+                | Self::CudnnVersionMismatch
+                | Self::CudaVersionMismatch
+        )
+    }
+
     /// Whether a cell can have this cause. Only the commands `doctor` and `explain` give the
     /// others.
     pub fn can_fail_a_cell(self) -> bool {
-        !matches!(self, Self::NoDevice | Self::Unrelated)
+        !matches!(
+            self,
+            Self::HostCompilerUnsupported
+                | Self::ContainerRuntimeFault
+                | Self::NoDevice
+                | Self::Unrelated
+        )
     }
 }
 

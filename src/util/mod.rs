@@ -8,5 +8,6 @@ pub mod os;
 pub mod redact;
 pub mod requirement;
 pub mod retry;
+pub mod shell;
 pub mod text;
 pub mod yaml;

@@ -249,7 +249,11 @@ fn slow_known_cap_is_named_by_the_failing_cell() {
     let output = project.run(&[]).exits(1);
     output.cell("numpy=1.26").is("loads");
     let broken = output.cell("numpy=2").is("wrong-result");
-    assert!(broken.text("findings/0/fix").starts_with("Install it with 'numpy<2'."));
+    assert!(
+        broken
+            .text("findings/0/fix")
+            .starts_with("Install it with 'numpy<2'.")
+    );
 }
 
 #[test]

@@ -345,5 +345,8 @@ workloads: [{ name: open, run: [python, -c, "import ctypes; ctypes.CDLL('libcubl
     let output = project.run(&[]).exits(1);
     output.cell("cuda=bundled").is("loads");
     let plain = output.cell("cuda=as-installed");
-    assert_eq!([plain.status("cupy"), plain.status("open")], ["passed", "failed"]);
+    assert_eq!(
+        [plain.status("cupy"), plain.status("open")],
+        ["passed", "failed"]
+    );
 }

@@ -1,4 +1,5 @@
-//! `knowngood explain`: reads a log from a file or standard input, and prints its root cause.
+//! `knowngood explain`: reads a log from a file or standard input, and prints its root cause and
+//! the command that cures it.
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
@@ -8,21 +9,42 @@ use clap::Args;
 use console::style;
 
 use crate::cli::exit::{Exit, Failure};
+use crate::cli::machine_args::MachineArgs;
 use crate::cli::output::{self, print, print_json};
 use crate::cli::shared_args::Format;
+use crate::cure::{Cure, KnownOfLog, cure_for_log};
 use crate::explain::{Explanation, ReadLogError, explain_stream};
+use crate::host::python;
+use crate::lookup::Request;
 use crate::model::Cause;
 
 #[derive(Args)]
 pub struct Explain {
     /// The log, or - for standard input [default: standard input]
     log: Option<PathBuf>,
+    /// The log is from this machine and its active Python, so use their facts
+    #[arg(long)]
+    here: bool,
+    /// The packages that the program uses, such as torch or 'torch 2.9' [default: those in the log]
+    #[arg(long, value_name = "REQUIREMENT")]
+    framework: Vec<String>,
+    #[command(flatten)]
+    machine: MachineArgs,
     /// What to print
     #[arg(long, value_enum, default_value = "table")]
     format: Format,
 }
 
-pub fn explain(arguments: Explain) -> Result<Exit, Failure> {
+pub async fn explain(arguments: Explain) -> Result<Exit, Failure> {
+    let requests = Request::parse_all(&arguments.framework)?;
+    let python = arguments.here.then(|| python::active(&[])).transpose();
+    let known = KnownOfLog {
+        machine: arguments.machine.read(&requests, arguments.here).await?,
+        python: python
+            .map_err(|error| Failure::input(error.to_string()))?
+            .flatten(),
+        requests,
+    };
     let (name, explanation) = match arguments.log {
         Some(path) if path.as_os_str() != "-" => (path.display().to_string(), explain_file(&path)),
         _ => ("standard input".into(), explain_standard_input()),
@@ -30,9 +52,10 @@ pub fn explain(arguments: Explain) -> Result<Exit, Failure> {
     let explanation =
         explanation.map_err(|error| Failure::input(format!("cannot read {name}: {error}")))?;
 
+    let cure = cure_for_log(&explanation, &known)?;
     match arguments.format {
-        Format::Json => print_json(&explanation.to_json())?,
-        Format::Table => print(render(&explanation))?,
+        Format::Json => print_json(&explanation.to_json(cure.as_ref().map(|cure| &*cure.command)))?,
+        Format::Table => print(render(&explanation, cure.as_ref()))?,
     }
     Ok(Exit::Success)
 }
@@ -56,18 +79,32 @@ fn explain_standard_input() -> Result<Explanation, ReadLogError> {
 }
 
 /// Lays out an explanation for a terminal.
-fn render(explanation: &Explanation) -> String {
+fn render(explanation: &Explanation, cure: Option<&Cure>) -> String {
     let cause = explanation.cause;
     let heading = match cause {
         Cause::Undetermined | Cause::Unrelated => style(cause).yellow().bold(),
         _ => style(cause).red().bold(),
     };
-    let doubt = if explanation.is_certain || cause == Cause::Undetermined {
+    let doubt = if explanation.is_certain() || cause == Cause::Undetermined {
         ""
     } else {
         " (likely)"
     };
     let mut page = format!("{heading}{doubt}\n{}", explanation.summary);
+
+    let others = explanation
+        .candidates
+        .iter()
+        .filter(|other| **other != cause);
+    let others = Vec::from_iter(others.map(Cause::to_string)).join(", ");
+    if !others.is_empty() {
+        let also = if cause == Cause::Undetermined {
+            ""
+        } else {
+            " also"
+        };
+        page += &format!("\nIt may{also} be: {others}.");
+    }
 
     let facts = explanation.facts();
     if !facts.is_empty() {
@@ -90,5 +127,13 @@ fn render(explanation: &Explanation) -> String {
         Cause::Undetermined => "Next:",
         _ => "Fix:",
     };
-    format!("{page}\n\n{} {}", style(label).bold(), explanation.fix())
+    page += &format!("\n\n{} {}", style(label).bold(), explanation.fix());
+    if let Some(cure) = cure {
+        page += format!("\n{}", cure.description).trim_end();
+        page += "\n";
+        for line in cure.command.lines() {
+            page += &format!("\n  {}", style(line).cyan());
+        }
+    }
+    page
 }

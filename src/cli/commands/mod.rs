@@ -89,7 +89,7 @@ pub enum Command {
     #[command(
         after_help = "Exit codes: 0 the log was read, whatever it shows; 2 it cannot be read, or is empty or no text."
     )]
-    Explain(explain::Explain),
+    Explain(Box<explain::Explain>),
     /// Say what to install on a machine, or check that a project's requirements suit it
     #[command(
         after_help = "Exit codes: 0 there is an answer, or the project suits the machine; 1 there is none, or it is not known; 2 bad input; 3 the index failed."
@@ -143,7 +143,7 @@ impl Command {
             Self::Fetch(arguments) => block_on(fetch::fetch(arguments)),
             Self::Doctor(arguments) => block_on(doctor::doctor(arguments)),
             Self::Inspect(arguments) => inspect::inspect(&arguments),
-            Self::Explain(arguments) => explain::explain(arguments),
+            Self::Explain(arguments) => block_on(explain::explain(*arguments)),
             Self::Shell(arguments) => {
                 block_on(shell::shell(arguments)).map(|code| std::process::exit(code))
             }

@@ -8,6 +8,7 @@ use super::examined::Examined;
 use super::list::Findings;
 use crate::doctor::diagnosis::{LibraryChoice, Problem};
 use crate::explain;
+use crate::host::loader::Demand;
 use crate::judge::{self, EvidenceLine, JudgedFinding, Observed};
 use crate::model::{
     Cause, CheckReport, Coordinates, DriverMode, Ending, Library, LibraryName, Verdict,
@@ -48,6 +49,33 @@ pub fn judge_reports(examined: &Examined, reports: &[CheckReport], findings: &mu
         if finding.cause != Cause::LibraryShadowed {
             let are_files_named = findings.has(finding.cause);
             findings.add(to_problem(examined, &reports, finding, are_files_named));
+        }
+    }
+}
+
+/// The loader stops at the first library that it misses, so this adds those that it would miss next.
+pub fn add_further_missing(examined: &Examined, findings: &mut Findings) {
+    let mut problems = findings.problems.iter_mut();
+    let Some(problem) = problems
+        .find(|problem| problem.cause == Cause::LibraryMissing && examined.import.is_some())
+    else {
+        return;
+    };
+    let lookups = &examined.subject.process.lookups;
+    for lookup in lookups
+        .iter()
+        .filter(|lookup| lookup.demand == Demand::Linked)
+    {
+        let name = &lookup.name;
+        if LibraryName::parse(name).is_some()
+            && !LibraryName::is_driver_file(name)
+            && !problem.libraries.contains(name)
+            && lookups
+                .iter()
+                .all(|other| other.name != *name || other.found.is_empty())
+        {
+            problem.libraries.push(name.clone());
+            problem.evidence.push(format!("{name} is missing too"));
         }
     }
 }

@@ -25,5 +25,6 @@ pub fn collect(examined: &Examined) -> Findings {
     for reports in examined.rounds {
         checks::judge_reports(examined, reports, &mut findings);
     }
+    checks::add_further_missing(examined, &mut findings);
     findings
 }

@@ -7,10 +7,10 @@ use std::{env, fs, io};
 
 use indexmap::IndexSet;
 
-use super::shell::{Shell, quote};
 use crate::host::discover::files_in;
 use crate::util::files;
 use crate::util::os::{self, PATH_SEPARATOR};
+use crate::util::shell::{Shell, quote};
 
 const PYTHON_PATH: &str = "PYTHONPATH";
 

@@ -2,19 +2,19 @@
 
 use std::path::Path;
 
-use super::shell::{Shell, quote};
+use crate::cure;
 use crate::host::python::Python;
 use crate::model::Platform;
 use crate::util::os::LIBRARY_PATH;
+use crate::util::shell::{Shell, quote};
 
-/// Returns `pip install` with these arguments, for this Python or else the system's.
+/// Returns pip's or uv's `install` with these arguments, for this Python or else the system's.
 pub fn pip_install(python: Option<&Python>, arguments: &str) -> String {
-    let interpreter = match python {
-        Some(python) => Shell::current().program(&python.executable),
-        None if Platform::HOST.is_windows() => "py".into(),
-        None => "python3".into(),
-    };
-    format!("{interpreter} -m pip install {arguments}")
+    match python {
+        Some(python) => cure::installer_of(python).install(arguments),
+        None if Platform::HOST.is_windows() => format!("py -m pip install {arguments}"),
+        None => format!("python3 -m pip install {arguments}"),
+    }
 }
 
 /// Returns the command that installs packages from conda-forge into a new folder.

@@ -13,14 +13,25 @@ pub struct FixFinder<'a> {
     observer: &'a Observer,
     /// The fix that is known to solve each cause. One fix often solves several.
     solved: Vec<(Cause, Fix)>,
+    /// Whether a child process can show that a fix works.
+    may_try: bool,
 }
 
 impl<'a> FixFinder<'a> {
     pub fn new(context: FixContext<'a>, observer: &'a Observer) -> Self {
         Self {
+            may_try: context.options.may_load,
             context,
             observer,
             solved: Vec::new(),
+        }
+    }
+
+    /// For a subject that is only read, on which no fix can be tried.
+    pub fn untried(self) -> Self {
+        Self {
+            may_try: false,
+            ..self
         }
     }
 
@@ -55,7 +66,7 @@ impl<'a> FixFinder<'a> {
             return Some(fix.clone());
         }
 
-        let may_try = self.context.options.may_load;
+        let may_try = self.may_try;
         for mut plan in plans::for_problem(&self.context, problem) {
             let solved_causes = if may_try {
                 trial::try_plan(

@@ -1,21 +1,17 @@
-//! Offers a pip command that installs another build of the examined framework, or a dependency that
-//! it does not declare. Unlike fixes that use local files, these are not tried out first.
+//! Offers a command that installs a release of the examined framework which searches for libraries
+//! differently, or a dependency that it does not declare. Unlike fixes that use local files, these are not tried out first.
 
 use super::commands::pip_install;
 use super::context::FixContext;
-use super::shell::quote;
 use crate::catalog;
 use crate::doctor::diagnosis::{Fix, Problem};
 use crate::model::{Cause, Framework, FrameworkBuild, Platform, Search, Version};
+use crate::util::shell::quote;
 
 /// Returns the fix, if the subject is a framework and an installation would solve the problem.
 pub fn fix(context: &FixContext, problem: &Problem) -> Option<Fix> {
     match problem.cause {
         Cause::LibraryShadowed => build_that_asks_the_loader(context, problem),
-        Cause::DriverTooOld => build_for_the_driver(context),
-        // A problem that names a library is about that library's code, not the framework's.
-        Cause::ArchUnsupported if problem.libraries.is_empty() => build_for_the_card(context),
-        Cause::CpuOnlyBuild => build_with_cuda(context),
         Cause::ImportFailed => undeclared_needs(context),
         _ => None,
     }
@@ -35,44 +31,12 @@ fn build_that_asks_the_loader(context: &FixContext, problem: &Problem) -> Option
     })
 }
 
-fn build_for_the_driver(context: &FixContext) -> Option<Fix> {
-    let supported = context.machine.driver_cuda.as_ref()?;
-    if context.subject.facts.cuda_built.as_ref()?.major() <= supported.major() {
-        return None;
-    }
-    move_to_build(context, "which this driver runs", |build| {
-        build.cuda.major() == supported.major() && catalog::runs_on(&build.cuda, supported)
-    })
-}
-
-fn build_for_the_card(context: &FixContext) -> Option<Fix> {
-    let capability = match &context.options.capability {
-        Some(capability) => capability,
-        None => &context.machine.gpus.first()?.capability,
-    };
-    if catalog::can_target(context.subject.facts.cuda_built.as_ref()?, capability) {
-        return None;
-    }
-    move_to_build(context, "whose compiler knows this card", |build| {
-        catalog::can_target(&build.cuda, capability)
-    })
-}
-
-fn build_with_cuda(context: &FixContext) -> Option<Fix> {
-    let supported = context.machine.driver_cuda.as_ref();
-    let mut fix = move_to_build(context, "a build with GPU support", |build| {
-        supported.is_none_or(|supported| catalog::runs_on(&build.cuda, supported))
-    })?;
-    // pip would think that a CPU build of the same name and release is what was asked for.
-    fix.command += " --force-reinstall";
-    Some(fix)
-}
-
 fn undeclared_needs(context: &FixContext) -> Option<Fix> {
     let installed = context.subject.installed()?;
     let framework = installed.framework;
     let requirements: Vec<String> = framework
         .undeclared_needs(&installed.release()?)
+        .filter(|need| !need.for_workloads)
         .map(|need| quote(&need.requirement))
         .collect();
     if requirements.is_empty() {

@@ -4,14 +4,16 @@
 
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexSet;
+
 use super::change;
 use super::commands::{conda_create, pip_install, prepend_to_library_path};
 use super::context::FixContext;
-use super::shell::quote;
 use crate::doctor::diagnosis::{CandidateCopy, Fix, Problem};
 use crate::host::binary;
 use crate::host::loader::Via;
 use crate::model::{Cause, Component, Library, LibraryName, Platform, Version, VersionRule};
+use crate::util::shell::quote;
 
 /// The toolkit's libraries whose file names carry the major of their CUDA.
 const NAMED_AFTER_CUDA: [&str; 4] = ["cudart", "cublas", "cublasLt", "nvrtc"];
@@ -39,7 +41,7 @@ struct Wheel {
     folder: PathBuf,
 }
 
-/// Returns the fix, if the problem is a wrong or missing library that can be downloaded.
+/// Returns the fix, if the problem is of wrong or missing libraries that can be downloaded.
 pub fn fix(context: &FixContext, problem: &Problem) -> Option<Fix> {
     if !matches!(
         problem.cause,
@@ -50,15 +52,34 @@ pub fn fix(context: &FixContext, problem: &Problem) -> Option<Fix> {
     ) {
         return None;
     }
-    let name = problem.libraries.first()?;
+    let fixes = Vec::from_iter(
+        problem
+            .libraries
+            .iter()
+            .filter_map(|name| fix_for(context, problem, name)),
+    );
+    let descriptions: IndexSet<&str> = fixes.iter().map(|fix| &*fix.description).collect();
+    let lines: IndexSet<&str> = fixes.iter().flat_map(|fix| fix.command.lines()).collect();
+    (!fixes.is_empty()).then(|| {
+        Fix::as_user(
+            Vec::from_iter(descriptions).join(" "),
+            Vec::from_iter(lines).join("\n"),
+        )
+    })
+}
+
+/// Returns the fix for the library that the subject requests as `name`.
+fn fix_for(context: &FixContext, problem: &Problem, name: &str) -> Option<Fix> {
     let winner = context.winner(name);
     let wanted = WantedLibrary::choose(context, problem.cause, name)?;
     let title = match Library::from_key(&wanted.key) {
         Some(library) => library.title(),
+        None if wanted.key == "cublasLt" => Library::Cublas.title(),
         None => &wanted.key,
     };
 
-    let root = change::data_folder().join(format!("{}-cuda{}", wanted.key, wanted.cuda.major()));
+    let key = wanted.key.replace("cublasLt", "cublas");
+    let root = change::data_folder().join(format!("{key}-cuda{}", wanted.cuda.major()));
     let (install, folder) = match wanted.wheel() {
         Some(wheel) if uses_wheels(context, winner) => {
             let arguments = format!("--force-reinstall --no-deps {}", quote(wheel.requirement));

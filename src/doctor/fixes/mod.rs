@@ -2,7 +2,7 @@
 //!
 //! A fix that uses the copies which are already on the machine is planned (`plans`) and then tried
 //! in a child process (`trial`). One that downloads something or needs root is offered untried
-//! (`install_library`, `install_framework`, `system`).
+//! (`reinstall`, `install_library`, `install_framework`, `system`).
 
 mod change;
 mod commands;
@@ -11,9 +11,10 @@ mod finder;
 mod install_framework;
 mod install_library;
 mod plans;
-mod shell;
+mod reinstall;
 mod system;
 mod trial;
 
 pub use context::FixContext;
 pub use finder::FixFinder;
+pub use reinstall::{command_for_all, offer_reinstall};

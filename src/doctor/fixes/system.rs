@@ -4,13 +4,13 @@
 use std::path::Path;
 
 use super::context::FixContext;
-use super::shell::quote;
 use super::{change, commands};
 use crate::catalog;
 use crate::doctor::diagnosis::{Fix, MachineFacts, Problem};
 use crate::doctor::subject::SubjectKind;
 use crate::host::loader::Via;
 use crate::model::{Cause, Platform};
+use crate::util::shell::quote;
 
 /// Returns the fixes for a problem. `is_solved` says that another fix was already seen to work.
 pub fn fixes(context: &FixContext, problem: &Problem, is_solved: bool) -> Vec<Fix> {

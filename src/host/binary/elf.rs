@@ -290,6 +290,33 @@ pub fn read_machine<'data, Elf: FileHeader<Endian = Endianness>>(
     Ok(machine_name(header, header.endian().map_err(damaged)?))
 }
 
+/// Returns the names of the dynamic symbols that a file defines, or else those that it cannot load
+/// without.
+pub fn symbols<'data>(data: impl ReadRef<'data>, are_defined: bool) -> Option<Vec<String>> {
+    let header = Elf64::parse(data).ok()?;
+    let endian = header.endian().ok()?;
+    let sections = header.sections(endian, data).ok()?;
+    let table = sections.symbols(endian, data, elf::SHT_DYNSYM).ok()?;
+    // The names are read in one piece, since a framework has some hundred thousand.
+    let names = sections
+        .section(table.string_section())
+        .ok()?
+        .data(endian, data)
+        .ok()?;
+    let wanted = table.iter().filter(|symbol| {
+        if symbol.is_undefined(endian) {
+            !are_defined && !symbol.is_weak()
+        } else {
+            are_defined
+        }
+    });
+    let name = |symbol: &elf::Sym64<Endianness>| {
+        let start = names.get(symbol.st_name(endian) as usize..)?;
+        Some(text(CStr::from_bytes_until_nul(start).ok()?.to_bytes()))
+    };
+    Some(wanted.filter_map(name).collect())
+}
+
 /// Returns the content of `.rodata`, where a program keeps its string constants.
 pub fn constants<'data>(data: impl ReadRef<'data>) -> Option<&'data [u8]> {
     let header = Elf64::parse(data).ok()?;

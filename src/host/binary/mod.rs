@@ -126,6 +126,20 @@ pub fn elf_machine(path: &Path) -> io::Result<String> {
     elf::read_machine::<Elf64>(data).or_else(|_| elf::read_machine::<Elf32>(data))
 }
 
+/// Returns the symbols that an ELF library offers to others.
+pub fn exported_symbols(path: &Path) -> Vec<String> {
+    symbols(path, true).unwrap_or_default()
+}
+
+/// Returns the symbols that an ELF library must get from others.
+pub fn imported_symbols(path: &Path) -> Vec<String> {
+    symbols(path, false).unwrap_or_default()
+}
+
+fn symbols(path: &Path, are_defined: bool) -> Option<Vec<String>> {
+    elf::symbols(&ReadCache::new(open(path).ok()?), are_defined)
+}
+
 /// Returns the CUDA libraries that a binary names in its string constants, and so may open as it
 /// runs.
 pub fn library_names_in(path: &Path) -> Vec<String> {

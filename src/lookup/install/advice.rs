@@ -13,7 +13,7 @@ use super::want::{Origin, Want};
 use crate::lookup::answer::Answer;
 use crate::lookup::machine::Machine;
 use crate::lookup::request::{Request, package_named};
-use crate::model::{Error, Target};
+use crate::model::{Axis, Error, Target};
 
 impl Adviser<'_> {
     /// Gives at most `limit` answers, the best first.
@@ -62,6 +62,32 @@ impl Adviser<'_> {
 
         self.read_missing(&question.wants, machine, None).await?;
         Ok(self.advise_from(&self.known(), &question, machine, limit))
+    }
+
+    /// Returns the answer that differs least from these requests, if one needs no change to the
+    /// machine. Requests for packages outside the catalog are left out.
+    pub fn nearest(&self, requests: &[Request], machine: &Machine) -> Option<Answer> {
+        let packages = self.file.catalog.packages();
+        let wants = Vec::from_iter(requests.iter().filter_map(|request| {
+            let package = package_named(&packages, &request.dependency.name)?;
+            let want = Want::new(package, &request.dependency, Origin::CommandLine);
+            Some(Want {
+                build: request.build.clone(),
+                ..want
+            })
+        }));
+        if wants.is_empty() {
+            return None;
+        }
+        let advice = self.advise_from(&self.known(), &Question::new(wants), machine, 1);
+        let change = advice
+            .change
+            .filter(|change| change.axes == [Axis::Framework]);
+        advice
+            .answers
+            .into_iter()
+            .next()
+            .or(change.map(|change| change.answer))
     }
 
     /// Answers from the builds that are known already.

@@ -65,29 +65,34 @@ pub fn install(
             .chain(later)
             .filter(|step| !step.requirements.is_empty()),
     );
-    let line =
-        |is_uv| Vec::from_iter(steps.iter().map(|step| step.command(is_uv, platform))).join(" && ");
+    let steps = Vec::from_iter(
+        steps
+            .iter()
+            .map(|step| [false, true].map(|is_uv| step.arguments(is_uv, platform))),
+    );
+    let line = |program: &str, index: usize| {
+        Vec::from_iter(
+            steps
+                .iter()
+                .map(|step| format!("{program} install {}", step[index])),
+        )
+        .join(" && ")
+    };
     InstallCommand {
-        pip: line(false),
-        uv: line(true),
+        pip: line("pip", 0),
+        uv: line("uv pip", 1),
+        steps,
     }
 }
 
 impl Step {
-    fn command(&self, is_uv: bool, platform: Platform) -> String {
+    fn arguments(&self, is_uv: bool, platform: Platform) -> String {
         let quote = if platform.is_windows() {
             windows_word
         } else {
             text::posix_word
         };
-        let mut words = vec![
-            if is_uv {
-                "uv pip install"
-            } else {
-                "pip install"
-            }
-            .to_owned(),
-        ];
+        let mut words = Vec::new();
         words.extend(
             self.requirements
                 .iter()

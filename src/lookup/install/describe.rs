@@ -3,9 +3,9 @@
 
 use super::command;
 use super::known::KnownBuild;
-use super::suitability::Part;
 use super::question::Question;
 use super::set::{InstallSet, Setting, pick_library};
+use super::suitability::Part;
 use super::want::{Origin, bracketed, installed_version};
 use crate::catalog::{self, Basis};
 use crate::lookup::answer::Answer;
@@ -30,6 +30,7 @@ impl InstalledPackage {
         Self {
             name: name.clone(),
             version: version.to_string(),
+            project: wheel.project.clone(),
             index: wheel.index.clone(),
             cuda: wheel.cuda.clone(),
             sass: wheel.sass.0.clone(),
@@ -111,6 +112,11 @@ pub fn answer(
         pythons: Some(set.pythons().shared_with(question.pythons)),
         why: None,
         pitfall: None,
+        finds_its_libraries: set.parts_without_libraries().next().is_none()
+            && set
+                .parts
+                .iter()
+                .all(|part| part.known.package.note.is_none()),
     }
 }
 
@@ -178,6 +184,7 @@ fn packages(set: &InstallSet, question: &Question) -> Vec<InstalledPackage> {
                 .map(|(dependency, version)| InstalledPackage {
                     name: dependency.name.clone(),
                     version: version.to_string(),
+                    project: dependency.name.clone(),
                     index: None,
                     cuda: None,
                     sass: Vec::new(),

@@ -359,7 +359,12 @@ mod tests {
                     let want = Want::new(package, &pin.unwrap().unwrap(), Origin::CommandLine);
                     // This one's extras pin wheels that NVIDIA published only as empty placeholders.
                     let is_broken = wheel.label() == "onnxruntime-gpu 1.27.0";
-                    assert_eq!(search.best(&[want]).is_none(), is_broken, "{}", wheel.label());
+                    assert_eq!(
+                        search.best(&[want]).is_none(),
+                        is_broken,
+                        "{}",
+                        wheel.label()
+                    );
                     solved += 1;
                 }
             }

@@ -7,6 +7,7 @@ It lists CUDA as available even when that cannot load, so only its profile shows
 # and one function for each test case. The outputs are then compared with a reference.
 # docs/reference/frameworks.md specifies each function.
 
+import importlib
 import json
 import os
 import sys
@@ -15,7 +16,6 @@ from typing import Any, Dict, List
 
 import onnxruntime
 from harness import Answer, Description, Step
-from onnx import TensorProto, helper, numpy_helper
 
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 WINDOW: Dict[str, Any] = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 1, 1, 1]}
@@ -28,6 +28,8 @@ if "KNOWNGOOD_AS_INSTALLED" in os.environ and hasattr(onnxruntime, "preload_dlls
 
 def model_of(nodes: List[Any], shape: Any, constants: Dict[str, Any]) -> bytes:
     """Returns a serialised model whose nodes lead from the input x to the output y."""
+    from onnx import TensorProto, helper, numpy_helper
+
     x = helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)
     y = helper.make_tensor_value_info("y", TensorProto.FLOAT, None)
     tensors = [numpy_helper.from_array(values, name) for name, values in constants.items()]
@@ -39,14 +41,31 @@ def model_of(nodes: List[Any], shape: Any, constants: Dict[str, Any]) -> bytes:
     )
 
 
+def node(*arguments: Any, **attributes: Any) -> Any:
+    return importlib.import_module("onnx.helper").make_node(*arguments, **attributes)
+
+
+def relu_model() -> bytes:
+    """Returns a model of one node. It is spelled out, since `doctor` must not need the onnx package."""
+
+    def field(number: int, content: bytes) -> bytes:
+        return bytes([number << 3 | 2, len(content)]) + content
+
+    # The numbers are those of onnx.proto. Both tensors are of type 1, float.
+    x, y = (field(1, name) + field(2, field(1, b"\x08\x01")) for name in (b"x", b"y"))
+    relu = field(1, b"x") + field(2, b"y") + field(4, b"Relu")
+    graph = field(1, relu) + field(2, b"relu") + field(11, x) + field(12, y)
+    ir_version_7, opset_13 = b"\x08\x07", field(8, b"\x10\x0d")
+    return ir_version_7 + field(7, graph) + opset_13
+
+
 def complaints_of_cuda_provider() -> str:
     """Returns what the CUDA provider logs as it starts. It only logs a library that fails to load."""
     with tempfile.TemporaryFile("w+") as log:
         before = os.dup(2)
         os.dup2(log.fileno(), 2)
         try:
-            model = model_of([helper.make_node("Relu", ["x"], ["y"])], [1], {})
-            onnxruntime.InferenceSession(model, providers=[CUDA, CPU])
+            onnxruntime.InferenceSession(relu_model(), providers=[CUDA, CPU])
         finally:
             os.dup2(before, 2)
         log.seek(0)
@@ -91,11 +110,11 @@ def step_of(nodes: List[Any], x: Any, **constants: Any) -> Step:
 
 def average(source: str) -> Any:
     """Returns the node that average-pools the tensor named `source` into y."""
-    return helper.make_node("AveragePool", [source], ["y"], count_include_pad=1, **WINDOW)
+    return node("AveragePool", [source], ["y"], count_include_pad=1, **WINDOW)
 
 
 def max_pool_forward(x: Any) -> Answer:
-    return step_of([helper.make_node("MaxPool", ["x"], ["y"], **WINDOW)], x)()
+    return step_of([node("MaxPool", ["x"], ["y"], **WINDOW)], x)()
 
 
 def average_pool_forward(x: Any) -> Answer:
@@ -109,9 +128,9 @@ def batch_norm_forward(x: Any, scale: Any, bias: Any, mean: Any, variance: Any) 
         "mean": mean.ravel(),
         "variance": variance.ravel(),
     }
-    return step_of([helper.make_node("BatchNormalization", ["x", *constants], ["y"])], x, **constants)()
+    return step_of([node("BatchNormalization", ["x", *constants], ["y"])], x, **constants)()
 
 
 def forward_step(x: Any, weights: Any) -> Step:
-    conv = helper.make_node("Conv", ["x", "weights"], ["convolved"], pads=[1, 1, 1, 1])
+    conv = node("Conv", ["x", "weights"], ["convolved"], pads=[1, 1, 1, 1])
     return step_of([conv, average("convolved")], x, weights=weights)

@@ -72,6 +72,10 @@ const MODULES: &[(&str, &[&[&str]])] = &[
     ("results", &[&["crate::runtime", "crate::judge"]]),
     ("lookup", &[&["crate::runtime", "crate::judge"]]),
     (
+        "cure",
+        &[&["crate::runtime", "crate::judge", "crate::results"]],
+    ),
+    (
         "report",
         &[&["crate::runtime", "crate::packages", "crate::judge"]],
     ),

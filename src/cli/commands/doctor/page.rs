@@ -30,6 +30,7 @@ pub fn render(diagnosis: &Diagnosis) -> String {
         sections.push(problem_section(problem, &diagnosis.findings[..index]));
     }
     sections.push(vec![conclusion(diagnosis)]);
+    sections.push(command_section(diagnosis));
 
     sections.retain(|lines| !lines.is_empty());
     let sections: Vec<String> = sections.iter().map(|lines| lines.join("\n")).collect();
@@ -111,7 +112,7 @@ fn subject_section(facts: &SubjectFacts, choices: &[&LibraryChoice]) -> Vec<Stri
         lines.push(format!("  {}.", coverage.summary));
     }
     lines.extend(libraries::choice_lines(choices));
-    if choices.is_empty() {
+    if choices.is_empty() && !facts.is_only_read {
         lines.push("  It loads no CUDA library that is here.".into());
     }
     lines
@@ -151,7 +152,7 @@ fn problem_section(problem: &Problem, earlier_problems: &[Problem]) -> Vec<Strin
     }
 
     let mut earlier = earlier_problems.iter();
-    if let Some(other) = earlier.find(|other| other.has_tried_fix() && other.fix == problem.fix) {
+    if let Some(other) = earlier.find(|other| !other.fixes.is_empty() && other.fix == problem.fix) {
         lines.push(format!(
             "  The fix for {} above cures this too.",
             other.cause
@@ -187,6 +188,30 @@ fn fix_lines(label: &str, fix: &Fix) -> Vec<String> {
         lines.push(format!("    {}", style(one_line(line)).cyan()));
     }
     lines
+}
+
+/// Repeats the fixes as one command, if there are several problems.
+fn command_section(diagnosis: &Diagnosis) -> Vec<String> {
+    let Some(command) = diagnosis
+        .command
+        .as_ref()
+        .filter(|_| diagnosis.findings.len() > 1)
+    else {
+        return Vec::new();
+    };
+    let is_covered = |problem: &Problem| problem.fixes.first().is_some_and(|fix| !fix.needs_root);
+    let heading = if diagnosis.findings.iter().all(is_covered) {
+        "To fix them all:"
+    } else {
+        "To fix those that a command without root can:"
+    };
+    let lines = command
+        .lines()
+        .map(|line| format!("    {}", style(one_line(line)).cyan()));
+    [style(heading).bold().to_string()]
+        .into_iter()
+        .chain(lines)
+        .collect()
 }
 
 fn conclusion(diagnosis: &Diagnosis) -> String {

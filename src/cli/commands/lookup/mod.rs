@@ -6,18 +6,17 @@ mod advice;
 mod listing;
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 
 use crate::cli::exit::{Exit, Failure};
-use crate::cli::output::{self, print, print_json};
+use crate::cli::machine_args::MachineArgs;
+use crate::cli::output::{print, print_json};
 use crate::cli::progress;
-use crate::cli::shared_args::{Format, read_input};
-use crate::lookup::{Machine, MachineOptions, Query, Request, Subject, paste};
-use crate::model::{Arch, Axis, Target, Version};
-use crate::run::open_cache;
-use crate::runtime::open_host;
+use crate::cli::shared_args::Format;
+use crate::lookup::{Machine, Query, Request, Subject};
+use crate::model::{Axis, Target};
 use crate::util::requirement::project_name;
 use crate::util::text;
 
@@ -38,30 +37,8 @@ pub struct Lookup {
     /// Answer from these results alone: a folder, a results.json or a site [default: the catalog and the shipped results]
     #[arg(long, value_name = "RUN")]
     from: Vec<OsString>,
-    /// A model, an architecture or a capability: 'RTX 4090', sm_89, 8.9; repeat it for several cards
-    #[arg(long)]
-    gpu: Vec<String>,
-    /// The driver's version or branch
-    #[arg(long, value_name = "VERSION")]
-    driver: Option<Version>,
-    /// A CUDA on the machine that must stay
-    #[arg(long, value_name = "VERSION")]
-    cuda: Option<Version>,
-    /// A cuDNN on the machine that must stay
-    #[arg(long, value_name = "VERSION")]
-    cudnn: Option<Version>,
-    /// linux, windows, or a Linux by its glibc, such as glibc-2.28
-    #[arg(long, value_parser = parse_os)]
-    os: Option<String>,
-    /// x86_64 or aarch64
-    #[arg(long)]
-    arch: Option<Arch>,
-    /// The Python to install for
-    #[arg(long, value_name = "VERSION")]
-    python: Option<Version>,
-    /// The output of nvidia-smi, nvcc --version, collect_env, Paddle's start-up, pip list or conda list; - is standard input
-    #[arg(long, value_name = "FILE")]
-    paste: Option<PathBuf>,
+    #[command(flatten)]
+    machine: MachineArgs,
     /// List every answer, and not only the best three of each framework
     #[arg(long)]
     all: bool,
@@ -73,27 +50,9 @@ pub struct Lookup {
     format: Format,
 }
 
-fn parse_os(written: &str) -> Result<String, &'static str> {
-    let os = written.trim().to_lowercase();
-    if !Machine::is_known_os(&os) {
-        return Err("write linux, windows, or a glibc such as glibc-2.28");
-    }
-    Ok(os)
-}
-
 pub async fn lookup(arguments: Lookup) -> Result<Exit, Failure> {
     let mut requests = Request::parse_all(&[arguments.requirements, arguments.framework].concat())?;
-    let options = MachineOptions {
-        frameworks: requests.iter().map(Request::as_framework).collect(),
-        gpus: arguments.gpu,
-        arch: arguments.arch,
-        driver: arguments.driver,
-        cuda: arguments.cuda,
-        cudnn: arguments.cudnn,
-        os: arguments.os,
-        python: arguments.python,
-    };
-    let machine = read_machine(options, arguments.paste.as_deref()).await?;
+    let machine = arguments.machine.read(&requests, true).await?;
     if requests.is_empty() {
         let pasted = machine.frameworks.iter();
         requests.extend(pasted.filter_map(|framework| Request::from_framework(framework, false)));
@@ -148,52 +107,6 @@ pub async fn lookup(arguments: Lookup) -> Result<Exit, Failure> {
     } else {
         Exit::Unexpected
     })
-}
-
-/// Returns the machine to answer for. Flags override a paste, and this machine is looked at only
-/// if neither describes one.
-async fn read_machine(options: MachineOptions, paste: Option<&Path>) -> Result<Machine, Failure> {
-    let machine = match paste {
-        Some(file) => pasted_machine(file)?,
-        None if options.describe_a_machine() => Machine::default(),
-        None => this_machine().await?,
-    };
-    let machine = options.apply_to(machine)?;
-    if let Some(cuda) = &machine.framework_cuda {
-        output::say(&format!(
-            "The framework brings CUDA {cuda}, so the answers are for that and not for the toolkit."
-        ));
-    }
-    Ok(machine)
-}
-
-/// Returns the machine that a file describes.
-fn pasted_machine(file: &Path) -> Result<Machine, Failure> {
-    let fix = "name a file with the pasted text, or - for standard input";
-    let (name, bytes) = read_input(file, fix)?;
-    // All that matters in it is ASCII, whatever code page the rest is in.
-    let pasted = text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
-    let Some(machine) = paste::read(&pasted) else {
-        return Err(Failure::input(format!(
-            "{name}: it names no GPU, driver, CUDA or framework; \
-             paste the whole output of nvidia-smi, or use --gpu and --driver"
-        )));
-    };
-    Ok(machine)
-}
-
-async fn this_machine() -> Result<Machine, Failure> {
-    // `false` is `no_gpu`: the GPUs are wanted.
-    let host = open_host(&open_cache()?, Path::new("."), false).await?;
-    let hardware = host.hardware();
-    if hardware.gpus.is_empty() {
-        let why = hardware.fault.as_deref();
-        output::say(&text::printable(&format!(
-            "{} Describe one with --gpu and --driver, or with --paste.",
-            why.unwrap_or("This machine has no GPU.")
-        )));
-    }
-    Ok(Machine::from_hardware(hardware))
 }
 
 fn describe_machine(machine: &Machine) -> String {

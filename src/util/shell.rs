@@ -2,8 +2,7 @@
 
 use std::ffi::OsStr;
 
-use crate::model::Platform;
-use crate::util::text;
+use super::text;
 
 /// The characters that end a single-quoted string in PowerShell, which takes curly quotes too.
 const POWERSHELL_QUOTES: &str = "'‘’‚‛";
@@ -19,7 +18,7 @@ pub enum Shell {
 impl Shell {
     /// Guesses the shell that started this program. On Windows, only `cmd` passes on `PROMPT`.
     pub fn current() -> Self {
-        if !Platform::HOST.is_windows() {
+        if !cfg!(windows) {
             Self::Posix
         } else if std::env::var_os("PROMPT").is_some() {
             Self::Cmd
