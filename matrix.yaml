@@ -32,13 +32,15 @@ include:
 
   # Known caps: a release with the newest NumPy, and with the one that it needs.
   - { framework: torch 2.2, cuda: as-installed, numpy: [latest, 1.26] }
-  - { framework: paddle 2.6.1, cuda: 11.8, cudnn: 8.9.7, numpy: [latest, 1.26] }
+  - { framework: [paddle 2.5, paddle 2.6.1], cuda: 11.8, cudnn: 8.9.7, numpy: [latest, 1.26] }
+  - { framework: 'tensorflow >=2.20, <2.23', cuda: as-installed, driver: [550, auto], numpy: 2.5 }
 
   # The cuDNN releases on each side of what a framework was built with, and the newest.
   - { framework: paddle 2.6.2, cuda: 11.8, cudnn: [8.5, 8.6], driver: [575, auto] }
   - { framework: torch 2.13, cuda: 13.0, cudnn: [9.19, 9.20, latest] }
   - { framework: tensorflow 2.21, cuda: 12.9, cudnn: [9.2, 9.3, latest] }
   - { framework: jax 0.10, cuda: 12.9, cudnn: [9.7, 9.8, latest] }
+  - { framework: jax 0.11.0, cuda: [12.9, 13.0], cudnn: 9.20, driver: auto }
   - { framework: onnxruntime 1.26, cuda: 12.9, cudnn: [8.9.7, 9.0, latest] }
 
   # Without a framework: each CUDA major with the ends of its cuDNNs, and the drivers at its floor.
@@ -90,6 +92,9 @@ expect:
     why: ONNX Runtime 1.26 was built with cuDNN 9.
   - where: { framework: torch 2.2, numpy: ">=2" }
     why: PyTorch 2.2 was built with NumPy 1, and cannot take the arrays of NumPy 2.
-  - where: { framework: paddle 2.6.1, numpy: ">=2" }
+  - where: { framework: paddle, numpy: ">=2" }
     cause: wrong-result
-    why: Paddle 2.6.1 was built with NumPy 1, and misreads the arrays of NumPy 2.
+    why: Paddle before 2.6.2 was built with NumPy 1, and misreads the arrays of NumPy 2.
+  - where: { framework: [tensorflow 2.20, tensorflow 2.21, tensorflow 2.22], cuda: as-installed, numpy: none }
+    cause: import-failed
+    why: TensorFlow 2.20 to 2.22 do not import with NumPy 2.6, which a plain install gives them. Add numpy<2.6.

@@ -4,7 +4,8 @@
 
 FOLDER/cases.jsonl has a row for each log, with `file`, `cause` and `facts`. `also` lists other causes that are
 right. With `log_shows_cause: false`, `undetermined` with candidates is right, and certainty is wrong. Otherwise
-`undetermined` is a miss. A row's `gpu`, `driver` and `package` are passed as flags, to count install commands.
+`undetermined` is a miss. To count install commands, each version fault with a `package` is explained
+again, with its `gpu` and `driver` as flags. A row with no `gpu` is given an RTX 3060 on driver 550.
 
 The exit code is 1 unless 95% of the causes and of the facts are right and none is wrong.
 """
@@ -17,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 GOAL = 0.95
+USUAL_MACHINE = {"gpu": "RTX 3060", "driver": "550"}
 VERSION_FAULTS = {
     "arch-unsupported",
     "cpu-only-build",
@@ -47,8 +49,8 @@ def outcome_of(row: Any, answer: Any) -> str:
 
 
 def gets_install(program: str, folder: Path, row: Any) -> bool:
-    flags = ["--gpu", row["gpu"], "--framework", row["package"]]
-    flags += ["--driver", row["driver"]] if row.get("driver") else []
+    machine = {"gpu": row["gpu"], "driver": row.get("driver")} if row.get("gpu") else USUAL_MACHINE
+    flags = [f"--{name}={value}" for name, value in {**machine, "framework": row["package"]}.items() if value]
     return " install " in explain(program, folder / row["file"], *flags).get("command", "")
 
 
@@ -71,10 +73,10 @@ def main(program: str, folder: Path) -> bool:
     for name, tally, miss in ("logs", causes, "undetermined"), ("facts", facts, "missing"):
         print(f"{tally.total()} {name}: {tally['right']} right, {tally[miss]} {miss}, {tally['wrong']} wrong")
 
-    faults = [row for row in rows if row["cause"] in VERSION_FAULTS and row.get("gpu") and row.get("package")]
+    faults = [row for row in rows if row["cause"] in VERSION_FAULTS and row.get("package")]
     uncured = [row["file"] for row in faults if not gets_install(program, folder, row)]
     if faults:
-        print(f"{len(faults)} version faults with a card and a package; no install command for {uncured}")
+        print(f"{len(faults)} version faults with a package; no install command for {uncured}")
     return bool(rows) and all(meets_goal(tally) for tally in (causes, facts))
 
 

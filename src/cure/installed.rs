@@ -93,7 +93,7 @@ impl<'a> Reinstall<'a> {
 
     /// Whether the builds get NVIDIA's libraries with them, and find them with no help.
     pub fn brings_libraries(&self) -> bool {
-        self.answer.finds_its_libraries
+        self.answer.brings_libraries && notes(&self.answer).next().is_none()
     }
 
     /// Whether any package is to be another build than it is.
@@ -185,6 +185,15 @@ fn is_of(installed: &Distribution, package: &GpuPackage) -> bool {
     catalog_package(&installed.name).is_some_and(|own| own.name == package.name)
 }
 
+/// Returns what the user must do beside installing an answer's packages.
+fn notes(answer: &Answer) -> impl Iterator<Item = &str> {
+    let packages = answer
+        .packages
+        .iter()
+        .filter_map(|package| catalog_package(&package.project));
+    packages.filter_map(|package| package.note.as_deref())
+}
+
 /// Says what an answer installs, and which driver that needs.
 pub(super) fn describe(answer: &Answer) -> String {
     let packages = Vec::from_iter(
@@ -197,9 +206,10 @@ pub(super) fn describe(answer: &Answer) -> String {
         .oldest_driver
         .as_ref()
         .map(|driver| format!(", for driver {driver} or newer"));
-    format!(
+    let sentence = format!(
         "Install {}{}.",
         packages.join(", "),
         driver.unwrap_or_default()
-    )
+    );
+    Vec::from_iter([&*sentence].into_iter().chain(notes(answer))).join(" ")
 }

@@ -66,8 +66,24 @@ pub fn cure_for_log(explanation: &Explanation, known: &KnownOfLog) -> Result<Opt
     } else {
         known.requests.clone()
     };
+    // A user who names the packages asks what to install, so the likeliest candidate is answered.
+    if cause == Cause::Undetermined
+        && explanation
+            .candidates
+            .first()
+            .is_some_and(|first| first.is_of_packages())
+        && !known.requests.is_empty()
+        && machine.gpu_arch.is_some()
+        && let Some(mut cure) = install(explanation, known, &requests, &machine, &installer)?
+    {
+        cure.description = format!(
+            "If the installed build is at fault, this cures it. {}",
+            cure.description
+        );
+        return Ok(Some(cure));
+    }
     if cause.is_of_packages() && !blames_the_driver(explanation) {
-        if let Some(cure) = rebuild(explanation, &installer) {
+        if let Some(cure) = rebuild(explanation, &known.requests, &installer) {
             return Ok(Some(cure));
         }
         let knows_enough = machine.gpu_arch.is_some()
@@ -87,7 +103,8 @@ pub fn cure_for_log(explanation: &Explanation, known: &KnownOfLog) -> Result<Opt
         cause,
         Cause::Unrelated | Cause::OutOfMemory | Cause::HostCompilerUnsupported
     );
-    Ok((is_of_stack && !explanation.evidence.is_empty()).then(|| ask_doctor(explanation, &installer)))
+    Ok((is_of_stack && !explanation.evidence.is_empty())
+        .then(|| ask_doctor(explanation, &installer)))
 }
 
 /// Whether the file at fault is one of the driver's, which no package brings.
@@ -123,7 +140,7 @@ fn install(
     let Some(command) = answer
         .install
         .as_ref()
-        .filter(|_| !cause.is_of_libraries() || answer.finds_its_libraries || is_of_bitsandbytes)
+        .filter(|_| !cause.is_of_libraries() || answer.brings_libraries || is_of_bitsandbytes)
     else {
         return Ok(None);
     };
@@ -157,13 +174,16 @@ fn install(
     }))
 }
 
-/// Returns the cure for an extension that the log blames and that is built where it is installed.
-fn rebuild(explanation: &Explanation, installer: &Installer) -> Option<Cure> {
+/// Returns the cure for an extension outside the catalog, which the user has named or the log blames.
+fn rebuild(explanation: &Explanation, requests: &[Request], installer: &Installer) -> Option<Cure> {
     if explanation.cause != Cause::ExtensionMismatch {
         return None;
     }
+    let mut named = requests.iter().map(|request| &*request.dependency.name);
     let mut extensions = COMPILED_EXTENSIONS.iter();
-    let (_, project) = extensions.find(|(module, _)| explanation.root_line.contains(module))?;
+    let blamed = extensions.find(|(module, _)| explanation.root_line.contains(module));
+    let project = named.find(|name| package_named(catalog::packages(), name).is_none());
+    let project = project.or(blamed.map(|(_, project)| *project))?;
     Some(Cure {
         description: format!(
             "Replace {project} with a build for the installed PyTorch. Compiling one needs the CUDA toolkit."
@@ -208,7 +228,7 @@ fn ask_lookup(requests: &[Request], machine: &Machine, knows_enough: bool) -> Cu
     words.extend(machine.os.iter().map(|os| format!("--os {os}")));
     Cure {
         description:
-            "No known builds suit this machine as it is. This says why, and what must change."
+            "The catalog has no builds that suit this machine. This asks the index too, and says what must change."
                 .into(),
         command: words.join(" "),
     }

@@ -137,7 +137,8 @@ signals:
   - id: no-host-compiler
     weight: fatal
     cause: host-compiler-unsupported
-    or: [unrelated]
+    or: [library-missing, unrelated]
+    after: [host-compiler, compiler-lacks-arch, no-toolkit]
     summary: The build found no C++ compiler that works with CUDA.
     fix: Install g++, or on Windows Visual Studio's C++ tools and then the CUDA toolkit, and build from Visual Studio's own prompt.
     says: |
@@ -145,6 +146,8 @@ signals:
       cannot execute {..}cc1plus
       error trying to exec 'cc1plus'
       Command '['where', 'cl']' returned non-zero
+      Check for working CUDA compiler{..}broken
+      CMakeCUDACompilerId.cu{"|""}{ failed| exited with code}
     source: CMake, GCC and PyTorch
   - id: no-toolkit
     weight: fatal
@@ -602,6 +605,7 @@ signals:
     says: |
       provider 'CUDAExecutionProvider' is not in available provider names
       CUDA execution provider is not enabled in this build
+      --execution-provider: invalid choice: 'cuda'
     source: ONNX Runtime, onnxruntime_inference_collection.py
   - id: built-without-gpu
     weight: fatal
@@ -655,6 +659,7 @@ signals:
       Value 'sm_{gpu_arch}{a|f|}' is not defined for option 'gpu-name'
       invalid value for --gpu-architecture
       computeCapability not supported
+      ptxas does not support CC {gpu_arch}
     source: ptxas, NVRTC and Triton
   - id: compiler-lacks-arch
     weight: fatal
@@ -663,6 +668,7 @@ signals:
     fix: For a new GPU, use a newer CUDA toolkit and framework. If the toolkit has dropped the architecture, take it out of the build's list (such as TORCH_CUDA_ARCH_LIST) or use an older toolkit.
     or: [cuda-version-mismatch]
     command: none
+    after: [gpu-not-in-build]
     says: |
       Unsupported gpu architecture 'compute_{gpu_arch}
       Unknown CUDA arch ({gpu_arch}
@@ -697,6 +703,10 @@ signals:
       Current CUDA Device does not support bfloat16
       type fp8e4nv not supported in this architecture
       Requested {float16|int8_float16|bfloat16} compute type, but the target device
+      {compiled|built} without support for {..}GPU architecture
+      {GPU|CUDA} architecture {..}is not supported
+      requires {a |}{CUDA |GPU |}compute capability
+      {needs|requires} sm{_|}{number}{ or |+}
     source: Paddle, flash-attention, PyTorch, vLLM, ptxas, TensorRT, llama.cpp, CTranslate2, Numba and xFormers
   - id: gpu-called-old
     weight: fallback
@@ -730,6 +740,16 @@ signals:
       which is of cuda capability {gpu_arch}. Minimum and Maximum cuda capability
       is not a recognized processor for this target
     source: TensorFlow, gpu_device.cc; PyTorch; LLVM
+  - id: triton-image-invalid
+    weight: fatal
+    cause: driver-too-old
+    or: [arch-unsupported]
+    summary: The driver refused a kernel that Triton compiled with its own, newer CUDA.
+    fix: Install a newer driver, or set TRITON_PTXAS_PATH to the ptxas of a CUDA that the driver supports.
+    command: none
+    says: |
+      Triton Error [CUDA]: device kernel image is invalid
+    source: Triton, driver.c
   - id: ptx-too-new
     weight: fatal
     cause: ptx-unsupported
@@ -814,6 +834,7 @@ signals:
       no CUDA-capable device
       No CUDA GPUs are available
       CUDA-capable device{(s) is/are|s are} busy or unavailable
+      no {CUDA|CUDA-enabled|CUDA enabled|CUDA-compatible|NVIDIA} {device|GPU}{s|} {is |are |was |were |}{available|found|detected}
     source: CUDA errors 46 and 100; PyTorch, c10/cuda/CUDAFunctions.cpp
   - id: no-device
     weight: fatal
@@ -896,6 +917,7 @@ signals:
       nvidia-container-cli: {initialization|device|detection|mount|container|ldcache} error
       error {running|executing} hook{..}nvidia-{container|ctk|cdi}
       Failed to initialize NVML: Unknown Error
+      {CUDA failure|Error} 500: named symbol not found
     source: libnvidia-container; NVML in a container that has lost its devices
   - id: fabric-not-ready
     weight: fatal
@@ -999,6 +1021,7 @@ signals:
       Library {library:stack_file} (which is needed by{..}not found
       failed to open {library:stack_file}
       {library:stack_file} cannot found
+      {Cannot|Can't|Could not|Couldn't|Failed to|Unable to} {load|open|dlopen} {quote}{library:stack_file}
     source: the loaders of glibc, Windows and Wine; cuDNN, CTranslate2, Paddle, TensorRT, NVRTC, Triton and ctypes
   - id: unnamed-library
     weight: fatal
@@ -1130,6 +1153,7 @@ signals:
       Not enough memory. Please try to increase --mem-fraction-static
       Allocation on device{ 0 would exceed|}
       Insufficient VRAM for model
+      ran out of memory
     source: CUDA error 2; PyTorch, Paddle, TensorFlow, XLA, CuPy, MegEngine, ONNX Runtime, TensorRT, cuDNN, vLLM and llama.cpp
 
   # The program's own faults, also those that surface as CUDA or cuDNN errors.
@@ -1157,7 +1181,7 @@ signals:
       dataloader's workers are out of shared memory
       unable to {write to file|allocate shared memory(shm) for file} </torch_
       {creating|attaching to} shared memory segment /dev/shm
-      {posix_fallocate failed|failed to extend /dev/shm}{..}No space left
+      {posix_fallocate failed|failed to extend /dev/shm}{..}No space left on device
       killed by signal: Bus error
     source: PyTorch and NCCL
   - id: download-failed
@@ -1218,6 +1242,18 @@ signals:
       {BatchDescriptor|batch_descriptor:} {not_letter}count: 0{not_digit}
       cuDNN launch failure : input shape ([0,
     source: PyTorch, TensorFlow, Paddle and ONNX Runtime
+  - id: no-resolution
+    weight: error
+    cause: unrelated
+    or: [system-abi-mismatch]
+    summary: The installer found no releases that fit this Python and each other.
+    fix: Check that the package has wheels for this Python and OS, and that the index is named. A pin such as `+cu126` needs its vendor's index.
+    says: |
+      No matching distribution found for
+      No solution found when resolving
+      ResolutionImpossible
+      is not a supported wheel on this platform
+    source: pip and uv
   - id: name-not-imported
     weight: error
     cause: unrelated
@@ -1317,6 +1353,11 @@ signals:
       NameError: name '_C' is not defined
       only supports NHWC on device type CPU
       cudaGetErrorString symbol not found
+      no {GPU|GPUs|compatible GPUs|usable GPU} {is |are |was |were |}{available|found|detected|discovered}
+      CUDA is not available
+      CUDA unavailable
+      GPU is not available
+      Device 'cuda' is not available
     source: PyTorch, TensorFlow, bitsandbytes and their users
   - id: library-status
     weight: symptom
@@ -1411,18 +1452,6 @@ signals:
     says: |
       lib{GL|EGL|glib|gthread|SM|X11|Xext|Xrender|xcb|sndfile|ssl|crypto|python|ffi|jpeg|png|tiff|opencv|avcodec|avutil|mpi|mkl|openblas|gomp|gfortran|boost|hdf5|protobuf}{path}: cannot open shared object file
     source: glibc, the dynamic loader
-  - id: no-resolution
-    weight: error
-    cause: unrelated
-    or: [system-abi-mismatch]
-    summary: The installer found no releases that fit this Python and each other.
-    fix: Check that the package has wheels for this Python and OS, and that the index is named. A pin such as `+cu126` needs its vendor's index.
-    says: |
-      No matching distribution found for
-      No solution found when resolving
-      ResolutionImpossible
-      is not a supported wheel on this platform
-    source: pip and uv
   - id: own-error
     weight: error
     cause: unrelated
@@ -1445,12 +1474,13 @@ signals:
       KeyboardInterrupt
       ImportError: No module named
       undefined symbol: iJIT_NotifyEvent
+      NO_SUCHFILE
+      {Load model from|Could not open|failed to open}{..}{File doesn't exist|No such file or directory}
     source: Python, PyTorch, OpenCV and ONNX Runtime
   - id: vague-error
     weight: error
     cause: unrelated
     or: [import-failed]
-    after: [extension-refused]
     says: |
       {vague_kind}Error:
     source: Python
@@ -1465,6 +1495,7 @@ signals:
       {cannot open source file|Cannot open include file}
       Microsoft Visual C++ {number} or greater is required
       Failed to find C compiler
+      .c{|pp|c}:{number}:{number}: error:
     source: the C++ compilers, setuptools and Triton
   - id: crash
     weight: unclear
@@ -1489,6 +1520,7 @@ signals:
     source: shells, Python and Windows
   - id: other-error
     weight: unclear
+    or: [unrelated, import-failed]
     says: |
       Error:
       Exception:

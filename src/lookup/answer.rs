@@ -39,9 +39,9 @@ pub struct Answer {
     /// The part of `why` that says what a plain install would get wrong.
     #[serde(skip)]
     pub pitfall: Option<String>,
-    /// Whether the command brings NVIDIA's libraries, and the packages find them with no help.
+    /// Whether the command brings NVIDIA's libraries.
     #[serde(skip)]
-    pub finds_its_libraries: bool,
+    pub brings_libraries: bool,
 }
 
 impl Answer {
@@ -60,7 +60,7 @@ impl Answer {
             pythons: None,
             why: None,
             pitfall: None,
-            finds_its_libraries: false,
+            brings_libraries: false,
         }
     }
 

@@ -173,6 +173,13 @@ impl FolderWriter {
         &self.redactor
     }
 
+    /// Returns the results that this run did not make: those that it carries, and those that it keeps.
+    pub fn earlier(&self) -> impl Iterator<Item = &CellResult> {
+        self.results
+            .iter()
+            .filter(|result| result.time < self.began)
+    }
+
     /// Returns the record of this run's machine. A run of no matrix has none.
     pub fn runner(&self) -> Option<&RunnerRecord> {
         self.runner.as_ref()

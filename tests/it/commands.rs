@@ -431,8 +431,8 @@ fn export_shipped_cell() {
     assert_snapshot!(transcript(
         &Project::new(""),
         &[
-            "export 'cuda=12.9,cudnn=9.20,driver=575,framework=jax 0.11.0'",
-            "export 'cuda=12.9,cudnn=9.20,driver=575,framework=jax 0.11.0' --format dockerfile",
+            "export 'cuda=12.9,cudnn=9.20,driver=auto,framework=jax 0.11.0'",
+            "export 'cuda=12.9,cudnn=9.20,driver=auto,framework=jax 0.11.0' --format dockerfile",
             "export 'cuda=11.8,cudnn=8.9.7,driver=auto,framework=paddle 2.6.2' --format conda"
         ]
     ));

@@ -35,6 +35,7 @@ fn json_has_contract_fields() {
         "evidence": [lines[1], lines[3]],
         "line_numbers": [2, 4],
         "fix": "Give it cuDNN 8.6.0, or install a build of the program that was made for cuDNN 8.5.0.",
+        "command": "knowngood doctor",
     });
     assert_eq!(answer, expected);
 }
@@ -155,4 +156,122 @@ fn run_uses_only_certain_causes() {
     ");
     output.cell("log=warned").is("undetermined");
     output.cell("log=survived").is("undetermined");
+}
+
+/// Returns the JSON for a log, with these further arguments.
+fn explained(log: &str, arguments: &[&str]) -> serde_json::Value {
+    let project = Project::new("");
+    project.write("a.log", log);
+    let arguments = [&["explain", "a.log", "--format", "json"], arguments].concat();
+    project.knowngood(&arguments).exits(0).json()
+}
+
+#[test]
+fn fix_is_the_solvers_line_for_the_installer_in_the_log() {
+    let cpu_only = "AssertionError: Torch not compiled with CUDA enabled";
+    let machine = ["--gpu", "RTX 3060", "--driver", "550"];
+    for (frames, os, installer) in [
+        (
+            "/opt/env/lib/python3.12/site-packages/torch/cuda.py",
+            "linux",
+            "/opt/env/bin/python -m pip install",
+        ),
+        (
+            "/usr/local/lib/python3.12/dist-packages/torch/cuda.py",
+            "linux",
+            "python3.12 -m pip install",
+        ),
+        (
+            "/h/uv/python/x/lib/python3.12/runpy.py /p/.venv/lib/python3.12/site-packages/torch/cuda.py",
+            "linux",
+            "uv pip install --python /p/.venv/bin/python",
+        ),
+        (
+            r"D:\app\python_embeded\Lib\site-packages\torch\cuda.py",
+            "windows",
+            r"D:\app\python_embeded\python.exe -s -m pip install",
+        ),
+        // A path that a shell would not take as one word is not repeated.
+        (
+            "/a$(b)/lib/python3.12/site-packages/torch/cuda.py",
+            "linux",
+            "python -m pip install",
+        ),
+    ] {
+        let lookup = [
+            "lookup",
+            "torch",
+            "torchvision",
+            "torchaudio",
+            "--offline",
+            "--format",
+            "json",
+            "--os",
+            os,
+            "--python",
+            "3.12",
+        ];
+        let reply = Project::new("")
+            .knowngood(&[&lookup[..], &machine].concat())
+            .json();
+        let kind = if installer.starts_with("uv") {
+            "uv"
+        } else {
+            "pip"
+        };
+        let (_, arguments) = reply["answers"][0]["install"][kind]
+            .as_str()
+            .unwrap()
+            .split_once("install")
+            .unwrap();
+
+        let answer = explained(
+            &format!("  File \"{frames}\", line 1\n{cpu_only}"),
+            &machine,
+        );
+        let command = answer["command"].as_str().unwrap();
+        assert!(
+            command.ends_with(&format!("{installer}{arguments}")),
+            "{command}"
+        );
+        assert!(
+            command.contains(" uninstall ") && !command.contains('$'),
+            "{command}"
+        );
+    }
+}
+
+#[test]
+fn too_little_to_go_on_gives_the_command_that_finds_the_rest() {
+    let old_driver = "File \"/e/lib/python3.12/site-packages/jax/x.py\"\nRuntimeError: CUDA driver version is insufficient";
+    for (log, arguments, command) in [
+        (old_driver, &[][..], "knowngood lookup jax"),
+        (old_driver, &["--gpu", "T4"], "knowngood lookup jax"),
+        (
+            old_driver,
+            &["--gpu", "T4", "--driver", "470"],
+            "knowngood lookup jax --gpu sm_75 --driver 470 --python 3.12",
+        ),
+        (
+            "File \"/e/lib/python3.12/site-packages/ctranslate2/x.py\"\nRuntimeError: Library libcublas.so.12 is not found or cannot be loaded",
+            &["--gpu", "T4"],
+            "knowngood doctor --python /e/bin/python",
+        ),
+    ] {
+        assert_eq!(
+            explained(log, arguments)["command"],
+            command,
+            "{arguments:?}"
+        );
+    }
+    let cured = explained(old_driver, &["--gpu", "T4", "--driver", "535"]);
+    assert!(
+        cured["command"]
+            .as_str()
+            .unwrap()
+            .contains("install 'jax[cuda12]=="),
+        "{cured}"
+    );
+    assert_eq!(cured["candidates"], json!(["driver-too-old", "no-device"]));
+    assert_eq!(explained("KeyError: 'x'", &[])["command"], json!(null));
 }

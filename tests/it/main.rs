@@ -11,6 +11,7 @@ mod commands;
 mod components;
 mod docker;
 mod doctor;
+mod doctor_packages;
 mod doctor_real_libraries;
 mod examples;
 mod existing_environments;

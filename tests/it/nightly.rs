@@ -578,7 +578,6 @@ fn changed_runs_only_what_differs_or_is_too_old() {
         let run = nightly
             .single_runner(runner, &[&["--changed"], flags].concat())
             .exits(0);
-        assert!(nightly.cells().iter().all(|cell| cell["log"].is_string()), "{runner} {flags:?} {:#?}", nightly.cells());
         assert!(nightly.has_every_log());
         run.kept().len()
     };

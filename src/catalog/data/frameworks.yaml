@@ -125,6 +125,7 @@
   package: tensorflow[and-cuda]
   needs:
     - { requirement: "numpy<2", before: "2.18" }
+    - { requirement: "numpy<2.6", from: "2.20", before: "2.23" }
   toolkit: [cufft, curand, cusolver, cusparse]
 
 - name: jax

@@ -112,11 +112,7 @@ pub fn answer(
         pythons: Some(set.pythons().shared_with(question.pythons)),
         why: None,
         pitfall: None,
-        finds_its_libraries: set.parts_without_libraries().next().is_none()
-            && set
-                .parts
-                .iter()
-                .all(|part| part.known.package.note.is_none()),
+        brings_libraries: set.parts_without_libraries().next().is_none(),
     }
 }
 

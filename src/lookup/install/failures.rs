@@ -1,9 +1,9 @@
 //! Finds the runs in which a release failed just as a plain install gives it. `lookup` must not
 //! recommend such a release, whatever its wheel states.
 
-use crate::catalog::WheelBuild;
+use crate::catalog::{self, WheelBuild};
 use crate::lookup::candidates::{Failure, is_run_of_wheel, tested_cuda, tested_framework};
-use crate::model::{Axis, Cause, CellResult, Verdict, Version};
+use crate::model::{Axis, Cause, CellResult, FrameworkRequest, Verdict, Version};
 
 /// Returns the failures that nothing but the framework's own install and the machine can have caused.
 pub fn as_installed(results: &[CellResult]) -> Vec<&CellResult> {
@@ -33,8 +33,29 @@ pub fn as_installed(results: &[CellResult]) -> Vec<&CellResult> {
         .iter()
         .filter(|result| result.verdict == Verdict::Fails);
     failures
-        .filter(|result| is_plain(result) && is_of_framework(result))
+        .filter(|result| is_plain(result) && is_of_framework(result) && !exceeds_a_cap(result))
         .collect()
+}
+
+/// Whether a run had a package above one of its framework's caps, which `lookup`'s command keeps to.
+fn exceeds_a_cap(result: &CellResult) -> bool {
+    let Some(FrameworkRequest {
+        name,
+        version: Some(release),
+        ..
+    }) = tested_framework(result)
+    else {
+        return false;
+    };
+    let mut needs = catalog::framework(&name)
+        .into_iter()
+        .flat_map(|framework| framework.undeclared_needs(&release));
+    needs.any(|need| {
+        result
+            .packages
+            .iter()
+            .any(|package| need.is_exceeded_by(&package.name, &package.version))
+    })
 }
 
 /// Returns those of the `failures` that are of this build of the package.

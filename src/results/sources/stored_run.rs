@@ -113,7 +113,7 @@ impl StoredRun {
     /// Copies to `folder` the logs of the results that it keeps from this run. Returns an error for
     /// each log that had to be left out.
     pub async fn copy_logs_to(&self, folder: &mut FolderWriter) -> Vec<Error> {
-        let without_log = folder.carried_mut().filter(|result| result.log.is_none());
+        let without_log = folder.earlier().filter(|result| result.log.is_none());
         let wanted: HashSet<String> = without_log.map(|result| result.identity()).collect();
         let results = self.results.cells.iter();
         let mut logs = stream::iter(results.filter(|result| wanted.contains(&result.identity())))
