@@ -8,7 +8,7 @@ use crate::explain::{Explanation, VersionRole};
 use crate::host::distributions;
 use crate::host::python::Python;
 use crate::lookup::{Card, Machine, Request, nearest_install, package_named};
-use crate::model::{Cause, Error, Library, LibraryName, Target};
+use crate::model::{Cause, Error, Library, LibraryName, Target, Version};
 
 /// Modules that are not named like the package of the catalog that they come with or run on.
 const OTHER_MODULES: [(&str, &str); 7] = [
@@ -93,6 +93,9 @@ pub fn cure_for_log(explanation: &Explanation, known: &KnownOfLog) -> Result<Opt
         if knows_enough
             && let Some(cure) = install(explanation, known, &requests, &machine, &installer)?
         {
+            return Ok(Some(cure));
+        }
+        if let Some(cure) = install_toolkit(explanation) {
             return Ok(Some(cure));
         }
         if !cause.is_of_libraries() && cause != Cause::ExtensionMismatch && !requests.is_empty() {
@@ -189,6 +192,16 @@ fn rebuild(explanation: &Explanation, requests: &[Request], installer: &Installe
             "Replace {project} with a build for the installed PyTorch. Compiling one needs the CUDA toolkit."
         ),
         command: installer.join(&installer.rebuild(project, None)),
+    })
+}
+
+/// Returns the cure for a build whose nvcc is of another CUDA than PyTorch.
+fn install_toolkit(explanation: &Explanation) -> Option<Cure> {
+    let built = explanation.context.version(Library::Cudart, VersionRole::Built)?.truncated(2);
+    // NVIDIA's channel has a label for each release from 11.3 on.
+    (explanation.signal == Some("torch-cuda") && built >= Version::new(&[11, 3])).then(|| Cure {
+        description: format!("Install the CUDA {built} toolkit in a conda environment, and set CUDA_HOME to that."),
+        command: format!("conda install -y -c nvidia/label/cuda-{built}.0 cuda-toolkit"),
     })
 }
 
