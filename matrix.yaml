@@ -95,6 +95,6 @@ expect:
   - where: { framework: paddle, numpy: ">=2" }
     cause: wrong-result
     why: Paddle before 2.6.2 was built with NumPy 1, and misreads the arrays of NumPy 2.
-  - where: { framework: [tensorflow 2.20, tensorflow 2.21, tensorflow 2.22], cuda: as-installed, numpy: none }
+  - where: { framework: [tensorflow 2.20, tensorflow 2.21, tensorflow 2.22], cuda: as-installed, numpy: "!=2.5" }
     cause: import-failed
     why: TensorFlow 2.20 to 2.22 do not import with NumPy 2.6, which a plain install gives them. Add numpy<2.6.

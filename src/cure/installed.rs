@@ -6,6 +6,7 @@ use crate::host::distributions::Distribution;
 use crate::host::python::Python;
 use crate::lookup::{Answer, Machine, Request, nearest_install};
 use crate::model::{Error, Platform, Version, split_cuda_suffix};
+use crate::util::os::LIBRARY_PATH;
 use crate::util::shell::{Shell, quote};
 
 /// Returns the installer that made a Python's environment.
@@ -91,9 +92,10 @@ impl<'a> Reinstall<'a> {
         }))
     }
 
-    /// Whether the builds get NVIDIA's libraries with them, and find them with no help.
+    /// Whether the builds get NVIDIA's libraries with them, and will find them.
     pub fn brings_libraries(&self) -> bool {
-        self.answer.brings_libraries && notes(&self.answer).next().is_none()
+        self.answer.brings_libraries
+            && (notes(&self.answer).next().is_none() || self.export().is_some())
     }
 
     /// Whether any package is to be another build than it is.
@@ -131,10 +133,30 @@ impl<'a> Reinstall<'a> {
         }
         calls.extend(installer.uninstall(&Vec::from_iter(of_pip.iter().map(|it| &*it.name))));
         calls.extend(installer.install_answer(self.answer.install.as_ref()?, false));
+        calls.extend(self.export());
         Some(Cure {
             description: describe(&self.answer),
             command: installer.join(&calls),
         })
+    }
+
+    /// Returns the line that puts NVIDIA's wheels on the library path, for a package that does not
+    /// look for them by itself.
+    fn export(&self) -> Option<String> {
+        notes(&self.answer)
+            .next()
+            .filter(|_| !Platform::HOST.is_windows())?;
+        let mut sites = self.python.search_path.iter();
+        let site = sites.find(|site| {
+            site.starts_with(&self.python.prefix) && site.ends_with("site-packages")
+        })?;
+        let folders = format!(
+            "find {} -maxdepth 2 -name lib | paste -sd:",
+            quote(site.join("nvidia"))
+        );
+        Some(format!(
+            "export {LIBRARY_PATH}=\"$({folders})${{{LIBRARY_PATH}:+:${LIBRARY_PATH}}}\""
+        ))
     }
 
     /// Whether an installer would leave a project although it must go.

@@ -197,10 +197,15 @@ fn rebuild(explanation: &Explanation, requests: &[Request], installer: &Installe
 
 /// Returns the cure for a build whose nvcc is of another CUDA than PyTorch.
 fn install_toolkit(explanation: &Explanation) -> Option<Cure> {
-    let built = explanation.context.version(Library::Cudart, VersionRole::Built)?.truncated(2);
+    let built = explanation
+        .context
+        .version(Library::Cudart, VersionRole::Built)?
+        .truncated(2);
     // NVIDIA's channel has a label for each release from 11.3 on.
     (explanation.signal == Some("torch-cuda") && built >= Version::new(&[11, 3])).then(|| Cure {
-        description: format!("Install the CUDA {built} toolkit in a conda environment, and set CUDA_HOME to that."),
+        description: format!(
+            "Install the CUDA {built} toolkit in a conda environment, and set CUDA_HOME to that."
+        ),
         command: format!("conda install -y -c nvidia/label/cuda-{built}.0 cuda-toolkit"),
     })
 }

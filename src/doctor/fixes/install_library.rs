@@ -4,7 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
-use indexmap::IndexSet;
+use indexmap::IndexMap;
 
 use super::change;
 use super::commands::{conda_create, pip_install, prepend_to_library_path};
@@ -52,20 +52,17 @@ pub fn fix(context: &FixContext, problem: &Problem) -> Option<Fix> {
     ) {
         return None;
     }
-    let fixes = Vec::from_iter(
-        problem
-            .libraries
-            .iter()
-            .filter_map(|name| fix_for(context, problem, name)),
-    );
-    let descriptions: IndexSet<&str> = fixes.iter().map(|fix| &*fix.description).collect();
-    let lines: IndexSet<&str> = fixes.iter().flat_map(|fix| fix.command.lines()).collect();
-    (!fixes.is_empty()).then(|| {
-        Fix::as_user(
-            Vec::from_iter(descriptions).join(" "),
-            Vec::from_iter(lines).join("\n"),
-        )
-    })
+    // The parts of one library share a description, and one install brings them all.
+    let mut commands = IndexMap::new();
+    for fix in problem
+        .libraries
+        .iter()
+        .filter_map(|name| fix_for(context, problem, name))
+    {
+        commands.entry(fix.description).or_insert(fix.command);
+    }
+    let (descriptions, commands): (Vec<String>, Vec<String>) = commands.into_iter().unzip();
+    (!commands.is_empty()).then(|| Fix::as_user(descriptions.join(" "), commands.join("\n")))
 }
 
 /// Returns the fix for the library that the subject requests as `name`.

@@ -166,7 +166,8 @@ fn with_origin(want: &Want) -> String {
 }
 
 /// Returns ever looser versions of the user's own wants: other builds of the same releases, other
-/// patches, and then another release of one package, of one with its extensions, and of all.
+/// patches, and then another release of one package, of all but the frameworks, of one with its
+/// extensions, and of all.
 fn loosened(wants: &[Want], known: &KnownBuilds) -> Vec<Vec<Want>> {
     let with = |loosen: &dyn Fn(&Want) -> Want| {
         Vec::from_iter(wants.iter().map(|want| match want.origin {
@@ -189,6 +190,13 @@ fn loosened(wants: &[Want], known: &KnownBuilds) -> Vec<Vec<Want>> {
     for freed in &narrow {
         choices.push(freeing(&|want| want.package == freed.package));
     }
+    let is_framework = |want: &Want| {
+        known
+            .of(&want.package)
+            .first()
+            .is_some_and(|build| build.package.framework().is_some())
+    };
+    choices.push(freeing(&|want| !is_framework(want)));
     for freed in &narrow {
         let extends_it = |want: &Want| {
             known.of(&want.package).first().is_some_and(|build| {
