@@ -222,7 +222,9 @@ impl Need {
     pub fn is_exceeded_by(&self, project: &str, version: &str) -> bool {
         self.requirement.split_once('<').is_some_and(|(name, cap)| {
             let versions = Version::leading(version).zip(Version::leading(cap));
-            name == project && versions.is_some_and(|(version, cap)| version >= cap)
+            name == project
+                && self.replaces.is_none()
+                && versions.is_some_and(|(version, cap)| version >= cap)
         })
     }
 }

@@ -47,6 +47,8 @@
     - { requirement: setuptools }
     - { requirement: "protobuf<3.21", before: "2.5" }
     - { requirement: "numpy<1.24", before: "2.5" }
+    # Its OpenCV needs a desktop's libraries.
+    - { requirement: "opencv-python-headless<4.12", replaces: opencv-python, from: "1.8", before: "2" }
     - { requirement: "numpy<2", from: "2.5", before: "2.6.2" }
   toolkit: [cufft, curand, cusolver, cusparse]
 
