@@ -155,7 +155,7 @@ fn lost_files_and_exceeded_caps_are_faults() {
     let command = diagnosis["command"].as_str().unwrap();
     assert!(
         command.contains("--force-reinstall --no-deps nvidia-cublas-cu11==11.11.3.6")
-            && command.contains("'numpy<2'"),
+            && command.contains("paddlepaddle-gpu==2.6.2"),
         "{command}"
     );
 }

@@ -48,8 +48,9 @@ fn compiler_without_architecture() {
         "nvcc fatal   : Unsupported gpu architecture 'compute_120'\n",
     );
     assert_snapshot!(project.knowngood(&["explain", "build.log"]).exits(0).printed(), @"
-    arch-unsupported
+    arch-unsupported (likely)
     The compiler does not know the architecture that it was asked to build for.
+    It may also be: cuda-version-mismatch.
 
     Facts
       gpu_arch      12.0
@@ -78,6 +79,9 @@ fn reads_standard_input() {
       4  UnimplementedError: DNN library is not found.
 
     Fix: Give it cuDNN 8.6.0, or install a build of the program that was made for cuDNN 8.5.0.
+    Run this where the program failed. It finds the fault, and prints the command that cures it.
+
+      knowngood doctor
     ");
     for arguments in [&["explain"][..], &["explain", "-"]] {
         let log = std::fs::File::open(project.path("train.log")).unwrap();

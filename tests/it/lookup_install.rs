@@ -138,7 +138,8 @@ fn only_a_run_of_the_same_build_and_libraries_is_evidence() {
     };
     assert_ne!(evidence("torch==2.13.0 --gpu H200"), "declared");
     assert_eq!(evidence("torch==2.13.0+cu126 --gpu H200"), "declared");
-    assert_eq!(evidence("torch==2.13.0 torchvision --gpu H200"), "declared");
+    assert_eq!(evidence("torch==2.13.0 torchvision --gpu H200"), "loads");
+    assert_eq!(evidence("torch==2.13.0 torchaudio --gpu H200"), "declared");
 }
 
 #[test]

@@ -80,11 +80,10 @@ fn published_site_is_whole_in_both_languages() {
         squares(&torch, "2.10.0 cu126"),
         "fails read read read read read read read read read fails fails"
     );
-    let glance = project.page("site/packages/torch.html").text();
-    assert!(
-        glance.contains("The last on the default index 2.0.1 2.7.1 2.7.1 2.7.1 2.10.0 "),
-        "{glance}"
-    );
+    let (_, glance) = torch.split_once("The last on the default index").unwrap();
+    let older = Regex::new(r#"class="older">([\d.]+)"#).unwrap();
+    let older = older.captures_iter(glance.split_once("</tr>").unwrap().0);
+    assert_eq!(Vec::from_iter(older.map(|found| found[1].to_owned())), ["2.0.1", "2.7.1", "2.7.1", "2.7.1", "2.10.0"]);
 
     let feed = project.read("site/changes.atom");
     let feed = roxmltree::Document::parse(&feed).unwrap();
