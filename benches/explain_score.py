@@ -2,10 +2,12 @@
 
     python3 benches/explain_score.py KNOWNGOOD FOLDER
 
-FOLDER/cases.jsonl has a row for each log, with `file`, `cause` and `facts`. `also` lists other causes that are
-right. With `log_shows_cause: false`, `undetermined` with candidates is right, and certainty is wrong. Otherwise
-`undetermined` is a miss. To count install commands, each version fault with a `package` is explained
-again, with its `gpu` and `driver` as flags. A row with no `gpu` is given an RTX 3060 on driver 550.
+FOLDER/cases.jsonl has a row for each log, with `file`, `cause` and `facts`. `also` lists other causes that
+are right. With `log_shows_cause: false`, `undetermined` with candidates is right, and certainty is wrong.
+Otherwise `undetermined` is a miss.
+
+To count install commands, each version fault with a `package` is explained again, with its `gpu` and `driver`
+as flags. A row with no `gpu` is given an RTX 3060 on driver 550.
 
 The exit code is 1 unless 95% of the causes and of the facts are right and none is wrong.
 """

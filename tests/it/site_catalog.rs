@@ -83,7 +83,10 @@ fn published_site_is_whole_in_both_languages() {
     let (_, glance) = torch.split_once("The last on the default index").unwrap();
     let older = Regex::new(r#"class="older">([\d.]+)"#).unwrap();
     let older = older.captures_iter(glance.split_once("</tr>").unwrap().0);
-    assert_eq!(Vec::from_iter(older.map(|found| found[1].to_owned())), ["2.0.1", "2.7.1", "2.7.1", "2.7.1", "2.10.0"]);
+    assert_eq!(
+        Vec::from_iter(older.map(|found| found[1].to_owned())),
+        ["2.0.1", "2.7.1", "2.7.1", "2.7.1", "2.10.0"]
+    );
 
     let feed = project.read("site/changes.atom");
     let feed = roxmltree::Document::parse(&feed).unwrap();
@@ -273,6 +276,59 @@ fn page_agrees_with_lookup(project: &Project, browser: &Browser, count: usize) {
     assert!(different.len() > count / 10);
 }
 
+fn pastes_and_other_questions_are_understood(project: &Project, browser: &Browser) {
+    let smi = |rows: &[&str]| {
+        let rows = rows
+            .iter()
+            .map(|row| format!("|   0  {row}  | 00000000:3B:00.0 Off |\r\n"));
+        format!(
+            "| NVIDIA-SMI 1.2   Driver Version: 572.13   CUDA Version: 12.8 |\r\n{}",
+            String::from_iter(rows)
+        )
+    };
+    for row in [
+        "NVIDIA GeForce RTX 3060 ...  WDDM",
+        "Tesla V100-SXM2...  On",
+        "NVIDIA GH200 480GB  On",
+    ] {
+        project.write("dump", smi(&[row, row]));
+        let by_page = ask_page(browser, &project.read("dump"), "", "linux", &["torch"]);
+        assert_eq!(
+            by_page,
+            ask_lookup(project, &["--paste", "dump"], &["torch"]),
+            "{row}"
+        );
+    }
+    let two_cards = smi(&["Tesla T4  On", "Tesla P4  On"]);
+    for (gpu, packages, command) in [
+        (
+            &*two_cards,
+            &["jax"][..],
+            r#"knowngood lookup jax --gpu "Tesla T4" --gpu "Tesla P4" --driver 572.13"#,
+        ),
+        (
+            "T4 $(x)",
+            &["tensorflow", "cupy"],
+            r#"knowngood lookup tensorflow cupy --gpu "T4 x""#,
+        ),
+    ] {
+        assert_eq!(
+            ask_page(browser, gpu, "", "linux", packages),
+            json!([[command], false])
+        );
+    }
+    for (gpu, reply) in [
+        ("Jetson Orin", "A Jetson is not covered"),
+        ("Odd 1", "This GPU is not known"),
+    ] {
+        assert_eq!(
+            ask_page(browser, gpu, "", "linux", &["torch"]),
+            json!([[], false])
+        );
+        assert!(browser.shows(reply));
+    }
+}
+
 #[test]
 #[ignore = "needs Chromium and chromedriver"]
 fn question_is_answered_in_one_step() {
@@ -331,56 +387,7 @@ fn question_is_answered_in_one_step() {
     assert!(browser.shows("若任由安装工具自行选择"));
 
     browser.open(&page);
-    let smi = |rows: &[&str]| {
-        let rows = rows
-            .iter()
-            .map(|row| format!("|   0  {row}  | 00000000:3B:00.0 Off |\r\n"));
-        format!(
-            "| NVIDIA-SMI 1.2   Driver Version: 572.13   CUDA Version: 12.8 |\r\n{}",
-            String::from_iter(rows)
-        )
-    };
-    for row in [
-        "NVIDIA GeForce RTX 3060 ...  WDDM",
-        "Tesla V100-SXM2...  On",
-        "NVIDIA GH200 480GB  On",
-    ] {
-        project.write("dump", smi(&[row, row]));
-        let by_page = ask_page(&browser, &project.read("dump"), "", "linux", &["torch"]);
-        assert_eq!(
-            by_page,
-            ask_lookup(&project, &["--paste", "dump"], &["torch"]),
-            "{row}"
-        );
-    }
-    let two_cards = smi(&["Tesla T4  On", "Tesla P4  On"]);
-    for (gpu, packages, command) in [
-        (
-            &*two_cards,
-            &["jax"][..],
-            r#"knowngood lookup jax --gpu "Tesla T4" --gpu "Tesla P4" --driver 572.13"#,
-        ),
-        (
-            "T4 $(x)",
-            &["tensorflow", "cupy"],
-            r#"knowngood lookup tensorflow cupy --gpu "T4 x""#,
-        ),
-    ] {
-        assert_eq!(
-            ask_page(&browser, gpu, "", "linux", packages),
-            json!([[command], false])
-        );
-    }
-    for (gpu, reply) in [
-        ("Jetson Orin", "A Jetson is not covered"),
-        ("Odd 1", "This GPU is not known"),
-    ] {
-        assert_eq!(
-            ask_page(&browser, gpu, "", "linux", &["torch"]),
-            json!([[], false])
-        );
-        assert!(browser.shows(reply));
-    }
+    pastes_and_other_questions_are_understood(&project, &browser);
     page_agrees_with_lookup(&project, &browser, 40);
 
     ask_page(&browser, "H100", "580", "linux", &["torch", "torchvision"]);

@@ -1,7 +1,9 @@
 """Builds a wheel from a copy of the cell's sources, through the hooks of PEP 517.
 
-Its argument is JSON. It leaves either the wheel or, in `requires.json`, the further requirements that the backend has.
+Its argument is JSON. It leaves either the wheel or, in `requires.json`, what else the backend requires.
 """
+
+# ruff: noqa: E402
 
 import sys
 
@@ -15,7 +17,7 @@ import os
 import shutil
 import stat
 import subprocess
-from typing import Any, Dict
+from typing import Any, Dict, List
 
 WORK = os.environ["KNOWNGOOD_WORK"]
 SOURCES = os.path.join(WORK, "sources")
@@ -38,11 +40,13 @@ def copy_sources() -> None:
 def call_hook(task: Dict[str, Any], hook: str) -> None:
     sys.path[:0] = [os.path.abspath(folder) for folder in task["backend_path"]]
     module, _, attributes = task["backend"].partition(":")
-    backend: Any = functools.reduce(getattr, filter(None, attributes.split(".")), importlib.import_module(module))
+    backend: Any = functools.reduce(
+        getattr, filter(None, attributes.split(".")), importlib.import_module(module)
+    )
     if hook == "build":
         backend.build_wheel(OUTPUT)
         return
-    requirements = getattr(backend, "get_requires_for_build_wheel", list)()
+    requirements: List[str] = getattr(backend, "get_requires_for_build_wheel", list)()
     if not set(requirements) <= set(task["provided"]):
         with open(os.path.join(OUTPUT, "requires.json"), "w", encoding="utf-8") as file:
             json.dump(requirements, file)

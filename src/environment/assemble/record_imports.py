@@ -48,10 +48,14 @@ class Installed:
     def __init__(self, modules: Sequence[str]) -> None:
         self.modules = modules
 
-    def find_spec(self, name: str, path: Optional[Sequence[str]] = None, target: object = None) -> Optional[ModuleSpec]:
+    def find_spec(
+        self, name: str, path: Optional[Sequence[str]] = None, target: object = None
+    ) -> Optional[ModuleSpec]:
         if name not in self.modules:
             return None
-        folders = [folder for folder in path or sys.path if is_inside(os.path.realpath(folder), sys.base_prefix)]
+        folders = [
+            folder for folder in path or sys.path if is_inside(os.path.realpath(folder), sys.base_prefix)
+        ]
         return PathFinder.find_spec(name, folders)
 
 
