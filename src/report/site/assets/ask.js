@@ -33,7 +33,7 @@ function evidenceNodes(catalog, answer) {
     return element("p", {}, link, ` ${run.framework} `, element("span", { class: "quiet" }, testedOnText(run)));
   });
   if (answer.evidence !== "declared") return links;
-  const mark = element("span", { class: "mark read" }, say("read from the build"));
+  const mark = element("span", { class: "mark read" }, say("declared by its build or vendor"));
   const text = runs.length ? say("No run here has tested all of it.") : say("No run here has tested it.");
   return [element("p", {}, mark, " ", text), ...links];
 }

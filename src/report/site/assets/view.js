@@ -86,7 +86,7 @@ function chosenCells(query) {
 }
 
 // Chooses columns among the `free` axes: cuDNN and the driver, either alone, or another axis or
-// var. The first choice wins that is narrow enough and leaves the table at least half full.
+// var. The first choice wins that is narrow enough and leaves the table at least a third full.
 function defaultColumns(chosen, free) {
   const freeAxes = (...keys) => free.filter((axis) => keys.includes(axis.key));
   // A key with a hyphen is a fact of the result. The first axis is kept for the rows.
@@ -100,7 +100,7 @@ function defaultColumns(chosen, free) {
     const width = groupBy(chosen, columns).length;
     const height = groupBy(chosen, rows).length;
     const filled = groupBy(chosen, [...rows, ...columns]).length;
-    if (width <= MAX_COLUMNS && filled > height && 2 * filled >= width * height) return columns;
+    if (width <= MAX_COLUMNS && filled > height && 3 * filled >= width * height) return columns;
   }
   return [];
 }

@@ -142,6 +142,7 @@ No driver is named, so check the one that the answer needs.: 未指定驱动，�
 "This page has no answer for this combination. This command has:": 本页没有针对这一组合的答案，请运行以下命令：
 Nothing is known to suit this machine.: 没有已知适合这台机器的版本。
 With uv: 使用 uv
+declared by its build or vendor: 据其构建或厂商所述
 No run here has tested it.: 本站没有它的运行结果。
 No run here has tested all of it.: 本站的运行结果只涵盖其中一部分。
 Copy a link to this answer: 复制此答案的链接
