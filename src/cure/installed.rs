@@ -122,8 +122,11 @@ impl<'a> Reinstall<'a> {
 
         let mut calls = Vec::new();
         // pip would leave conda's record of the files that it replaces.
-        let conda_packages =
-            Vec::from_iter(of_conda.iter().filter_map(|it| it.conda_package.as_deref()));
+        let conda_packages = Vec::from_iter(
+            of_conda
+                .iter()
+                .filter_map(|it| it.conda_package.as_ref().map(quote)),
+        );
         if !conda_packages.is_empty() {
             calls.push(format!(
                 "conda remove -y --force -p {} {}",

@@ -50,9 +50,11 @@ pub fn offer_reinstall(
     }
 
     let reinstall = Reinstall::solve(python, installed, &machine)?;
-    let (cured, others): (Vec<_>, Vec<_>) = open
-        .into_iter()
-        .partition(|problem| reinstall.as_ref().is_some_and(|it| cures(it, problem)));
+    let (cured, others): (Vec<_>, Vec<_>) = open.into_iter().partition(|problem| {
+        reinstall
+            .as_ref()
+            .is_some_and(|it| cures(it, problem, installed))
+    });
     let mut broken = Vec::from_iter(cured.iter().flat_map(|problem| problem.broken.clone()));
     for problem in &cured {
         // An installer takes a wheel whose files were swapped for whole, and a CPU build for any other.
@@ -97,9 +99,18 @@ pub fn offer_reinstall(
 }
 
 /// Whether the install would change what causes a problem.
-fn cures(reinstall: &Reinstall, problem: &Problem) -> bool {
+fn cures(reinstall: &Reinstall, problem: &Problem, installed: &[Distribution]) -> bool {
     match problem.cause {
         Cause::DependencyConflict | Cause::CpuOnlyBuild => true,
+        // A damaged library is removed first, and only one that is required would come back.
+        Cause::LibraryMissing
+            if problem
+                .broken
+                .iter()
+                .any(|name| installed.iter().all(|it| !it.requires.contains(name))) =>
+        {
+            false
+        }
         cause if cause.is_of_libraries() => reinstall.brings_libraries(),
         // A library without code for the GPU gets a cap.
         Cause::ArchUnsupported if !problem.libraries.is_empty() => reinstall.brings_libraries(),
