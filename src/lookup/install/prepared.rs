@@ -112,8 +112,15 @@ impl Adviser<'_> {
     fn driver_steps(&self, machine: &Machine, known: &KnownBuilds) -> Vec<Version> {
         let mut steps = BTreeSet::from([Version::new(&[100])]);
         steps.extend(catalog::DROPPING_BRANCHES.map(|branch| Version::new(&[branch])));
+        // Where nothing suits Windows, the answer is the one for Linux.
+        let on_linux = Machine {
+            os: None,
+            ..machine.clone()
+        };
         for package in self.file.catalog.packages() {
-            let parts = known.parts(&package.name, machine).into_iter();
+            let parts = [machine, &on_linux]
+                .into_iter()
+                .flat_map(|machine| known.parts(&package.name, machine));
             steps.extend(parts.filter_map(|part| part.suitability.oldest_driver.cloned()));
         }
         let failures = self
