@@ -13,6 +13,13 @@ function questionFragment(machine, packages) {
   return `#${fields}`;
 }
 
+// Browsers limit how often a page may change its address, so this waits for a pause in the typing.
+let addressTimer;
+function showAddress(address) {
+  clearTimeout(addressTimer);
+  addressTimer = setTimeout(() => panel.open || history.replaceState(null, "", address), 400);
+}
+
 function fillFormFromAddress() {
   if (!location.hash.includes("=")) return;
   const fields = new URLSearchParams(location.hash.slice(1));
@@ -38,7 +45,7 @@ function evidenceNodes(catalog, answer) {
   return [element("p", {}, mark, " ", text), ...links];
 }
 
-function answerCard(catalog, answer, packages) {
+function answerCard(catalog, answer, packages, address) {
   const sentence = (index) => catalog.sentences[index][languageSuffix ? 1 : 0];
   const paragraphs = (indexes, kind) => indexes.map((index) => element("p", { class: kind }, sentence(index)));
   const card = element("div", { class: answer.is_answer ? "card reply" : "card reply refused" });
@@ -54,7 +61,6 @@ function answerCard(catalog, answer, packages) {
   }
 
   const share = element("button", { type: "button", name: "share", class: "link" }, say("Copy a link to this answer"));
-  const address = location.href;
   share.onclick = () => copyText(address) && (share.textContent = say("Copied"));
   const extension = languageSuffix ? ".zh.html" : ".html";
   const pages = packages.map((name) => {
@@ -71,7 +77,8 @@ function answerQuestion(tables) {
   const packages = packageBoxes.filter((box) => box.checked).map((box) => box.value);
   if (!capabilities.length) return showReply(say("Name your GPU, such as RTX 3060 or sm_86."));
   if (!packages.length) return showReply(say("Choose what you want to install."));
-  history.replaceState(null, "", questionFragment(machine, packages));
+  const address = location.href.split("#")[0] + questionFragment(machine, packages);
+  showAddress(address);
 
   const { catalog } = tables;
   const platform = `${machine.os}-${machine.isArm ? "aarch64" : "x86_64"}`;
@@ -84,7 +91,7 @@ function answerQuestion(tables) {
   const index = driver ? steps.findLast(([step]) => hasReached(driver, step))[1] : withoutDriver;
   const reading = [`${machine.names[0]}.`, say("Compute capability {}.", capabilities[0])];
   if (!driver) reading.push(say("No driver is named, so check the one that the answer needs."));
-  showReply(reading.join(" "), answerCard(catalog, catalog.answers[index], packages));
+  showReply(reading.join(" "), answerCard(catalog, catalog.answers[index], packages, address));
 }
 
 watchForm(answerQuestion);
