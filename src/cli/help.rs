@@ -59,7 +59,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("catalog show torch", "What each build is for"),
     ("catalog update torch", "Read its new releases"),
     (
-        "export 'framework=onnxruntime'",
+        "export 'framework=onnxruntime 1.30,driver=auto'",
         "A pip recipe from the shipped results",
     ),
     ("shell cuda=12.9 -- env", "One command in a cell"),
