@@ -407,7 +407,7 @@ pub fn stack_cause(log: &Explanation) -> Option<Cause> {
         // sees it in the mapped files and corrects the cause.
         Some("cudnn-part-not-loaded") => Some(Cause::LibraryMissing),
         // Running out of the host's RAM says nothing about the stack.
-        Some("host-memory") => None,
+        Some("host-memory" | "host-memory-suspected") => None,
         _ => (log.is_well_founded && log.cause.can_fail_a_cell()).then_some(log.cause),
     }
 }
@@ -501,6 +501,12 @@ mod tests {
                 Some(Cause::SystemAbiMismatch),
             ),
             ("AssertionError: 1 != 2", None),
+            ("OSError: [Errno 12] Cannot allocate memory", None),
+            ("MemoryError: std::bad_alloc ", None),
+            (
+                "ImportError: libcublas.so.12: failed to map segment from shared object",
+                None,
+            ),
         ] {
             assert_eq!(stack_cause(&explain(line)), cause, "{line}");
         }
