@@ -102,6 +102,7 @@ impl SharedParts {
             if let Some(cell) = site.cell_of(run) {
                 let mut entry = json!(run);
                 entry["anchor"] = json!(cell.anchor);
+                entry["verdict"] = json!(cell.verdict);
                 entry["framework"] = json!(cell.result.resolved.get(Axis::Framework.key()));
                 tested.push(self.runs.index(entry));
             }

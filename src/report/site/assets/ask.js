@@ -35,7 +35,7 @@ function fillFormFromAddress() {
 function evidenceNodes(catalog, answer) {
   const runs = answer.tested.map((index) => catalog.runs[index]);
   const links = runs.map((run) => {
-    const verdict = run.gpu ? "works" : "loads";
+    const { verdict } = run;
     const link = element("a", { class: `mark ${verdict}`, href: cellPage(run.anchor) }, verdictNodes(verdict));
     return element("p", {}, link, ` ${run.framework} `, element("span", { class: "quiet" }, testedOnText(run)));
   });
