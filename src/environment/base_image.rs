@@ -123,7 +123,8 @@ impl RootFs {
         archive.into_inner()
     }
 
-    fn tree(&self) -> Tree {
+    /// Returns its files.
+    pub fn tree(&self) -> Tree {
         let mut tree = Tree::default();
         for (path, entry) in self.layers.iter().flat_map(|layer| layer.entries()) {
             if let Some(path) = path_in_image(path) {

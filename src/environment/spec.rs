@@ -129,6 +129,8 @@ pub enum Image {
     Base(PackageSet),
     Named(String),
     Dockerfile(PathBuf),
+    /// A file in Apptainer's format.
+    Sif(PathBuf),
 }
 
 impl InstalledFramework {

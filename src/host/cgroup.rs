@@ -1,6 +1,8 @@
 //! Reads how often this process's control group has hit its limits, and the machine's memory size.
 
 use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 /// The kernel's running counts of the times that the control group hit a limit.
 #[derive(Clone, Copy, Default)]
@@ -13,28 +15,55 @@ impl LimitCounts {
     /// Reads the counts from cgroup v2 or v1. A count that the kernel does not give is zero.
     pub fn read() -> Self {
         Self {
-            out_of_memory_kills: read_counter(
-                ["memory.events", "memory/memory.oom_control"],
-                "oom_kill",
-            ),
-            refused_forks: read_counter(["pids.events", "pids/pids.events"], "max"),
+            out_of_memory_kills: read_counter(&FILES.memory, "oom_kill"),
+            refused_forks: read_counter(&FILES.pids, "max"),
         }
     }
 }
 
-/// Reads the counter `name` from the first of `files` that has it. Inside a container, the
-/// container's own group is mounted at `/sys/fs/cgroup`.
-fn read_counter(files: [&str; 2], name: &str) -> u64 {
-    for file in files {
-        let text = fs::read_to_string(format!("/sys/fs/cgroup/{file}")).unwrap_or_default();
-        let count = text
-            .lines()
-            .find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok());
-        if let Some(count) = count {
-            return count;
-        }
+/// The files that hold the counts.
+struct CounterFiles {
+    memory: Option<PathBuf>,
+    pids: Option<PathBuf>,
+}
+
+static FILES: LazyLock<CounterFiles> = LazyLock::new(|| {
+    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let find = |controller, files| candidates(&groups, controller, files).find(|it| it.exists());
+    CounterFiles {
+        memory: find("memory", ["memory.oom_control", "memory.events"]),
+        pids: find("pids", ["pids.events"; 2]),
     }
-    0
+});
+
+/// Returns where a controller's file may be under cgroup v1 and v2, which each have their name for
+/// it. The process's own group comes first, as in a Slurm job, and then those above it. In a
+/// container, only the topmost exists, and is the container's own.
+fn candidates(
+    groups: &str,
+    controller: &str,
+    [v1, v2]: [&str; 2],
+) -> impl Iterator<Item = PathBuf> {
+    let mut files = Vec::new();
+    // Each line reads `NUMBER:CONTROLLERS:PATH`. That of version 2 names no controller.
+    for line in groups.lines() {
+        let (folder, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+            [_, "", group] => ("", v2, group),
+            [_, name, group] if name == controller => (controller, v1, group),
+            _ => continue,
+        };
+        let root = Path::new("/sys/fs/cgroup").join(folder);
+        let groups = Path::new(group.trim_start_matches('/')).ancestors();
+        files.extend(groups.map(|group| root.join(group).join(file)));
+    }
+    files.into_iter()
+}
+
+fn read_counter(file: &Option<PathBuf>, name: &str) -> u64 {
+    let text = file.as_ref().and_then(|file| fs::read_to_string(file).ok());
+    let mut lines = text.iter().flat_map(|text| text.lines());
+    let count = lines.find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok());
+    count.unwrap_or(0)
 }
 
 /// Returns the size of the machine's memory. It is known only on Linux.

@@ -14,7 +14,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 pub use super::loader::search_path::library_path;
 use super::loader::{dll_search, search_path};
 use super::python::Python;
-use super::{binary, elf};
+use super::{binary, devices, elf, wsl};
 use crate::model::{
     Component, ExpectedFile, ExpectedLibraries, Library, LibraryName, Platform, Version,
 };
@@ -93,7 +93,7 @@ fn linux_toolkit_folders(mut roots: Vec<PathBuf>) -> Vec<PathBuf> {
     }
 
     let mut folders = Vec::from(USUAL_FOLDERS.map(PathBuf::from));
-    folders.push("/usr/lib/wsl/lib".into());
+    folders.push(Path::new(wsl::FOLDER).join("lib"));
     for root in roots {
         folders.extend([root.join("lib64"), root.join("compat")]);
         folders.extend(library_folders(&root));
@@ -233,9 +233,13 @@ pub(super) fn wheel_records(site: &Path, prefix: &str) -> Vec<WheelRecord> {
     records
 }
 
-/// Returns the version of the kernel's NVIDIA module, if one is loaded.
+/// Returns the version of the kernel's NVIDIA module if one is loaded, or under WSL that of
+/// Windows's driver.
 pub fn kernel_driver() -> Option<Version> {
-    parse_kernel_driver(&fs::read_to_string("/proc/driver/nvidia/version").ok()?)
+    match fs::read_to_string("/proc/driver/nvidia/version") {
+        Ok(banner) => parse_kernel_driver(&banner),
+        Err(_) => wsl::driver(),
+    }
 }
 
 fn parse_kernel_driver(banner: &str) -> Option<Version> {
@@ -247,11 +251,7 @@ fn parse_kernel_driver(banner: &str) -> Option<Version> {
 
 /// Whether this process sees a device such as `/dev/nvidia0`, even one that the driver cannot use.
 pub fn has_device_node() -> bool {
-    let is_gpu = |name: &str| {
-        name.strip_prefix("nvidia")
-            .is_some_and(|number| number.parse::<u32>().is_ok())
-    };
-    !files_named(Path::new("/dev"), is_gpu).is_empty()
+    !devices::of_gpus().is_empty() || wsl::has_nvidia_driver()
 }
 
 /// Whether an NVIDIA display or 3D controller is on the PCI bus, with or without a driver.

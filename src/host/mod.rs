@@ -7,6 +7,7 @@
 pub mod binary;
 pub mod cgroup;
 mod collection;
+pub mod devices;
 pub mod discover;
 pub mod distributions;
 pub mod elf;
@@ -17,3 +18,5 @@ pub mod loader;
 #[cfg(unix)]
 pub mod processes;
 pub mod python;
+pub mod slurm;
+pub mod wsl;

@@ -36,6 +36,14 @@ pub fn machine_task_count() -> Option<u64> {
     rest.split(' ').next()?.parse().ok()
 }
 
+/// Returns the processors that this process may run on, as a list such as `0-3,8`.
+pub fn allowed_processors() -> Option<String> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    let mut lines = status.lines();
+    let list = lines.find_map(|line| line.strip_prefix("Cpus_allowed_list:"))?;
+    Some(list.trim().to_owned())
+}
+
 /// Whether a process has a CUDA context. Creating one maps `/dev/nvidia-uvm`; listing GPUs does
 /// not.
 pub fn holds_gpu_context(process: Pid) -> bool {

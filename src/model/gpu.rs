@@ -75,6 +75,9 @@ pub struct Hardware {
     /// Why a machine that has an NVIDIA device offers no GPU. Such a machine is broken, so its
     /// cells must not get the passing verdict `loads`, as they would on a machine without a GPU.
     pub fault: Option<String>,
+    /// Whether the GPUs are reached through Windows, as under WSL. No other user-mode driver than
+    /// the machine's can then use them.
+    pub is_behind_windows: bool,
 }
 
 /// A group of GPUs that have the same driver.
@@ -98,7 +101,7 @@ impl Hardware {
                 most_in_one_machine: gpus.len(),
             }],
             gpus,
-            fault: None,
+            ..Self::default()
         }
     }
 

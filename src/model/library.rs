@@ -214,22 +214,28 @@ impl LibraryName {
 
     /// Whether a file of this name ships with the user-mode driver.
     pub fn is_driver_file(file: &str) -> bool {
-        ["libcuda.so", "nvcuda.dll", "libcudadebugger", "libnvidia-"]
-            .iter()
-            .any(|start| file.starts_with(start))
+        [
+            "libcuda.so",
+            "nvcuda.dll",
+            "libcudadebugger",
+            "libnvidia-",
+            "libdxcore.so",
+        ]
+        .iter()
+        .any(|start| file.starts_with(start))
     }
 
     /// Returns the release if the name spells it out, as `libcudnn_ops.so.9.1.0` does.
     pub fn release(&self) -> Option<&Version> {
-        // A driver's release may have only two numbers, as 570.26 does.
-        let numbers = if self.key == Library::Driver.key() {
-            2
-        } else {
-            3
-        };
-        self.suffix
-            .as_ref()
-            .filter(|suffix| suffix.precision() >= numbers)
+        self.suffix.as_ref().filter(|suffix| {
+            if self.key == Library::Driver.key() {
+                // A release may have only two numbers, as 570.26 does. What starts with the
+                // soname's 1 is none, such as the `libcuda.so.1.1` of WSL and of Jetson.
+                suffix.precision() >= 2 && suffix.major() != 1
+            } else {
+                suffix.precision() >= 3
+            }
+        })
     }
 
     /// Returns the release if a DLL's file version tells it. Each library encodes that differently.
@@ -312,6 +318,18 @@ mod tests {
             "libtorch_cuda.so",
         ] {
             assert_eq!(key(other), None, "{other}");
+        }
+    }
+
+    #[test]
+    fn only_a_drivers_full_name_gives_its_release() {
+        for (file, release) in [
+            ("libcuda.so.570.26", Some("570.26")),
+            ("libcuda.so.1", None),
+            ("libcuda.so.1.1", None),
+        ] {
+            let name = LibraryName::parse(file).unwrap();
+            assert_eq!(name.release().cloned(), release.map(crate::model::v));
         }
     }
 

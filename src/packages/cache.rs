@@ -72,7 +72,11 @@ impl Cache {
         if !root.join(TAG_FILE).exists() {
             fs::write(root.join(TAG_FILE), TAG)?;
         }
-        let use_lock = File::create(root.join("use.lock"))?;
+        // On NFS, a shared lock needs a file that is open for reading, and an exclusive lock one
+        // that is open for writing.
+        let mut options = File::options();
+        options.read(true).write(true).create(true).truncate(false);
+        let use_lock = options.open(root.join("use.lock"))?;
         use_lock.lock_shared()?;
         let staging = Staging::claim(&root.join("staging"))?;
         tracing::debug!("using the cache at {}", root.display());

@@ -79,7 +79,7 @@ impl PyLockPackage {
         };
         let (Some(sha256), Some(url)) = (file.sha256(), file.download_url(&request.index)) else {
             return Err(Error::Machine(format!(
-                "The index gives no sha256 for {}, so it cannot be verified.",
+                "The index gives no sha256 for {}, so it cannot be verified. uv 0.12.11 and later compute it; `knowngood fetch --update` locks the newest uv.",
                 self.name
             )));
         };

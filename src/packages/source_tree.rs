@@ -161,7 +161,11 @@ pub fn is_bookkeeping(path: &Path) -> bool {
             .iter()
             .any(|it| path.with_file_name(it).exists())
     };
-    VERSION_CONTROL.contains(&name) || (OUTPUT_NAMES.contains(&name) && is_in_output_folder())
+    // Slurm writes each job's output to the folder from which it was submitted.
+    let is_job_log = name.starts_with("slurm-") && name.ends_with(".out");
+    VERSION_CONTROL.contains(&name)
+        || is_job_log
+        || (OUTPUT_NAMES.contains(&name) && is_in_output_folder())
 }
 
 /// Whether a folder that version control does not vouch for holds no sources. What an earlier build

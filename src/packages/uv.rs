@@ -18,7 +18,7 @@ use super::tree::Tree;
 use super::uv_error::{self, NoSolution};
 use super::uv_input;
 use super::wheel_request::{Preference, WheelIndex, WheelRequest, WheelTarget};
-use crate::model::{Error, Version};
+use crate::model::{Error, Platform, Version};
 use crate::util::requirement::project_name;
 use crate::util::text;
 
@@ -114,8 +114,15 @@ impl Uv {
         if !package.file.ends_with(".whl") {
             request.source_only.push(package.name.clone());
         }
+        // From an index without hashes, uv downloads every wheel that it lists.
+        let tags = package.file.trim_end_matches(".whl").rsplit('-').next();
+        let mut platforms = [Platform::HOST]
+            .into_iter()
+            .chain(Platform::WITH_GPU_WHEELS);
+        let platform = platforms.find(|it| tags.is_some_and(|tags| it.accepts_wheel_tag(tags)));
         let options = [
-            "--universal",
+            "--python-platform",
+            &WheelTarget::any(platform.unwrap_or(Platform::HOST)).uv_platform(),
             // The file's hash is checked, so any index may have it.
             "--index-strategy=unsafe-first-match",
             "--no-deps",

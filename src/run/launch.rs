@@ -1,17 +1,23 @@
 //! Turns a cell (one combination of versions to test) whose files have been fetched into a job, and
 //! has the runtime (local, Docker or Kubernetes) execute it.
 
+use std::time::Duration;
+
 use tokio_util::sync::CancellationToken;
 
 use super::plan::PlannedCell;
 use super::prepared::PreparedCell;
 use super::source::EnvironmentSource;
 use crate::environment::Environment;
-use crate::model::{Error, Gpu, Limits, Observer, Progress};
+use crate::host::slurm::Allocation;
+use crate::model::{CheckReport, Ending, Error, Gpu, Limits, Observer, Progress};
 use crate::packages::Cache;
 use crate::probe::ProbeSpec;
 use crate::runtime::{CellRoot, Evidence, Job, Runtime};
 use crate::util::redact::Redactor;
+
+/// How much later than a check this run may hear that its whole job is being stopped.
+const STOP_DELAY: Duration = Duration::from_millis(500);
 
 /// Starts the jobs of one run, and shows their progress.
 #[derive(Clone, Copy)]
@@ -89,6 +95,7 @@ impl Launcher<'_> {
         tracing::debug!(cell, checks = job.spec.steps.len(), "starting the probe");
         let on_check = |check: &str| (self.observer)(Progress::Checking { cell, check });
         let mut evidence = self.runtime.execute(&job, &on_check, self.cancel).await;
+        self.discount_stop(&mut evidence).await;
         evidence.mask_secrets(self.redactor);
         (self.observer)(Progress::Idle { cell });
 
@@ -97,5 +104,33 @@ impl Launcher<'_> {
         let root = job.root;
         tokio::task::spawn_blocking(move || drop(root));
         evidence
+    }
+
+    /// Slurm stops a job by signalling all of its processes at once, and so does systemd. A check
+    /// may then die just before this run hears of the stop, which must not count as its failure.
+    async fn discount_stop(&self, evidence: &mut Evidence) {
+        let passed = evidence
+            .reports
+            .iter()
+            .rposition(CheckReport::exited_as_expected);
+        let first_suspect = passed.map_or(0, |index| index + 1);
+        let suspects = &evidence.reports[first_suspect..];
+        let terminated = Ending::Killed("SIGTERM".into());
+
+        // A check that handles the signal may end in any way.
+        let has_ended_badly = suspects
+            .iter()
+            .any(|it| !matches!(it.ending, Ending::Skipped(_)));
+        let may_be_stop = matches!(evidence.cut_short, Some(Error::Machine(_)))
+            || suspects.iter().any(|report| report.ending == terminated)
+            || (has_ended_badly && Allocation::current().is_some());
+        if may_be_stop
+            && tokio::time::timeout(STOP_DELAY, self.cancel.cancelled())
+                .await
+                .is_ok()
+        {
+            evidence.reports.truncate(first_suspect);
+            evidence.cut_short = Some(Error::interrupted());
+        }
     }
 }

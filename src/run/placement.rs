@@ -234,6 +234,10 @@ fn place_with_layer(
         return load_only(cell, None);
     };
     let version = &layer.version;
+    if hardware.is_behind_windows {
+        let reason = format!("Under WSL only the driver of Windows, {host}, can use the GPU.");
+        return load_only(cell, Some(reason));
+    }
     if version == host {
         return Ok(place_on_gpus(cell, hardware, pool, DriverMode::Host, gpus));
     }
@@ -375,7 +379,7 @@ mod tests {
                 .map(gpu)
                 .into(),
             pools: vec![pool("580.65", 0..2, 1), pool("570.26", 2..4, 2)],
-            fault: None,
+            ..Hardware::default()
         };
         let placed = |cell: Cell, layer: Option<&str>| {
             assert_eq!(needs_driver_layer(&cell, &fleet), layer.is_some());

@@ -365,6 +365,12 @@ impl Execution<'_> {
             found.push((Axis::Gpu, gpu.architecture()));
         }
         let mut resolved = self.loaded_versions(host.framework, judgement);
+        // The name of the driver's file may not have told its release.
+        if let Some(driver) = self.runtime.hardware().driver() {
+            resolved
+                .entry(Axis::Driver.to_string())
+                .or_insert(driver.to_string());
+        }
         resolved.extend(
             found
                 .into_iter()

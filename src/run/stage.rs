@@ -63,6 +63,7 @@ impl<'a> Stage<'a> {
         let source = match (&spec.image, staged.base_image.take()) {
             (Some(Image::Named(name)), _) => ImageSource::Named(name.clone()),
             (Some(Image::Dockerfile(path)), _) => ImageSource::Dockerfile(path.clone()),
+            (Some(Image::Sif(path)), _) => ImageSource::Sif(path.clone()),
             (_, Some(files)) => ImageSource::Base {
                 name: os.clone(),
                 files,

@@ -14,6 +14,7 @@ use super::policy::{retry_message, retry_pauses};
 use super::selection::SelectedCells;
 use super::workspace_options::WorkspaceOptions;
 use crate::environment::{BuiltWheels, Resolver};
+use crate::host::slurm::Allocation;
 use crate::judge;
 use crate::matrix::Settings;
 use crate::model::{Error, Observer, Progress, Verdict};
@@ -65,7 +66,7 @@ impl Workspace {
         };
         let runtime = options.backend.open(runtime_options).await?;
         observer(Progress::Message(&runtime.description));
-        observer(Progress::Message(&runtime.hardware().summary()));
+        describe_machine(&runtime, observer);
 
         let mut workspace = Self {
             plans: Vec::new(),
@@ -93,7 +94,7 @@ impl Workspace {
     ) -> Result<Self, Error> {
         let cache = open_cache()?;
         let runtime = runtime::open_host(&cache, Path::new("."), no_gpu).await?;
-        observer(Progress::Message(&runtime.hardware().summary()));
+        describe_machine(&runtime, observer);
         let lock = Lock::beside(None, LockMode::Frozen)?;
         Ok(Self {
             plans: here::plan(argv),
@@ -228,6 +229,13 @@ impl Workspace {
             )));
         }
     }
+}
+
+fn describe_machine(runtime: &Runtime, observer: &Observer) {
+    if let Some(allocation) = Allocation::current() {
+        observer(Progress::Message(&allocation.to_string()));
+    }
+    observer(Progress::Message(&runtime.hardware().summary()));
 }
 
 /// Returns the first error of the machine or the network, as opposed to one about a cell's

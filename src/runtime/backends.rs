@@ -10,7 +10,7 @@ use super::executor::no_shell_error;
 use super::interface::{Runtime, RuntimeOptions};
 use super::local;
 #[cfg(unix)]
-use super::{docker, kubernetes};
+use super::{apptainer, docker, kubernetes};
 use crate::model::Error;
 use crate::packages::Cache;
 
@@ -65,6 +65,12 @@ pub const BACKENDS: &[Backend] = &[
         about: "One container for each cell, on Docker or Podman",
         reach: Reach::Containers,
         open: linux_only!(docker::open),
+    },
+    Backend {
+        name: "apptainer",
+        about: "One container for each cell, on Apptainer, without root",
+        reach: Reach::Containers,
+        open: linux_only!(apptainer::open),
     },
     Backend {
         name: "local",

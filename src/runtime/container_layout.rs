@@ -1,5 +1,5 @@
 //! The paths and settings inside the container of a cell (one environment under test), which are
-//! the same on Docker and Kubernetes.
+//! the same on Docker, Apptainer and Kubernetes.
 //!
 //! The container runs the probe: a copy of this program that starts the cell's checks. The probe
 //! brings the C library of the machine that started it (the runner), so that it works in any image.
@@ -29,7 +29,7 @@ const HOME: &str = "/home/cell";
 const WORK: &str = "/var/work";
 const SCRATCH: &str = "/var/probe";
 /// Where some container runtimes mount the driver without telling the loader.
-const MOUNTED_DRIVER: &str = "/usr/local/nvidia/lib64";
+pub const MOUNTED_DRIVER: &str = "/usr/local/nvidia/lib64";
 
 /// The folders that are empty and writable when a cell starts.
 pub const TEMPORARY_FOLDERS: [&str; 4] = ["/tmp", HOME, WORK, SCRATCH];
@@ -37,11 +37,13 @@ pub const TEMPORARY_FOLDERS: [&str; 4] = ["/tmp", HOME, WORK, SCRATCH];
 /// The user and group id of `nobody`.
 pub const NOBODY: u32 = 65534;
 
-/// Variables for the NVIDIA Container Toolkit. Without them, a CUDA image would refuse a driver
-/// that the cell is meant to try.
-pub const TOOLKIT_VARIABLES: [(&str, &str); 2] = [
+/// The variables that NVIDIA's software needs in a container.
+pub const NVIDIA_VARIABLES: [(&str, &str); 3] = [
+    // Otherwise the Container Toolkit refuses a CUDA image on a driver that the cell is meant to try.
     ("NVIDIA_DISABLE_REQUIRE", "true"),
     ("NVIDIA_DRIVER_CAPABILITIES", "compute,utility"),
+    // Otherwise NCCL 2.24 to 2.26.2 needs the capability `SYS_NICE`.
+    ("NCCL_CUMEM_HOST_ENABLE", "0"),
 ];
 
 /// Returns the job's spec with the paths that it has in a container.

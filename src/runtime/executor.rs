@@ -80,9 +80,19 @@ pub enum ImageSource {
     /// An image that the engine or a registry has.
     Named(String),
     Dockerfile(PathBuf),
+    /// A file in Apptainer's format.
+    Sif(PathBuf),
+}
+
+/// Returns the error for a SIF file on a runtime that cannot read one.
+#[cfg(unix)]
+pub fn no_sif_error() -> Error {
+    Error::Untested("A SIF image runs only with `--runtime apptainer`.".into())
 }
 
 /// Returns the error for `shell` on a runtime whose cells have no terminal.
 pub fn no_shell_error() -> Error {
-    Error::Input("A shell opens only on this machine; use --runtime docker or local.".into())
+    Error::Input(
+        "A shell opens only on this machine; use --runtime docker, apptainer or local.".into(),
+    )
 }

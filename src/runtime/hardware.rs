@@ -4,8 +4,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::host::discover;
 use crate::host::loader::dll_search;
+use crate::host::{discover, wsl};
 use crate::model::{CheckReport, Fact, Gpu, Hardware, Library, LibraryName, Version};
 
 /// The driver's statuses for a GPU that exists but cannot be used: `SYSTEM_NOT_READY`,
@@ -69,10 +69,11 @@ pub fn from_reports(reports: &[CheckReport]) -> Hardware {
             ..Hardware::default()
         };
     }
-    Hardware::single_machine(
-        loaded_driver(reports).or_else(discover::kernel_driver),
-        gpus,
-    )
+    let driver = loaded_driver(reports).or_else(discover::kernel_driver);
+    Hardware {
+        is_behind_windows: wsl::is_in_use(),
+        ..Hardware::single_machine(driver, gpus)
+    }
 }
 
 /// Says why the driver listed no GPU, if the machine has one that the user has not hidden.

@@ -11,6 +11,8 @@
 //!
 //! This module must not judge evidence, schedule cells or read the command line.
 
+#[cfg(unix)]
+mod apptainer;
 mod backends;
 mod canary;
 #[cfg(unix)]
@@ -27,6 +29,7 @@ mod job;
 mod kubernetes;
 mod local;
 mod placement;
+mod probe_process;
 mod staging;
 
 pub use backends::{BACKENDS, Backend, open_host};

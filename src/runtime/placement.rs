@@ -2,6 +2,7 @@
 //! environment under test): this program, or a cluster's scheduler.
 
 use super::evidence::Evidence;
+use crate::host::slurm::Allocation;
 use crate::model::{Gpu, Hardware, HostOs};
 
 /// The machine, or the machines, that a runtime runs cells on.
@@ -29,13 +30,18 @@ pub enum PlacedBy {
 }
 
 impl Machines {
-    /// Describes the machine that this program runs on, for a runtime that has images.
+    /// Describes the machine that this program runs on, for a runtime that has images. In a Slurm
+    /// job, that is the job's share of it.
     pub fn this_machine(hardware: Hardware, memory_bytes: Option<u64>) -> Self {
+        let allocation = Allocation::current();
+        let allocated_bytes = allocation.and_then(|it| it.memory_bytes);
+        let allocated_processors = allocation.and_then(|it| it.processors);
+        let processors = std::thread::available_parallelism().map_or(1, Into::into);
         Self {
             hardware,
-            memory_bytes,
+            memory_bytes: memory_bytes.into_iter().chain(allocated_bytes).min(),
             host_os: None,
-            default_jobs: std::thread::available_parallelism().map_or(1, Into::into),
+            default_jobs: processors.min(allocated_processors.unwrap_or(usize::MAX)),
             placed_by: PlacedBy::Run,
         }
     }

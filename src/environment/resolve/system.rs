@@ -65,6 +65,8 @@ pub async fn resolve_image(
                 .find(PackageRequest::BaseImage(glibc.clone()))
                 .await?,
         )
+    } else if os.ends_with(".sif") {
+        Image::Sif(path)
     } else if path.join("Dockerfile").is_file() {
         Image::Dockerfile(path.join("Dockerfile"))
     } else if path.is_file() {

@@ -22,8 +22,8 @@ use nix::unistd::Pid;
 use super::forks::ForkWatch;
 use super::observation::{GRACE, Observation, RunOptions};
 use crate::host::loader::trace;
-use crate::host::processes;
-use crate::model::Ending;
+use crate::host::{processes, wsl};
+use crate::model::{Ending, Library, LibraryName};
 
 /// How often to look for a CUDA context. Creating one takes several times this long.
 const GPU_WATCH_INTERVAL: Duration = Duration::from_millis(10);
@@ -97,6 +97,16 @@ pub fn observe(
     let _ = killpg(group, Signal::SIGKILL);
     kill_descendants();
     observation.mapped = trace::mapped_paths(options.trace_folder);
+
+    // Under WSL a context maps no device file. All that shows is whether the driver was loaded,
+    // without which there cannot have been one.
+    let is_driver = |path: &String| {
+        LibraryName::parse(path).is_some_and(|name| name.key == Library::Driver.key())
+    };
+    if options.watch_for_gpu_context && wsl::is_in_use() && observation.mapped.iter().any(is_driver)
+    {
+        observation.held_gpu = None;
+    }
     Ok(observation)
 }
 

@@ -14,6 +14,9 @@ from megengine.autodiff import GradManager
 
 
 def describe() -> Description:
+    if not hasattr(device, "get_cuda_version"):
+        # Releases before 1.11 do not say what they were built with. All of their wheels have CUDA.
+        return Description(megengine.__version__, True, {}, {})
     # These are the versions that it was built with.
     cuda, cudnn = device.get_cuda_version(), device.get_cudnn_version()
     if cuda <= 0:
@@ -37,10 +40,12 @@ def select(gpu: bool) -> bool:
 
 def answer(tensors: List[Any]) -> Answer:
     """Wraps the outputs, with the GPU that holds them."""
-    on_gpu = all(str(tensor.device.physical_name).startswith("gpu") for tensor in tensors)
-    return Answer(
-        [tensor.numpy() for tensor in tensors], device.get_cuda_device_property(0).name if on_gpu else None
-    )
+    # Every release has the physical device in its repr, as in `CompNode("gpu0:0" from "xpux:0")`.
+    gpu = None
+    if all('"gpu' in repr(tensor.device) for tensor in tensors):
+        is_named = hasattr(device, "get_cuda_device_property")
+        gpu = device.get_cuda_device_property(0).name if is_named else "GPU"
+    return Answer([tensor.numpy() for tensor in tensors], gpu)
 
 
 def differentiate(function: Callable[..., Any], dy: Any, variables: List[Any]) -> List[Any]:

@@ -19,6 +19,8 @@ use tempfile::TempDir;
 use super::engine::EngineInfo;
 use super::leftovers::RUN_LABEL;
 use crate::environment::SYSTEM_STRAY_FOLDER;
+use crate::host::slurm::Allocation;
+use crate::host::{devices, processes, wsl};
 use crate::model::Error;
 use crate::packages::Cache;
 use crate::runtime::container_layout::{self as layout, NOBODY, PROJECT_FOLDER};
@@ -28,6 +30,9 @@ use crate::util::files;
 
 /// The label that holds the cell's id.
 const CELL_LABEL: &str = "knowngood.cell";
+/// What the NVIDIA Container Toolkit takes in place of a GPU's UUID.
+const ALL_GPUS: &str = "all";
+const ROOT_USER: &str = "0:0";
 /// The mode bits that let any user list and enter a folder.
 const OPEN_TO_OTHERS: u32 = 0o005;
 
@@ -41,6 +46,9 @@ pub struct ContainerTemplate {
     /// The run's folder in the cache, which is the value of [`RUN_LABEL`].
     run_folder: String,
     engine: EngineInfo,
+    /// The Slurm job's memory and processors. The engine starts containers outside of that job.
+    allocated_bytes: Option<u64>,
+    processors: Option<String>,
 }
 
 impl ContainerTemplate {
@@ -75,11 +83,16 @@ impl ContainerTemplate {
 
         // Rootless Docker maps the runner's user to root, and has no way to keep its id.
         let user = if engine.is_rootless && !engine.is_podman {
-            "0:0".into()
+            ROOT_USER.into()
         } else {
             format!("{uid}:{gid}")
         };
+        let allocation = Allocation::current();
+        // Without root, an engine usually may not choose processors.
+        let is_bound = allocation.is_some() && !engine.is_rootless;
         Ok(Self {
+            allocated_bytes: allocation.and_then(|allocation| allocation.memory_bytes),
+            processors: is_bound.then(processes::allowed_processors).flatten(),
             _scratch: scratch,
             mounts,
             user,
@@ -90,7 +103,14 @@ impl ContainerTemplate {
 
     /// Returns the container that runs the job's probe.
     pub fn container_for(&self, job: &Job) -> Result<ContainerCreateBody, Error> {
-        let uuids: Vec<String> = job.gpus().map(|gpu| gpu.uuid.clone()).collect();
+        let mut uuids: Vec<String> = job.gpus().map(|gpu| gpu.uuid.clone()).collect();
+        let mut variables = Vec::new();
+        // Under WSL a container gets all GPUs or none, so CUDA itself must hide the others.
+        if wsl::is_in_use() && !uuids.is_empty() {
+            variables.push(format!("CUDA_VISIBLE_DEVICES={}", uuids.join(",")));
+            uuids = vec![ALL_GPUS.into()];
+        }
+        variables.extend(self.toolkit_variables(&uuids));
         Ok(ContainerCreateBody {
             image: job.image.clone(),
             entrypoint: Some(layout::probe_argv()),
@@ -98,7 +118,7 @@ impl ContainerTemplate {
             user: Some(self.user.clone()),
             hostname: Some("cell".into()),
             working_dir: Some(PROJECT_FOLDER.into()),
-            env: Some(self.toolkit_variables(&uuids)),
+            env: Some(variables),
             labels: Some(HashMap::from([
                 (CELL_LABEL.into(), job.name.clone()),
                 (RUN_LABEL.into(), self.run_folder.clone()),
@@ -127,7 +147,7 @@ impl ContainerTemplate {
             uuids.join(",")
         };
         let mut variables = vec![format!("NVIDIA_VISIBLE_DEVICES={visible}")];
-        variables.extend(layout::TOOLKIT_VARIABLES.map(|(name, value)| format!("{name}={value}")));
+        variables.extend(layout::NVIDIA_VARIABLES.map(|(name, value)| format!("{name}={value}")));
         variables
     }
 
@@ -149,7 +169,7 @@ impl ContainerTemplate {
         }
         let memory = self.memory_limit(job);
 
-        Ok(HostConfig {
+        let mut config = HostConfig {
             auto_remove: Some(true),
             mounts: Some(mounts),
             binds: Some(binds.iter().map(as_bind).collect()),
@@ -164,13 +184,36 @@ impl ContainerTemplate {
             // Data loaders need far more than Docker's 64 MB.
             shm_size: memory.map(|bytes| bytes / 2),
             pids_limit: Some(job.limits.processes.into()),
-            device_requests: (!uuids.is_empty()).then(|| vec![self.engine.gpu_request(uuids)]),
+            cpuset_cpus: self.processors.clone(),
             log_config: Some(HostConfigLogConfig {
                 typ: Some("none".into()),
                 config: None,
             }),
             ..HostConfig::default()
-        })
+        };
+        if !uuids.is_empty() {
+            self.add_gpus(&mut config, uuids);
+        }
+        Ok(config)
+    }
+
+    fn add_gpus(&self, config: &mut HostConfig, uuids: &[String]) {
+        config.device_requests = Some(vec![self.engine.gpu_request(uuids)]);
+        // NVIDIA's hooks write to the root, and crun before 1.26 would have made it read-only by
+        // then. The cell's own user still may not write there, unless that user is root.
+        config.readonly_rootfs = Some(self.user == ROOT_USER);
+
+        let groups = devices::required_groups();
+        if groups.is_empty() {
+            return;
+        }
+        if self.engine.is_rootless {
+            // The host's groups have no id in the container, so the process must keep its own.
+            let keep_groups = ("run.oci.keep_original_groups".into(), "1".into());
+            config.annotations = Some(HashMap::from([keep_groups]));
+        } else {
+            config.group_add = Some(groups.iter().map(u32::to_string).collect());
+        }
     }
 
     fn mounts_for(&self, job: &Job) -> Result<Vec<Mount>, Error> {
@@ -192,7 +235,8 @@ impl ContainerTemplate {
     fn memory_limit(&self, job: &Job) -> Option<i64> {
         let default = self.engine.memory_bytes.map(layout::default_memory_limit);
         let limit = job.limits.memory_bytes.or(default)?;
-        i64::try_from(limit.max(job.needed_memory_bytes.unwrap_or(0))).ok()
+        let limit = limit.max(job.needed_memory_bytes.unwrap_or(0));
+        i64::try_from(limit.min(self.allocated_bytes.unwrap_or(u64::MAX))).ok()
     }
 }
 

@@ -243,6 +243,8 @@ fn error_with_fix(task: &str, job: &Job, error: EngineError) -> Error {
     let error = Error::while_trying(task)(error);
     let fix = if job.gpu.is_some() && answer.contains("device driver") {
         "Install the NVIDIA Container Toolkit, or use --runtime local."
+    } else if job.gpu.is_some() && answer.contains("hook") {
+        "A hook of the NVIDIA Container Toolkit failed. Upgrade the toolkit, and after a change of driver run `nvidia-ctk cdi generate --output /etc/cdi/nvidia.yaml`."
     } else if answer.contains("CDI") {
         "Run `nvidia-ctk cdi generate --output /etc/cdi/nvidia.yaml`, or use --runtime local."
     } else if answer.contains("bind source path does not exist") {

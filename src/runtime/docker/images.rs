@@ -16,7 +16,7 @@ use oci_spec::distribution::Reference;
 use crate::environment::RootFs;
 use crate::model::Error;
 use crate::packages::blocking;
-use crate::runtime::executor::ImageSource;
+use crate::runtime::executor::{ImageSource, no_sif_error};
 use crate::util::{digest, files, text};
 
 /// The engine answers an import only once it has stored the whole image.
@@ -46,6 +46,7 @@ pub async fn prepare(client: &Docker, image: &ImageSource, offline: bool) -> Res
             pull(&client, name).await?;
             name.clone()
         }
+        ImageSource::Sif(_) => return Err(no_sif_error()),
         ImageSource::Dockerfile(path) => build(&client, path, offline).await?,
     };
     find_id(&client, &name)

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::cluster::{Cluster, run_not_begun};
 use super::fleet::{NodeFault, NodePool};
-use super::follower::PodFollower;
+use super::follower::{CellLog, PodFollower};
 use super::manifest::{CellContainer, JobPlan};
 use super::pod_status::PodStatus;
 use super::protocol::CellRequest;
@@ -27,7 +27,7 @@ use crate::probe::{Action, ProbeSpec};
 use crate::runtime::canary::{CanaryJudge, canary_spec};
 use crate::runtime::container_layout;
 use crate::runtime::evidence::{Evidence, OnCheck};
-use crate::runtime::executor::{Executor, ImageSource, RunContext};
+use crate::runtime::executor::{Executor, ImageSource, RunContext, no_sif_error};
 use crate::runtime::job::Job;
 use crate::runtime::staging::CellRoot;
 use crate::util::digest;
@@ -92,7 +92,15 @@ impl KubernetesExecutor {
 
         on_check("starting");
         let follow = |pod| self.read_pod(pod, &layers, &specs, on_check);
-        let (mut reports, pod) = cluster.run_job(&plan, &request, cancel, follow).await?;
+        let (log, pod) = cluster.run_job(&plan, &request, cancel, follow).await?;
+        let mut reports = log.reports;
+        if let Some(error) = log.cut_short {
+            // The checks that had ended still belong in the cell's log.
+            return Ok(Evidence {
+                reports: reports.into_iter().nth(cell_index).unwrap_or_default(),
+                ..error.into()
+            });
+        }
         let node = pod.node.unwrap_or_default();
 
         let cell_reports = reports.remove(cell_index);
@@ -190,14 +198,14 @@ impl KubernetesExecutor {
         }
     }
 
-    /// Follows a cell's pod to its end. Returns the reports of each spec, and the pod's last state.
+    /// Follows a cell's pod to its end. Returns its reports, and the pod's last state.
     async fn read_pod(
         &self,
         pod: PodFollower,
         layers: &RemoteFetchRequest,
         specs: &[ProbeSpec],
         on_check: OnCheck<'_>,
-    ) -> Result<(Vec<Vec<CheckReport>>, PodStatus), Error> {
+    ) -> Result<(CellLog, PodStatus), Error> {
         pod.serve_fetch(&self.cluster.uploads, &layers.user_layers, on_check)
             .await?;
         let limit = total_deadline(specs) + self.cluster.settings.patience;
@@ -226,6 +234,7 @@ impl Executor for KubernetesExecutor {
                 Ok(settings.image_name(RootFs::REPOSITORY, &files.tag(name)))
             }
             ImageSource::Named(name) => Ok(name.clone()),
+            ImageSource::Sif(_) => Err(no_sif_error()),
             ImageSource::Dockerfile(_) => Err(Error::Untested(
                 "A cluster builds no Dockerfile. Push its image, and name that as the `os`.".into(),
             )),

@@ -36,6 +36,9 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const SHORT_PATIENCE: Duration = Duration::from_secs(5);
 /// The least time that a pod which has a node gets to start.
 const LEAST_START_TIME: Duration = Duration::from_secs(60);
+/// How long pulls of an image may keep failing. With its pauses of 10, 20 and 40 s, the kubelet
+/// tries four times.
+const PULL_PATIENCE: Duration = Duration::from_secs(90);
 /// How often to ask why a Job has no pod.
 const EVENT_INTERVAL: Duration = Duration::from_secs(10);
 /// The time limit of the `fetch` container. Downloads have their own, so this only catches a hang.
@@ -150,11 +153,23 @@ impl PodFollower {
         let mut last_phase = discriminant(&PodPhase::NotCreated);
         let mut waiting_since = Instant::now();
         let mut events_read_at = Instant::now();
+        let mut first_failed_pull = None;
         loop {
             if let Err(error) = self.check_not_lost() {
                 return error;
             }
-            let PodStatus { phase, name, .. } = self.status();
+            let PodStatus {
+                phase,
+                name,
+                failed_pull,
+                ..
+            } = self.status();
+            if let Some(loss) = failed_pull
+                && first_failed_pull.get_or_insert_with(Instant::now).elapsed()
+                    > PULL_PATIENCE.min(self.patience)
+            {
+                return self.error(loss);
+            }
             if discriminant(&phase) != last_phase || self.is_wait_excused(&phase, &kind) {
                 last_phase = discriminant(&phase);
                 waiting_since = Instant::now();
@@ -392,18 +407,23 @@ impl PodFollower {
         upload.send(&self.server, &self.status().name).await
     }
 
-    /// Reads the `cell` container's log to its end, and returns the reports of each spec (list of
-    /// checks).
+    /// Reads the `cell` container's log to its end.
     pub async fn read_cell(
         &self,
         specs: &[ProbeSpec],
         on_check: OnCheck<'_>,
-    ) -> Result<Vec<Vec<CheckReport>>, Error> {
+    ) -> Result<CellLog, Error> {
         let mut reads_after_exit = 0;
         loop {
             let log = self.open_log(CELL_CONTAINER).await?;
-            let reason = match read_cell_log(log.lines, specs, on_check).await {
-                Ok(reports) => return Ok(reports),
+            let mut reports = Vec::new();
+            let reason = match read_cell_log(log.lines, specs, &mut reports, on_check).await {
+                Ok(()) => {
+                    return Ok(CellLog {
+                        reports,
+                        cut_short: None,
+                    });
+                }
                 Err(CellLogError::Unfinished(reason)) => reason,
                 Err(CellLogError::PartMissing) => {
                     return Err(self.error(
@@ -414,12 +434,21 @@ impl PodFollower {
             if let Some(exit) = log.exit {
                 reads_after_exit += 1;
                 if reads_after_exit == READS_AFTER_EXIT {
-                    return Err(self.error(format!("did not finish ({exit}): {reason}")));
+                    let cut_short = Some(self.error(format!("did not finish ({exit}): {reason}")));
+                    return Ok(CellLog { reports, cut_short });
                 }
             }
             tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
+}
+
+/// What the `cell` container reported.
+pub struct CellLog {
+    /// The reports of each spec (list of checks) that it began.
+    pub reports: Vec<Vec<CheckReport>>,
+    /// Why it ended early, as when the kernel kills all of its processes for want of memory.
+    pub cut_short: Option<Error>,
 }
 
 /// Why one reading of the `cell` container's log gave no complete set of reports.
@@ -433,8 +462,9 @@ enum CellLogError {
 async fn read_cell_log(
     lines: BoxStream<'static, String>,
     specs: &[ProbeSpec],
+    all_reports: &mut Vec<Vec<CheckReport>>,
     on_check: OnCheck<'_>,
-) -> Result<Vec<Vec<CheckReport>>, CellLogError> {
+) -> Result<(), CellLogError> {
     // A log mixes standard output with standard error. Only events are JSON objects.
     let mut output = lines.map(|line| {
         if line.starts_with('{') {
@@ -443,16 +473,16 @@ async fn read_cell_log(
             Ok(ProbeOutput::Stderr(line.into()))
         }
     });
-    let mut all_reports = Vec::new();
     for spec in specs {
         let mut reports = Vec::new();
         match evidence::read_reports(&mut output, &mut reports, on_check).await {
             Ok(()) if spec.is_answered_by(&reports) => all_reports.push(reports),
             Err(reason) if spec.begins_with(&reports) => {
+                all_reports.push(reports);
                 return Err(CellLogError::Unfinished(reason));
             }
             _ => return Err(CellLogError::PartMissing),
         }
     }
-    Ok(all_reports)
+    Ok(())
 }

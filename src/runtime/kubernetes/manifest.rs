@@ -276,13 +276,16 @@ fn fetch_container(settings: &ClusterSettings, runner_image: &str, plan: &JobPla
 }
 
 fn cell_container(settings: &ClusterSettings, cell: &CellContainer) -> Value {
-    let mut env: Vec<Value> = layout::TOOLKIT_VARIABLES
+    let mut env: Vec<Value> = layout::NVIDIA_VARIABLES
         .map(|(name, value)| json!({ "name": name, "value": value }))
         .into();
     env.push(field_variable(protocol::POD_UID, "metadata.uid"));
     if cell.gpus == 0 {
         env.push(no_gpu_variable());
     }
+    let mut security = security_context(NOBODY, &[]);
+    // NVIDIA's hooks write to the root, and crun before 1.26 would have made it read-only by then.
+    security["readOnlyRootFilesystem"] = json!(cell.gpus == 0);
     json!({
         "name": CELL_CONTAINER,
         "image": cell.image,
@@ -292,7 +295,7 @@ fn cell_container(settings: &ClusterSettings, cell: &CellContainer) -> Value {
         "workingDir": layout::PROJECT_FOLDER,
         "env": env,
         "resources": cell_resources(cell),
-        "securityContext": security_context(NOBODY, &[]),
+        "securityContext": security,
         "volumeMounts": cell_mounts(cell),
     })
 }
@@ -423,7 +426,9 @@ mod tests {
             seconds: 1,
         }));
         let cell = &pod["containers"][0];
-        assert_eq!(cell["securityContext"], security_context(NOBODY, &[]));
+        let mut security = security_context(NOBODY, &[]);
+        security["readOnlyRootFilesystem"] = json!(false);
+        assert_eq!(cell["securityContext"], security);
         let resources = json!({
             "limits": { GPU_RESOURCE: "2" },
             "requests": { "cpu": "2", "memory": "1073741824" },

@@ -6,13 +6,10 @@ use k8s_openapi::api::core::v1::{self, ContainerState, ContainerStatus, Pod};
 
 use super::protocol::{CELL_CONTAINER, FETCH_CONTAINER};
 
-/// The reasons that a container gives when it cannot get its image. Waiting does not fix them.
-const IMAGE_ERRORS: [&str; 4] = [
-    "ErrImagePull",
-    "ImagePullBackOff",
-    "ErrImageNeverPull",
-    "InvalidImageName",
-];
+/// The reasons that a container gives when it cannot get its image, and waiting does not help.
+const IMAGE_ERRORS: [&str; 2] = ["ErrImageNeverPull", "InvalidImageName"];
+/// Those that it gives while the kubelet goes on trying to pull it.
+const PULL_ERRORS: [&str; 2] = ["ErrImagePull", "ImagePullBackOff"];
 
 /// The last known state of a Job's pod.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -25,6 +22,8 @@ pub struct PodStatus {
     pub cell: ContainerPhase,
     /// The digest of the image that the node gave the cell.
     pub image: Option<String>,
+    /// Why the last pull of an image failed, while the kubelet goes on trying.
+    pub failed_pull: Option<PodLoss>,
 }
 
 /// How far a pod has come. These are finer than Kubernetes's own phases.
@@ -103,6 +102,7 @@ impl PodStatus {
             image: cell_status
                 .and_then(|cell| cell.image_id.find("sha256:").map(|at| &cell.image_id[at..]))
                 .map(str::to_owned),
+            failed_pull: containers(&status).find_map(|it| missing_image(it, &PULL_ERRORS)),
         }
     }
 
@@ -161,7 +161,7 @@ fn find_loss(pod: &Pod, status: &v1::PodStatus) -> Option<PodLoss> {
             message: status.message.clone().unwrap_or_default(),
         });
     }
-    if let Some(loss) = containers(status).find_map(missing_image) {
+    if let Some(loss) = containers(status).find_map(|it| missing_image(it, &IMAGE_ERRORS)) {
         return Some(loss);
     }
 
@@ -190,10 +190,10 @@ fn describe_exit(state: &ContainerState) -> Option<String> {
     })
 }
 
-fn missing_image(container: &ContainerStatus) -> Option<PodLoss> {
+fn missing_image(container: &ContainerStatus, reasons: &[&str]) -> Option<PodLoss> {
     let waiting = container.state.as_ref()?.waiting.as_ref()?;
     let reason = waiting.reason.as_deref()?;
-    if !IMAGE_ERRORS.contains(&reason) {
+    if !reasons.contains(&reason) {
         return None;
     }
     let message = waiting.message.as_deref().unwrap_or(reason);
@@ -232,6 +232,23 @@ mod tests {
             };
             assert_eq!(scheduled_pod(status).phase, PodPhase::Lost(loss));
         }
+    }
+
+    #[test]
+    fn failed_pull_does_not_lose_the_pod() {
+        let waiting = |reason| {
+            let state = json!({ "waiting": { "reason": reason } });
+            let fetch = json!({ "name": FETCH_CONTAINER, "image": "a", "state": state });
+            scheduled_pod(json!({ "initContainerStatuses": [fetch] }))
+        };
+        for reason in PULL_ERRORS {
+            assert_eq!(waiting(reason).phase, PodPhase::Starting);
+            assert!(waiting(reason).failed_pull.is_some());
+        }
+        assert!(matches!(
+            waiting("InvalidImageName").phase,
+            PodPhase::Lost(_)
+        ));
     }
 
     #[test]

@@ -12,8 +12,8 @@ use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
 use super::folders::CellFolders;
-use super::probe_process::ProbeProcess;
 use crate::host::discover;
+use crate::host::slurm::Allocation;
 use crate::model::{CheckReport, Error, Hardware, Library};
 use crate::packages::Cache;
 use crate::probe::{ProbeSpec, Step};
@@ -21,6 +21,7 @@ use crate::runtime::evidence::{Evidence, OnCheck};
 use crate::runtime::executor::Executor;
 use crate::runtime::interface::RuntimeOptions;
 use crate::runtime::job::{CellPaths, Job, NO_DEVICES};
+use crate::runtime::probe_process::ProbeProcess;
 use crate::runtime::{hardware, host_files};
 use crate::util::os;
 
@@ -59,7 +60,8 @@ impl LocalExecutor {
             cache: Arc::clone(options.cache),
             working_folder: options.working_folder.to_owned(),
             variables,
-            no_gpu: options.no_gpu,
+            // A Slurm job may see GPUs that it was not given.
+            no_gpu: options.no_gpu || Allocation::current().is_some_and(|it| !it.has_gpus),
             probe_program: host_files::this_program()?,
             jit_cache: host_files::create_jit_cache(options.cache, os::user_id())?,
             driver_files: driver_library

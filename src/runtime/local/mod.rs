@@ -3,7 +3,6 @@
 
 mod executor;
 mod folders;
-mod probe_process;
 
 use std::sync::Arc;
 

@@ -12,8 +12,8 @@ use tokio::process::{Child, ChildStdin, Command};
 use tokio_util::io::ReaderStream;
 use tokio_util::sync::CancellationToken;
 
+use super::evidence::{self, Evidence, OnCheck, ProbeError, ProbeOutput};
 use crate::probe::ProbeSpec;
-use crate::runtime::evidence::{self, Evidence, OnCheck, ProbeError, ProbeOutput};
 use crate::util::os;
 
 /// How long the probe gets to clear up after its input closes.
