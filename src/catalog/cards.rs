@@ -16,8 +16,6 @@ const GEFORCE_GENERATIONS: [(&str, u32, [u32; 2]); 6] = [
     ("rtx", 50, [12, 0]),
 ];
 
-/// The words in the names of cards that are sold only together with an Arm processor.
-pub const ARM_WORDS: [&str; 5] = ["gh200", "gb200", "gb300", "gb10", "spark"];
 /// The words in the names of Jetson modules, and the capabilities that only they have.
 pub const JETSON_WORDS: [&str; 5] = ["jetson", "tegra", "xavier", "orin", "thor"];
 pub const JETSON_CAPABILITIES: [[u32; 2]; 7] =
@@ -158,11 +156,6 @@ pub fn is_jetson(name: &str, capability: Option<&Version>) -> bool {
         || JETSON_CAPABILITIES
             .iter()
             .any(|jetson| capability == Some(&Version::new(jetson)))
-}
-
-/// Whether a card is sold only together with an Arm processor.
-pub fn has_arm_processor(name: &str) -> bool {
-    has_any_word(name, &ARM_WORDS)
 }
 
 fn has_any_word(name: &str, words: &[&str]) -> bool {

@@ -21,8 +21,8 @@ mod wheels;
 pub use base_images::base_image;
 pub use builds::{BuildChoice, all_builds, build_name, builds_of, choose_build, cuda_of_build};
 pub use cards::{
-    ARM_WORDS, GPU_KINDS, GpuKind, JETSON_CAPABILITIES, JETSON_WORDS, capability, card_names,
-    has_arm_processor, is_jetson, parse_gpu,
+    GPU_KINDS, GpuKind, JETSON_CAPABILITIES, JETSON_WORDS, capability, card_names, is_jetson,
+    parse_gpu,
 };
 pub use floors::{Floors, floors};
 pub use frameworks::{framework, frameworks};
@@ -34,4 +34,4 @@ pub use support::{
     lacks_forward_compatibility, last_branch, may_need_ptx, oldest_driver, runs_on,
 };
 pub use wheel_build::{Basis, CPU_BUILD, Pin, Targets, WheelBuild, exact_version, release_of};
-pub use wheels::{WheelCatalog, built_in_build};
+pub use wheels::{WheelCatalog, built_in_build, built_in_builds};

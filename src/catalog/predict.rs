@@ -65,6 +65,7 @@ struct Stack {
     cudnn: Option<Version>,
     driver: Option<Version>,
     gpu: Option<Version>,
+    platform: Platform,
 }
 
 impl Stack {
@@ -81,6 +82,7 @@ impl Stack {
             cudnn: version(Axis::CUDNN),
             driver: version(Axis::Driver),
             gpu: value(Axis::Gpu).and_then(capability),
+            platform: cell.platform(),
         }
     }
 }
@@ -136,11 +138,19 @@ pub fn predict_with_code(
     if let (Some(request), Some(framework)) = (cell.framework(), cell.framework_spec()) {
         let request = with_resolved_release(request, resolved);
         if let (None, Some(gpu)) = (code, &stack.gpu)
-            && let Some(wheel) = catalog_wheel(framework, &request, stack.cuda.as_ref())
+            && let Some(wheel) =
+                catalog_wheel(framework, &request, stack.cuda.as_ref(), stack.platform)
         {
             opinions.push(wheel_on_gpu(wheel, gpu));
         }
-        if cell.has_cuda() && cell.has_component(Component::CUDNN) {
+        let wheel = || catalog_wheel(framework, &request, stack.cuda.as_ref(), stack.platform);
+        if !cell.arch().is_x86_64() && wheel().is_none() {
+            // The build table is of x86-64, and many of its builds have no twin.
+            opinions.push(Opinion::unknown(format!(
+                "No such build is known for {}.",
+                cell.arch().name()
+            )));
+        } else if cell.has_cuda() && cell.has_component(Component::CUDNN) {
             opinions.push(framework_on_stack(framework, &request, &stack));
         } else {
             opinions.push(Opinion::unknown(
@@ -279,6 +289,7 @@ fn catalog_wheel(
     framework: &Framework,
     request: &FrameworkRequest,
     cuda: Option<&Version>,
+    platform: Platform,
 ) -> Option<&'static WheelBuild> {
     let name = framework.like.as_ref().unwrap_or(&framework.name);
     match choose_build(framework, request, cuda) {
@@ -291,12 +302,12 @@ fn catalog_wheel(
                 name,
                 release.unwrap_or(&build.series),
                 Some(&build.cuda),
-                Platform::HOST,
+                platform,
             )
-            .filter(|wheel| wheel.index.is_none() == build.public || Platform::HOST.is_windows())
+            .filter(|wheel| wheel.index.is_none() == build.public || platform != Platform::LINUX)
         }
         BuildChoice::Unlisted if request.build.is_none() && framework.source.is_none() => {
-            built_in_build(name, request.version.as_ref()?, cuda, Platform::HOST)
+            built_in_build(name, request.version.as_ref()?, cuda, platform)
         }
         _ => None,
     }
@@ -338,9 +349,9 @@ fn framework_on_stack(
         )),
         BuildChoice::NoSuchBuild(why) => return Opinion::unknown(why),
         BuildChoice::Elsewhere | BuildChoice::Unlisted => {
-            catalog_wheel(framework, request, stack.cuda.as_ref()).and_then(|wheel| {
-                Some((wheel.release(), wheel.cuda.as_ref()?, &wheel.cudnn, CATALOG))
-            })
+            catalog_wheel(framework, request, stack.cuda.as_ref(), stack.platform).and_then(
+                |wheel| Some((wheel.release(), wheel.cuda.as_ref()?, &wheel.cudnn, CATALOG)),
+            )
         }
     };
     let Some((release, built_cuda, built_cudnn, source)) = built else {

@@ -11,7 +11,7 @@ use crate::catalog;
 use crate::model::{Error, FrameworkRequest, Observer, Selector, Shard, Version};
 use crate::results::Forget;
 use crate::results::sources::StoredRun;
-use crate::run::{CellSelection, ReadError, SelectedCells, WorkspaceOptions};
+use crate::run::{CellSelection, ReadError, SelectedCells, Target, WorkspaceOptions};
 use crate::runtime::{BACKENDS, Backend};
 use crate::util::limits;
 
@@ -117,6 +117,7 @@ impl Sources {
             update,
             offline: self.offline,
             retries: self.retries,
+            target: Target::ThisRunner,
         }
     }
 }

@@ -10,8 +10,8 @@ use serde::Serialize;
 use super::machine::Machine;
 use crate::catalog::{self, BuildChoice, WheelBuild};
 use crate::model::{
-    Arch, Axis, Cause, CellResult, CodeByFile, Coordinates, DriverMode, FrameworkBuild,
-    FrameworkRequest, Gpu, Library, Limitation, Target, Verdict, Version,
+    Axis, Cause, CellResult, CodeByFile, Coordinates, DriverMode, FrameworkBuild, FrameworkRequest,
+    Gpu, Library, Limitation, Target, Verdict, Version,
 };
 use crate::results::AxisSet;
 
@@ -66,7 +66,7 @@ pub fn gather<'a>(results: &'a [CellResult], axes: &AxisSet) -> Vec<Candidate<'a
     let mut seen = HashSet::new();
     candidates.retain(|candidate| {
         let result = candidate.result;
-        let evidence = (&result.platform, result.verdict, tested_capability(result));
+        let evidence = (result.system(), result.verdict, tested_capability(result));
         let identity = (&candidate.axes, evidence, &result.gpu_code);
         seen.insert(format!("{identity:?}"))
     });
@@ -80,7 +80,7 @@ fn from_runs(results: &[CellResult]) -> Vec<Candidate<'_>> {
         let stray = result.resolved.get(Axis::Stray.key());
         stray.is_none_or(|stray| stray == "none")
     });
-    let key = |result: &CellResult| format!("{} {:?}", result.platform, combination(result));
+    let key = |result: &CellResult| format!("{} {:?}", result.system(), combination(result));
 
     let mut failures: HashMap<String, Vec<&CellResult>> = HashMap::new();
     for result in clean.clone() {
@@ -109,7 +109,7 @@ fn from_runs(results: &[CellResult]) -> Vec<Candidate<'_>> {
 /// Returns the resolved values that describe what is installed, rather than the machine.
 fn combination(result: &CellResult) -> Coordinates {
     let mut axes = result.resolved.clone();
-    for axis in [Axis::Driver, Axis::Gpu, Axis::Stray] {
+    for axis in [Axis::Driver, Axis::Arch, Axis::Gpu, Axis::Stray] {
         axes.shift_remove(axis.key());
     }
     if let Some(cuda) = tested_cuda(result) {
@@ -198,7 +198,7 @@ impl Candidate<'_> {
         TestedOn {
             id: result.id.clone(),
             time: result.time,
-            platform: result.platform.clone(),
+            platform: result.system().to_owned(),
             gpu: result.gpu.clone(),
             gpu_arch: tested_capability(result),
             driver: result.resolved.get(Axis::Driver.key()).cloned(),
@@ -249,8 +249,7 @@ impl Candidate<'_> {
         let has_older_glibc = machine
             .glibc()
             .is_some_and(|glibc| self.tested_glibc().is_some_and(|tested| glibc < tested));
-        // Results do not record their processor, and all so far are from x86-64.
-        is_same_platform && !has_older_glibc && machine.arch != Some(Arch::Aarch64)
+        is_same_platform && !has_older_glibc && machine.arch.unwrap_or_default() == self.result.arch
     }
 
     fn tested_glibc(&self) -> Option<Version> {
@@ -334,7 +333,7 @@ pub fn is_run_of_wheel(
     framework.name == package
         && framework.version == Some(wheel.release())
         && (result.platform == "windows") == wheel.platform.is_windows()
-        && wheel.platform.arch == Arch::X86_64
+        && wheel.platform.arch == result.arch
         && (wheel.index.is_none() || framework.build.as_ref() == Some(&wheel.build))
 }
 

@@ -165,7 +165,7 @@ fn without(machine: &Machine, axes: &[Axis]) -> Machine {
                 machine.other_gpus.clear();
             }
             // A machine says nothing about these.
-            Axis::Component(_) | Axis::Stray | Axis::Resolution | Axis::From => {}
+            Axis::Component(_) | Axis::Arch | Axis::Stray | Axis::Resolution | Axis::From => {}
         }
     }
     machine

@@ -63,7 +63,7 @@ fn best_result<'a>(results: &'a [CellResult], cell: &str) -> Result<&'a CellResu
     }
 
     let best = results.iter().min_by_key(|result| {
-        let is_other_os = result.platform != "linux";
+        let is_other_os = result.system() != "linux";
         (is_other_os, result.verdict, Reverse(result.time))
     });
     best.ok_or_else(|| {

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::catalog::{self, Floors};
 use crate::host;
-use crate::model::{Arch, Error, FrameworkRequest, Hardware, Os, Platform, Version};
+use crate::model::{Arch, Error, FrameworkRequest, Gpu, Hardware, Os, Platform, Version};
 
 /// What is known about a machine. A field that is `None` rules out nothing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -94,7 +94,7 @@ impl Machine {
     pub fn set_cards(&mut self, cards: impl IntoIterator<Item = Card>) {
         let mut distinct: Vec<Card> = Vec::new();
         for card in cards {
-            if catalog::has_arm_processor(&card.gpu)
+            if Gpu::comes_with_arm(&card.gpu)
                 || catalog::is_jetson(&card.gpu, card.gpu_arch.as_ref())
             {
                 self.arch = Some(Arch::Aarch64);

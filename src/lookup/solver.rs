@@ -81,7 +81,7 @@ impl<'a> Solver<'a> {
             }
 
             let answer = Answer::new(offer, machine, &self.axes);
-            let platform = &first.result.platform;
+            let platform = first.result.system();
             if seen.insert(format!("{platform} {:?}", answer.axes)) {
                 *count += 1;
                 answers.push(answer);
@@ -135,7 +135,7 @@ impl<'a> Solver<'a> {
             && offer
                 .candidates()
                 .all(|other| self.agree_on_components(partner, other))
-            && partner.result.platform == anchor.result.platform
+            && partner.result.system() == anchor.result.system()
             && partner
                 .python()
                 .zip(anchor.python())

@@ -99,7 +99,7 @@ fn check_nothing_is_added(spec: &MatrixSpec, cell: &Cell) -> Checked<()> {
     };
     let is_lock = matches!(existing, Existing::Lock { .. });
     let adds = |axis: &Axis| match axis {
-        Axis::Driver | Axis::Gpu | Axis::From => false,
+        Axis::Driver | Axis::Arch | Axis::Gpu | Axis::From => false,
         Axis::Python | Axis::Os if is_lock => false,
         _ => cell.text(*axis).is_some_and(|value| value != "none"),
     };

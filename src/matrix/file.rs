@@ -401,6 +401,7 @@ pub fn keywords(axis: Axis) -> &'static [&'static str] {
         Axis::Framework | Axis::Stray => &["none"],
         Axis::Resolution => &["highest", "lowest", "as-released"],
         Axis::From => &["none"],
+        Axis::Arch => &["x86_64", "aarch64", "amd64", "arm64"],
         Axis::Os | Axis::Gpu => &[],
     }
 }
@@ -478,8 +479,9 @@ fn axis_schema(axis: Axis, generator: &mut SchemaGenerator) -> Value {
         }
         Axis::Os => (
             json!({ "allOf": [word], "examples": catalog::base_image().names() }),
-            "A base image, any other image, a Dockerfile or its folder, or `windows`.".into(),
+            "A base image, any other image, a SIF file, a Dockerfile or its folder, or `windows`.".into(),
         ),
+        Axis::Arch => (json!(keyword), "Processors. Left out, it is the runner's.".into()),
         Axis::Gpu => (
             word.to_value(),
             "An architecture such as sm_90, or words of a model's name.".into(),

@@ -7,8 +7,8 @@ use super::frameworks::KnownFrameworks;
 use super::scalars::{Checksum, DownloadUrl, FilePatterns, Word, is_alphanumeric_or};
 use crate::catalog;
 use crate::model::{
-    Axis, Coordinate, CustomLayer, Existing, FrameworkRequest, Gpu, Origin, PackageChoice, Setting,
-    Stray, StrayAction, StraySource, Version, VersionRequest,
+    Arch, Axis, Coordinate, CustomLayer, Existing, FrameworkRequest, Gpu, Origin, PackageChoice,
+    Setting, Stray, StrayAction, StraySource, Version, VersionRequest,
 };
 use crate::util::requirement::project_name;
 use crate::util::text;
@@ -32,6 +32,7 @@ pub fn read_coordinate(
         Some(Axis::Resolution) => resolution(node)?,
         Some(Axis::From) => existing(node)?,
         Some(Axis::Os) => (os(node)?, Setting::Text),
+        Some(Axis::Arch) => (arch(node)?, Setting::Text),
         Some(Axis::Gpu) => (gpu(node)?, Setting::Text),
         None => (free_text(node)?.to_owned(), Setting::Text),
     };
@@ -81,6 +82,17 @@ pub fn framework_parts(text: &str) -> (&str, &str, &str) {
     let end = text.find(|c: char| c.is_whitespace() || "=<>!".contains(c));
     let (name, versions) = text.split_at(end.unwrap_or(text.len()));
     (name, versions.trim(), build)
+}
+
+/// Reads a processor under any of its names, such as `arm64`, and returns the usual one.
+fn arch(node: &Node) -> Checked<String> {
+    let word = node.word()?;
+    match word.parse::<Arch>() {
+        Ok(arch) => Ok(arch.name().to_owned()),
+        Err(fix) => Err(node.error(format!(
+            "`{word}` is no processor; {fix}. A GPU's architecture goes under `gpu`"
+        ))),
+    }
 }
 
 fn resolution(node: &Node) -> Checked<(String, Setting)> {

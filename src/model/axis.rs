@@ -23,6 +23,8 @@ pub enum Axis {
     Framework,
     Python,
     Os,
+    /// The processor.
+    Arch,
     Gpu,
     /// A wrong or missing library that is arranged on purpose, to imitate a messy machine.
     Stray,
@@ -42,6 +44,7 @@ impl Axis {
             Self::Framework,
             Self::Python,
             Self::Os,
+            Self::Arch,
             Self::Gpu,
             Self::Stray,
             Self::Resolution,
@@ -76,6 +79,7 @@ impl Axis {
             Self::Framework => "framework",
             Self::Python => "python",
             Self::Os => "os",
+            Self::Arch => "arch",
             Self::Gpu => "gpu",
             Self::Stray => "stray",
             Self::Resolution => "resolution",
@@ -92,6 +96,7 @@ impl Axis {
             Self::Framework => "Framework",
             Self::Python => "Python",
             Self::Os => "OS",
+            Self::Arch => "Processor",
             Self::Gpu => "GPU",
             Self::Stray => "Stray",
             Self::Resolution => "Resolution",
@@ -105,7 +110,7 @@ impl Axis {
     pub fn yields_to_var(self) -> bool {
         match self {
             Self::Component(component) => component != Component::CUDNN,
-            other => matches!(other, Self::Resolution | Self::From),
+            other => matches!(other, Self::Arch | Self::Resolution | Self::From),
         }
     }
 

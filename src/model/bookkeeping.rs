@@ -5,13 +5,14 @@
 //! These types are stored, so fields may be added, but none may be renamed or removed.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
 
-use super::{CellResult, Coordinates, Past, Shard};
+use super::{Arch, CellResult, Coordinates, Past, Shard};
 use crate::util::digest;
 
 /// The fields of `results.json` that describe the run, rather than a cell.
@@ -54,12 +55,18 @@ pub enum Retention {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RunnerRecord {
     pub platform: String,
+    /// The processor, unless it is x86-64.
+    #[serde(default, skip_serializing_if = "Arch::is_x86_64")]
+    pub arch: Arch,
     /// The models of its GPUs, sorted.
     pub gpus: Vec<String>,
     pub started: Timestamp,
     pub shard: Option<Shard>,
     /// A digest of the ids that were selected, before they were split into shards.
     pub selection: String,
+    /// In a shard's own results, those ids. With them, `merge` names the cells of a missing shard.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub selected: Vec<String>,
     /// The version and a digest of each entry of its lock.
     pub lock: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -92,6 +99,9 @@ pub struct Gone {
     pub id: String,
     pub axes: Coordinates,
     pub platform: String,
+    /// The processor, unless it is x86-64.
+    #[serde(default, skip_serializing_if = "Arch::is_x86_64")]
+    pub arch: Arch,
     pub last: Past,
 }
 
@@ -168,9 +178,14 @@ impl RunnerRecord {
         digest::of_bytes(ids.join("\n"))[..16].to_owned()
     }
 
+    /// Returns its platform and processor as one name.
+    pub fn system(&self) -> &str {
+        self.arch.system(&self.platform)
+    }
+
     /// Whether both were asked for the same cells on the same kind of machine.
     pub fn has_same_job_as(&self, other: &Self) -> bool {
-        self.platform == other.platform
+        self.system() == other.system()
             && self.gpus == other.gpus
             && self.shard == other.shard
             && (self.shard.is_some() || self.selection == other.selection)
@@ -189,6 +204,15 @@ impl Default for Retention {
 }
 
 impl Remark {
+    /// Creates the warning about a run that was to write to this folder and never began.
+    pub fn unstarted(folder: &Path) -> Self {
+        let name = folder.file_name().unwrap_or_default().display();
+        Self {
+            kind: RemarkKind::MissingShard,
+            summary: format!("The run for `{name}` never started."),
+        }
+    }
+
     /// Creates the warning about a run that did not finish. `how` completes "A run …".
     pub fn unfinished(how: &str) -> Self {
         let summary =
@@ -201,12 +225,18 @@ impl Remark {
 }
 
 impl Gone {
+    /// Returns its platform and processor as one name.
+    pub fn system(&self) -> &str {
+        self.arch.system(&self.platform)
+    }
+
     /// Returns what is kept of a result whose cell has left the matrix.
     pub fn from_result(result: &CellResult) -> Self {
         Self {
             id: result.id.clone(),
             axes: result.axes.clone(),
             platform: result.platform.clone(),
+            arch: result.arch,
             last: Past::brief(result),
         }
     }

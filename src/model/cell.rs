@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Axis, Command, Component, Coordinates, Framework, Version, Workload};
+use super::{
+    Arch, Axis, Command, Component, Coordinates, Framework, Gpu, Platform, Version, Workload,
+};
 
 /// One combination of a matrix, with the workloads that it is to run.
 #[derive(Clone, Debug)]
@@ -291,6 +293,24 @@ impl Cell {
             Setting::Package(choice) => Some((coordinate.key.as_str(), choice)),
             _ => None,
         })
+    }
+
+    /// Returns its processor: the one that it names or that its GPU comes with, or else this
+    /// machine's.
+    pub fn arch(&self) -> Arch {
+        let written = self.text(Axis::Arch).and_then(|text| text.parse().ok());
+        let is_arm_card = self.text(Axis::Gpu).is_some_and(Gpu::comes_with_arm);
+        written
+            .or(is_arm_card.then_some(Arch::Aarch64))
+            .unwrap_or(Platform::HOST.arch)
+    }
+
+    /// Returns the platform that its packages are chosen for.
+    pub fn platform(&self) -> Platform {
+        Platform {
+            arch: self.arch(),
+            ..Platform::HOST
+        }
     }
 
     pub fn resolution(&self) -> Resolution {

@@ -19,6 +19,9 @@ pub struct Gpu {
 }
 
 impl Gpu {
+    /// The words in the names of cards that are sold only together with an Arm processor.
+    pub const ARM_WORDS: [&str; 5] = ["gh200", "gb200", "gb300", "gb10", "spark"];
+
     /// Returns its architecture, such as `sm_90` for capability 9.0.
     pub fn architecture(&self) -> String {
         format!("sm_{}{}", self.capability.major(), self.capability.minor())
@@ -39,6 +42,14 @@ impl Gpu {
         let words = Self::model_words(&self.name);
         let wanted = Self::model_words(wanted);
         !wanted.is_empty() && words.windows(wanted.len()).any(|run| run == wanted)
+    }
+
+    /// Whether the card of this name is sold only together with an Arm processor.
+    pub fn comes_with_arm(name: &str) -> bool {
+        let words = Self::model_words(name);
+        words
+            .iter()
+            .any(|word| Self::ARM_WORDS.contains(&word.as_str()))
     }
 
     /// Whether it is of the model with this name.

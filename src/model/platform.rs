@@ -4,6 +4,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The operating system and processor that packages are chosen for. It is written `linux-x86_64`.
@@ -20,8 +21,11 @@ pub enum Os {
     Windows,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A processor.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
 pub enum Arch {
+    #[default]
     X86_64,
     Aarch64,
 }
@@ -40,6 +44,11 @@ impl Platform {
             Arch::X86_64
         },
     };
+
+    /// Returns the [system](Arch::system) that this program runs on.
+    pub fn host_system() -> &'static str {
+        Self::HOST.arch.system(crate::util::os::platform())
+    }
 
     pub const LINUX: Self = Self {
         os: Os::Linux,
@@ -167,13 +176,21 @@ impl FromStr for Arch {
     }
 }
 
-impl Serialize for Arch {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
-    }
-}
-
 impl Arch {
+    pub fn is_x86_64(&self) -> bool {
+        *self == Self::X86_64
+    }
+
+    /// Joins a stored `platform` with this processor into the name of a system, such as `linux` or
+    /// `linux-aarch64`. Results of different systems never stand for each other.
+    pub fn system(self, platform: &str) -> &str {
+        match (self, platform) {
+            (Self::Aarch64, "linux") => "linux-aarch64",
+            (Self::Aarch64, "windows") => "windows-aarch64",
+            _ => platform,
+        }
+    }
+
     /// Returns its name in target triples and wheel tags.
     pub const fn name(self) -> &'static str {
         match self {

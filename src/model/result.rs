@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 
 use super::{
-    Axis, Cause, Cell, CheckResult, CheckStatus, CodeByFile, Coordinates, Gpu, Limitation,
+    Arch, Axis, Cause, Cell, CheckResult, CheckStatus, CodeByFile, Coordinates, Gpu, Limitation,
     StopReason, TestCounts, Timing, Verdict, Version,
 };
 
@@ -28,6 +28,9 @@ pub struct CellResult {
     pub resolved: Coordinates,
     /// Where it ran: `linux`, `windows` or `wine`.
     pub platform: String,
+    /// The processor, unless it is x86-64.
+    #[serde(default, skip_serializing_if = "Arch::is_x86_64")]
+    pub arch: Arch,
     /// The model of the GPU that the cell was given.
     pub gpu: Option<String>,
     pub driver_mode: Option<DriverMode>,
@@ -284,6 +287,7 @@ impl CellResult {
             axes: cell.axes(),
             resolved: Coordinates::new(),
             platform: platform.to_owned(),
+            arch: cell.arch(),
             gpu: None,
             driver_mode: None,
             runner_gpus: Vec::new(),
@@ -343,12 +347,17 @@ impl CellResult {
             .is_some_and(|file| !file.contains(['/', '\\', ':', '\0']) && file.ends_with(".log"))
     }
 
-    /// Returns its key: the id, platform, GPU model, driver branch and driver mode.
+    /// Returns its platform and processor as one name.
+    pub fn system(&self) -> &str {
+        self.arch.system(&self.platform)
+    }
+
+    /// Returns its key: the id, system, GPU model, driver branch and driver mode.
     /// Only results with the same key replace each other or are compared.
     pub fn key(&self) -> (&str, &str, Option<&str>, Option<&str>, Option<DriverMode>) {
         (
             &self.id,
-            &self.platform,
+            self.system(),
             self.gpu.as_deref(),
             driver_branch(&self.resolved),
             self.driver_mode,

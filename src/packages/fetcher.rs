@@ -45,10 +45,23 @@ pub struct WheelOrigin<'a> {
 /// futures that do the work are boxed, since they are large enough to overflow the stack when each
 /// caller holds a copy.
 pub struct Fetcher {
-    pub cache: Arc<Cache>,
-    pub lock: Lock,
     /// The platform that packages are chosen for.
     pub platform: Platform,
+    shared: Arc<SharedWork>,
+}
+
+impl std::ops::Deref for Fetcher {
+    type Target = SharedWork;
+
+    fn deref(&self) -> &SharedWork {
+        &self.shared
+    }
+}
+
+/// What the fetchers of one run have in common, whatever their platform.
+pub struct SharedWork {
+    pub cache: Arc<Cache>,
+    pub lock: Lock,
     pub network: Network,
     observer: Observer,
     download_slots: Semaphore,
@@ -56,7 +69,7 @@ pub struct Fetcher {
     pins: OncePerKey<Pin, Error>,
     gpu_code: OncePerKey<CodeByFile, Error>,
     sources: OncePerKey<SourceTree, Error>,
-    // These hold a single value each, under the empty key.
+    // These hold one value for each platform.
     conda: OncePerKey<Arc<CondaIndex>, Error>,
     debian_drivers: OncePerKey<Vec<Package>, Error>,
     uv: OncePerKey<Arc<Uv>, Error>,
@@ -64,10 +77,9 @@ pub struct Fetcher {
 
 impl Fetcher {
     pub fn new(cache: Arc<Cache>, lock: Lock, offline: bool, observer: Observer) -> Self {
-        Self {
+        let shared = SharedWork {
             cache,
             lock,
-            platform: Platform::HOST,
             network: Network::new(offline),
             observer,
             download_slots: Semaphore::new(DOWNLOADS_AT_ONCE),
@@ -78,6 +90,18 @@ impl Fetcher {
             conda: OncePerKey::default(),
             debian_drivers: OncePerKey::default(),
             uv: OncePerKey::default(),
+        };
+        Self {
+            platform: Platform::HOST,
+            shared: Arc::new(shared),
+        }
+    }
+
+    /// Returns a fetcher that chooses packages for `platform`, with the same lock and cache.
+    pub fn for_platform(&self, platform: Platform) -> Self {
+        Self {
+            platform,
+            shared: Arc::clone(&self.shared),
         }
     }
 
@@ -130,7 +154,9 @@ impl Fetcher {
             let index = CondaIndex::fetch(&self.network, self.cache.root(), self.platform).await?;
             Ok(Arc::new(index))
         };
-        self.conda.get(String::new(), Box::pin(fetch)).await
+        self.conda
+            .get(self.platform.to_string(), Box::pin(fetch))
+            .await
     }
 
     /// Returns the packages of every user-mode driver that Debian has.
@@ -142,7 +168,7 @@ impl Fetcher {
                 .map_err(Error::while_trying("write to the cache"))?;
             debian::driver_packages(folder.path(), platform)
         });
-        self.debian_drivers.get(String::new(), read).await
+        self.debian_drivers.get(platform.to_string(), read).await
     }
 
     /// Removes a layer from the cache. It is fetched again if a cell asks for it.
@@ -165,7 +191,9 @@ impl Fetcher {
                 Uv::install(&self.cache, &layers).map_err(Error::while_trying("install uv"))?;
             Ok(Arc::new(uv))
         };
-        self.uv.get(String::new(), Box::pin(install)).await
+        self.uv
+            .get(Platform::HOST.to_string(), Box::pin(install))
+            .await
     }
 
     /// Returns the Python index that the user's settings name, or else the public one.
@@ -208,7 +236,8 @@ impl Fetcher {
     /// Returns the conda packages of uv and of the Python that it needs.
     pub async fn uv_pin(&self) -> Result<Pin, Error> {
         let look_up = async {
-            let conda = self.conda().await?;
+            // It runs on this machine, whatever platform it resolves for.
+            let conda = self.for_platform(Platform::HOST).conda().await?;
             let mut specs = Vec::new();
             // Where a mirror has no uv for Windows, the one on `PATH` is used.
             if !self.platform.is_windows() || !conda.builds("uv")?.is_empty() {
@@ -220,19 +249,19 @@ impl Fetcher {
             ));
             conda.solve(&specs).map(Pin::from_packages)
         };
-        self.pin(self.uv_key(), look_up).await
+        self.pin(Self::uv_key(), look_up).await
     }
 
     /// Makes this fetcher use the uv that another machine has locked.
     pub async fn set_uv_pin(&self, pin: Pin) -> Result<(), Error> {
         self.pins
-            .get(self.uv_key().to_string(), async { Ok(pin) })
+            .get(Self::uv_key().to_string(), async { Ok(pin) })
             .await?;
         Ok(())
     }
 
-    fn uv_key(&self) -> LockKey {
-        LockKey::new(self.platform, "tools")
+    fn uv_key() -> LockKey {
+        LockKey::new(Platform::HOST, "tools")
     }
 
     /// Returns a package's layer, and downloads it if the cache lacks it.

@@ -24,7 +24,7 @@ pub mod steps;
 mod supervisor;
 
 pub use enter::enter;
-pub use native::health::NAME as GPU_HEALTH;
+pub use native::health::{KERNEL_NAME as GPU_KERNEL, NAME as GPU_HEALTH};
 pub use native::survey;
 pub use native::{TOGETHER, WORKLOADS, run_check};
 pub use spec::{Action, Adapter, PROGRAM_FOLDER, ProbeSpec, Step};

@@ -10,10 +10,11 @@ use crate::util::digest;
 /// The title for cells (tested combinations of versions) that have no framework.
 pub const NO_FRAMEWORK: &str = "Without a framework";
 
-/// Returns the heading for a result's `platform`.
+/// Returns the heading for a result's `system`.
 pub fn platform_title(platform: &str) -> &str {
     match platform {
         "linux" => "Linux",
+        "linux-aarch64" => "Linux on aarch64",
         "windows" => "Windows",
         "wine" => "Wine (no evidence for Windows)",
         other => other,
@@ -39,6 +40,7 @@ pub fn framework_title(label: &str) -> String {
 pub fn key_and_value(axes: &AxisSet, key: &str, value: &str) -> String {
     match axes.get(key) {
         Some(Axis::Framework) => framework_title(value),
+        Some(Axis::Arch) => value.to_owned(),
         Some(Axis::Stray | Axis::Resolution | Axis::From) | None => format!("{key}={value}"),
         Some(_) => format!("{} {value}", axis_title(key)),
     }

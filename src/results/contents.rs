@@ -13,8 +13,9 @@ use jiff::Timestamp;
 use super::files::{lock_folder, read_results, unusable_path};
 use super::result_set::ResultSet;
 use super::unstored::UnstoredWork;
-use crate::model::{Bookkeeping, CellResult, Error, JOURNAL, Remark, RemarkKind, Results, Verdict};
-use crate::util::os;
+use crate::model::{
+    Bookkeeping, CellResult, Error, JOURNAL, Platform, Remark, RemarkKind, Results, Verdict,
+};
 
 /// An output folder that has been locked and read.
 pub struct FolderContents {
@@ -63,6 +64,11 @@ impl FolderContents {
             .cloned()
             .collect()
     }
+}
+
+/// Returns what the journal has of a folder whose first run has not stored its results.
+pub fn results_of_killed_run(folder: &Path) -> Option<Results> {
+    recover(None, UnstoredWork::read(folder).ok()?)
 }
 
 /// Adds the journal's work to the stored results. Returns `None` if there is neither.
@@ -131,7 +137,7 @@ fn recover_results(stored: Vec<CellResult>, unstored: UnstoredWork) -> Vec<CellR
     // Mark the old results that a killed run meant to replace, so that none passes for current.
     for (id, attempt) in unstored.outdated {
         for old in results.get_mut(&id) {
-            if old.platform == os::platform() {
+            if old.system() == Platform::host_system() {
                 old.later_attempt = Some(attempt.clone());
             }
         }

@@ -77,7 +77,7 @@ impl Forget {
 
 fn selects(selector: &Selector, result: &CellResult) -> bool {
     let machine = [
-        Some(result.platform.clone()),
+        Some(result.system().to_owned()),
         result.gpu.clone(),
         result.driver_mode.map(|mode| mode.to_string()),
     ];

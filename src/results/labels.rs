@@ -108,7 +108,7 @@ impl<'a> Labels<'a> {
             for (key, value) in &result.resolved {
                 let written = result.axes.get(key).map(String::as_str);
                 resolutions
-                    .entry((result.platform.as_str(), key.as_str(), written))
+                    .entry((result.system(), key.as_str(), written))
                     .or_default()
                     .insert(value);
                 if let Some(Axis::Cuda | Axis::Component(_) | Axis::Driver) = axes.get(key) {
@@ -160,7 +160,7 @@ impl<'a> Labels<'a> {
 
         let values = self
             .resolutions
-            .get(&(result.platform.as_str(), key, Some(written)))?;
+            .get(&(result.system(), key, Some(written)))?;
         if values.len() == 1 {
             values.first().copied()
         } else {

@@ -5,8 +5,7 @@ use std::collections::HashSet;
 
 use super::history;
 use super::result_set::ResultSet;
-use crate::model::{CellResult, Results, Verdict};
-use crate::util::os;
+use crate::model::{CellResult, Platform, Results, Verdict};
 
 /// The latest results that some earlier runs have for this platform.
 pub struct LastResults {
@@ -21,7 +20,7 @@ impl LastResults {
         let mut unreached = HashSet::new();
         for run in runs {
             let cells = run.cells.iter();
-            results.extend(cells.filter(|result| result.platform == os::platform()));
+            results.extend(cells.filter(|result| result.system() == Platform::host_system()));
             unreached.extend(run.bookkeeping.unreached.iter().cloned());
         }
         Self {

@@ -16,7 +16,7 @@ pub fn lost_results<'a>(existing: &'a Results, new: &Results) -> Vec<&'a CellRes
     let successors = ResultIndex::new(&new.cells);
     let planned: HashSet<&str> = new.bookkeeping.matrix.iter().map(String::as_str).collect();
     let gone = new.bookkeeping.gone.iter();
-    let dropped: HashSet<_> = gone.map(|gone| (&gone.id, &gone.platform)).collect();
+    let dropped: HashSet<_> = gone.map(|gone| (&gone.id, gone.system())).collect();
     let is_same_matrix = is_same_matrix(existing, new);
     let retention = new.bookkeeping.stated_retention();
     let retention = retention.or(existing.bookkeeping.retention);
@@ -31,7 +31,7 @@ pub fn lost_results<'a>(existing: &'a Results, new: &Results) -> Vec<&'a CellRes
             // from.
             !is_same_matrix
         } else {
-            !dropped.contains(&(&old.id, &old.platform))
+            !dropped.contains(&(&old.id, old.system()))
                 && loses_history(
                     old,
                     &successors.matching(old),

@@ -7,7 +7,7 @@
 
 use std::collections::HashSet;
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use jiff::Timestamp;
 
 use super::forget::Forget;
@@ -31,8 +31,14 @@ pub struct MergedNight {
     pub made: Vec<CellResult>,
 }
 
-/// Merges at least one run. They must be sorted newest first.
-pub fn merge_night(named: &[NamedRun], baseline: Option<&Results>, forget: &Forget) -> MergedNight {
+/// Merges at least one run. They must be sorted newest first. `unstarted` has a remark for each run
+/// that was expected and never began.
+pub fn merge_night(
+    named: &[NamedRun],
+    unstarted: Vec<Remark>,
+    baseline: Option<&Results>,
+    forget: &Forget,
+) -> MergedNight {
     let runs: Vec<&Results> = named.iter().map(|run| run.results).collect();
     let (current_runs, mut remarks) = tonights_runs(named, baseline);
     let tonight = Tonight::new(current_runs, runs[0].started);
@@ -54,7 +60,13 @@ pub fn merge_night(named: &[NamedRun], baseline: Option<&Results>, forget: &Forg
     }
     add_gone(&mut gone, dropped, &results);
 
-    remarks.extend(remarks::missing_shards(&tonight.runners));
+    let missing_shards = remarks::missing_shards(&tonight.runners);
+    let mut unreached = IndexSet::new();
+    if !missing_shards.is_empty() {
+        unreached = tonight.cells_of_missing_shards();
+    }
+    remarks.extend(missing_shards);
+    remarks.extend(unstarted);
     remarks.extend(inherited_remarks(&runs, &tonight.runs));
     remarks.dedup();
     if let Some(baseline) = baseline {
@@ -77,9 +89,9 @@ pub fn merge_night(named: &[NamedRun], baseline: Option<&Results>, forget: &Forg
     let mut retentions = vec![bookkeeping.retention.unwrap_or_default()];
     for run in &tonight.runs {
         retentions.extend(run.bookkeeping.stated_retention());
-        let unreached = run.bookkeeping.unreached.iter().cloned();
-        bookkeeping.unreached.extend(unreached);
+        unreached.extend(run.bookkeeping.unreached.iter().cloned());
     }
+    bookkeeping.unreached = unreached.into_iter().collect();
     let ids = Vec::from_iter(ids);
     let cells = results.finish(&ids, |_| false, &retentions, &mut bookkeeping);
 
@@ -117,9 +129,12 @@ impl<'a> Tonight<'a> {
         let mut runners = Vec::new();
         for runner in runs.iter().rev().flat_map(|run| &run.bookkeeping.runners) {
             for gpu in &runner.gpus {
-                runner_kinds.insert((&runner.platform, Some(Gpu::model_key(gpu))));
+                runner_kinds.insert((runner.system(), Some(Gpu::model_key(gpu))));
             }
-            runners.push(runner.clone());
+            runners.push(RunnerRecord {
+                selected: Vec::new(),
+                ..runner.clone()
+            });
         }
 
         let started = runs.iter().map(|run| run.started).min();
@@ -140,7 +155,7 @@ impl<'a> Tonight<'a> {
         let mut cells_that_ran = HashSet::new();
         for result in self.fresh.iter().filter(|result| result.verdict.ran()) {
             keys_that_ran.insert(result.key());
-            cells_that_ran.insert((&result.id, &result.platform));
+            cells_that_ran.insert((&result.id, result.system()));
         }
         let earlier_index = ResultIndex::new(earlier);
 
@@ -149,7 +164,7 @@ impl<'a> Tonight<'a> {
             if result.verdict == Verdict::Untested
                 && result.is_keyless()
                 && result.time >= self.started
-                && cells_that_ran.contains(&(&result.id, &result.platform))
+                && cells_that_ran.contains(&(&result.id, result.system()))
             {
                 continue;
             }
@@ -166,6 +181,29 @@ impl<'a> Tonight<'a> {
             kept.push(copy);
         }
         ResultSet::join(kept)
+    }
+
+    /// Returns the cells that were split among the runners of some kind, and that none of them has.
+    fn cells_of_missing_shards(&self) -> IndexSet<String> {
+        let mut by_kind: IndexMap<_, (IndexSet<&String>, HashSet<&String>)> = IndexMap::new();
+        for run in &self.runs {
+            for runner in &run.bookkeeping.runners {
+                let (selected, reported) =
+                    by_kind.entry((runner.system(), &runner.gpus)).or_default();
+                selected.extend(&runner.selected);
+                reported.extend(run.fresh().map(|result| &result.id));
+            }
+        }
+        let mut missing = IndexSet::new();
+        for (selected, reported) in by_kind.into_values() {
+            missing.extend(
+                selected
+                    .into_iter()
+                    .filter(|id| !reported.contains(id))
+                    .cloned(),
+            );
+        }
+        missing
     }
 
     /// Returns the baseline's cells that are in no run, although a runner of their kind took part.
@@ -255,7 +293,7 @@ fn sole_selection(result: &CellResult) -> String {
 }
 
 fn runner_kind(result: &CellResult) -> RunnerKind<'_> {
-    (&result.platform, result.gpu.as_deref().map(Gpu::model_key))
+    (result.system(), result.gpu.as_deref().map(Gpu::model_key))
 }
 
 /// Returns the id of every cell of the runs, in the order of the newest run's matrix.

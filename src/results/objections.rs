@@ -244,7 +244,7 @@ impl<'a> Excuser<'a> {
         self.current.get(&failure.id).iter().any(|other| {
             let still_has_a_runner =
                 other.renewed() >= self.night.started || self.earlier_keys.has_both(failure, other);
-            other.platform == failure.platform
+            other.system() == failure.system()
                 && other.key() != failure.key()
                 && history::timeline(other).any(|past| past.verdict.passed())
                 && !still_has_a_runner

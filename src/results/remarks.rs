@@ -73,7 +73,7 @@ pub fn differing_locks(runners: &[RunnerRecord]) -> Vec<Remark> {
     let mut entries: BTreeMap<_, IndexMap<&str, &RunnerRecord>> = BTreeMap::new();
     for runner in runners {
         for (request, pin) in &runner.lock {
-            let pins = entries.entry((&runner.platform, request)).or_default();
+            let pins = entries.entry((runner.system(), request)).or_default();
             pins.entry(pin).or_insert(runner);
         }
     }
@@ -158,9 +158,9 @@ fn describe_outcome(result: &CellResult) -> String {
 
 fn describe_runner(runner: &RunnerRecord) -> String {
     if runner.gpus.is_empty() {
-        return format!("{} with no GPU", runner.platform);
+        return format!("{} with no GPU", runner.system());
     }
-    format!("{} with {}", runner.platform, runner.gpus.join(" and "))
+    format!("{} with {}", runner.system(), runner.gpus.join(" and "))
 }
 
 fn describe_machine(result: &CellResult) -> String {

@@ -46,7 +46,7 @@ impl Renewal<'_> {
     }
 
     fn shows_less(&self, new: &CellResult, old: &CellResult) -> bool {
-        if new.platform != old.platform {
+        if new.system() != old.system() {
             return false;
         }
         if old.gpu.is_some() && new.gpu.is_none() {
@@ -74,7 +74,7 @@ impl Renewal<'_> {
                     continue;
                 }
                 let mut tried = Vec::from_iter(group.iter());
-                tried.retain(|new| new.platform == old.platform && (self.is_fresh)(new));
+                tried.retain(|new| new.system() == old.system() && (self.is_fresh)(new));
                 // A driver that the cell brings as a package may have moved on to another branch.
                 // That changes the key, but no runner is missing.
                 let is_superseded = old.driver_mode != Some(DriverMode::Host)

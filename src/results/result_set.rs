@@ -23,7 +23,7 @@ pub struct ResultSet {
 /// result with no GPU or driver matches any key from the same runner.
 pub fn can_replace(a: &CellResult, b: &CellResult) -> bool {
     let one_is_keyless = a.is_keyless() || b.is_keyless();
-    let keys_match = a.key() == b.key() || (a.platform == b.platform && one_is_keyless);
+    let keys_match = a.key() == b.key() || (a.system() == b.system() && one_is_keyless);
     keys_match && !is_from_another_runner(a, b) && !is_from_another_runner(b, a)
 }
 
@@ -265,7 +265,7 @@ fn is_redundant(results: &[CellResult], index: usize) -> bool {
     let result = &results[index];
     results.iter().enumerate().any(|(other_index, other)| {
         match (runner_could_not_run(result), runner_could_not_run(other)) {
-            (true, false) => other.platform == result.platform,
+            (true, false) => other.system() == result.system(),
             (false, true) => false,
             _ => other_index > index && other.key() == result.key(),
         }

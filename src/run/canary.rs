@@ -125,7 +125,9 @@ impl Canary<'_> {
         );
         match failure {
             Some(reason) => Err(Error::Machine(format!(
-                "This runner failed its canary, so no stack is to blame: {reason}"
+                "This runner failed its canary, so no stack is to blame: {}. `knowngood doctor --runtime {}` names the broken link.",
+                reason.trim_end_matches('.'),
+                self.launcher.runtime.name
             ))),
             None => Ok(()),
         }

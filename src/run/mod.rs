@@ -1,4 +1,5 @@
-//! Runs cells: the logic of `run`, `bisect`, `fetch`, `plan`, `shell` and `cache`. A cell is one
+//! Runs cells: the logic of `run`, `bisect`, `fetch`, `plan`, `shell`, `cache` and the
+//! check of a runner. A cell is one
 //! combination of versions from the user's matrix, with the environment built for it. A runtime is
 //! what executes cells: this machine, Docker or Kubernetes.
 //!
@@ -24,6 +25,7 @@ mod here;
 mod inputs;
 mod launch;
 mod leases;
+mod links;
 mod options;
 mod outcome;
 mod pipeline;
@@ -55,6 +57,7 @@ pub use bisection::Bisection;
 pub use cache::{LayerCache, open_cache};
 pub use fetch::fetch;
 pub use finished::FinishedRun;
+pub use links::{LinkResult, LinkStatus, check_runner};
 pub use options::RunOptions;
 pub use plan::PlannedCell;
 pub use releases::ReadError;
@@ -62,4 +65,4 @@ pub use selection::{CellSelection, SelectedCells, host_redactor};
 pub use session::{RunEnd, Session};
 pub use shell::shell;
 pub use workspace::Workspace;
-pub use workspace_options::WorkspaceOptions;
+pub use workspace_options::{Target, WorkspaceOptions};

@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use crate::catalog;
 use crate::environment::{DriverLayer, HostEnvironment};
 use crate::model::{
-    Axis, Cell, DriverMode, Error, Existing, Gpu, Hardware, HostOs, Library, Pool, StrayAction,
-    Version, VersionRequest,
+    Axis, Cell, DriverMode, Error, Existing, Gpu, Hardware, HostOs, Library, Platform, Pool,
+    StrayAction, Version, VersionRequest,
 };
 
 /// The driver that a cell gets, and the GPUs that it may lease.
@@ -27,8 +27,12 @@ pub struct Placement {
 /// Returns the error that rules a cell out before anything is downloaded for it, if one does.
 /// `host` is `None` where cells run in images.
 pub fn check(cell: &Cell, hardware: &Hardware, host: Option<&HostOs>) -> Result<(), Error> {
-    if let Some(reason) = unsupported_os(cell, host) {
-        return Err(Error::Untested(reason));
+    check_system(cell, host)?;
+    if cell.arch() != Platform::HOST.arch {
+        let (own, wanted) = (Platform::HOST.arch.name(), cell.arch().name());
+        return Err(Error::Untested(format!(
+            "This runner is {own}, and the cell is for {wanted}."
+        )));
     }
     let is_windows = host.is_some_and(|host| host.glibc().is_none());
     if is_windows && let Some(reason) = unsupported_on_windows(cell, hardware) {
@@ -41,6 +45,11 @@ pub fn check(cell: &Cell, hardware: &Hardware, host: Option<&HostOs>) -> Result<
         }
         _ => Ok(()),
     }
+}
+
+/// The part of [`check`] that depends only on the runtime, and not on the hardware.
+pub fn check_system(cell: &Cell, host: Option<&HostOs>) -> Result<(), Error> {
+    unsupported_os(cell, host).map_or(Ok(()), |reason| Err(Error::Untested(reason)))
 }
 
 /// Returns why the runtime cannot give the cell its operating system, or its stray (a library that

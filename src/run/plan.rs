@@ -5,9 +5,12 @@ use std::sync::LazyLock;
 
 use super::placement;
 use super::source::EnvironmentSource;
+use super::workspace_options::Target;
 use crate::catalog;
 use crate::environment::{EnvironmentSpec, ResolveOptions, Resolver};
-use crate::model::{Axis, Cell, Coordinates, Error, Outlook, Prediction, Verdict, Version};
+use crate::model::{
+    Axis, Cell, Coordinates, Error, Outlook, Platform, Prediction, Verdict, Version,
+};
 use crate::packages::Package;
 use crate::runtime::Machines;
 
@@ -71,10 +74,11 @@ pub async fn resolve_all(
     resolver: &Resolver<'_>,
     cells: &[Cell],
     machines: &Machines,
+    target: Target,
 ) -> Result<Vec<PlannedCell>, Error> {
     let mut plans = Vec::with_capacity(cells.len());
     for cell in cells {
-        plans.push(resolve(resolver, cell, machines).await?);
+        plans.push(resolve(resolver, cell, machines, target).await?);
     }
     Ok(plans)
 }
@@ -84,23 +88,47 @@ pub async fn resolve(
     resolver: &Resolver<'_>,
     cell: &Cell,
     machines: &Machines,
+    target: Target,
 ) -> Result<PlannedCell, Error> {
+    let resolver = &Resolver {
+        index: &resolver.index.for_platform(cell.platform()),
+        ..*resolver
+    };
     let hardware = &machines.hardware;
-    let ruled_out = placement::check(cell, hardware, machines.host_os.as_ref()).err();
-    let options = ResolveOptions {
+    let host = machines.host_os.as_ref();
+    let ruled_out = match target {
+        Target::ThisRunner => placement::check(cell, hardware, host).err(),
+        Target::AnyRunner => placement::check_system(cell, host).err(),
+    };
+    let is_for_another_processor = cell.arch() != Platform::HOST.arch;
+    let mut options = ResolveOptions {
         driver_layer: ruled_out.is_none()
             && !cfg!(windows)
             && placement::needs_driver_layer(cell, hardware),
         host: machines.host_os.clone(),
-        stack_only: ruled_out.is_some(),
+        // Many wheels do not exist for another processor, which only looking for them shows.
+        stack_only: ruled_out.is_some() && !is_for_another_processor,
     };
 
     // A Windows cell is not resolved on Linux, nor the reverse: one system's packages say nothing
     // of which builds the other has.
-    let (mut spec, unresolved) = match cell.text(Axis::Os) {
-        Some(os) if (os == "windows") != cfg!(windows) => (EnvironmentSpec::default(), None),
-        _ => resolver.resolve(cell, &options).await,
+    let is_for_another_os = match cell.text(Axis::Os) {
+        Some(os) => (os == "windows") != cfg!(windows),
+        None => cfg!(windows) && is_for_another_processor,
     };
+    let (mut spec, mut unresolved) = if is_for_another_os {
+        (EnvironmentSpec::default(), None)
+    } else {
+        resolver.resolve(cell, &options).await
+    };
+    if target == Target::AnyRunner
+        && options.driver_layer
+        && matches!(unresolved, Some(Error::Untested(_)))
+    {
+        // No package may have the cell's driver, and yet some runner may.
+        options.driver_layer = false;
+        (spec, unresolved) = resolver.resolve(cell, &options).await;
+    }
     // An error about the packages themselves, such as a build that does not exist, is worth more
     // than "cannot run on this machine".
     let error = match unresolved {

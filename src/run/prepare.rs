@@ -16,7 +16,7 @@ use super::stage::{Stage, Staged, until};
 use super::workspace::Workspace;
 use crate::environment::{EnvironmentSpec, frameworks_in};
 use crate::host::discover;
-use crate::model::{Cell, Error, Existing, Fact, Survey};
+use crate::model::{Cell, Error, Existing, Fact, Platform, Survey};
 use crate::probe::{Step, survey};
 use crate::runtime::{Evidence, StagedEnvironment};
 
@@ -95,7 +95,19 @@ impl<'a> Preparer<'a> {
         if let Some(error) = &plan.error {
             return Err(error.clone());
         }
-        if let Some(spec) = plan.source.spec() {
+        let Some(spec) = plan.source.spec() else {
+            return Ok(());
+        };
+        if plan.cell.arch() != Platform::HOST.arch {
+            if !spec.unbuilt.is_empty() {
+                return Err(Error::Machine(format!(
+                    "A project is built on the cell's own processor, so fetch {} on such a machine.",
+                    plan.cell.id
+                )));
+            }
+            let fetcher = &fetcher.for_platform(plan.cell.platform());
+            until(stop, runtime.stager.stage(fetcher, spec, None)).await?;
+        } else {
             Box::pin(self.build_and_fetch(&plan.cell, spec, stop)).await?;
         }
         Ok(())
@@ -125,7 +137,12 @@ impl<'a> Preparer<'a> {
             && !wheels.is_empty()
         {
             let resolver = workspace.resolver(wheels);
-            let resolving = plan::resolve(&resolver, cell, &workspace.runtime.machines);
+            let resolving = plan::resolve(
+                &resolver,
+                cell,
+                &workspace.runtime.machines,
+                workspace.target,
+            );
             replanned = until(stop, Box::pin(resolving))
                 .await
                 .map(|plan| Some(Box::new(plan)));

@@ -5,8 +5,7 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
-use crate::model::{CellResult, Gpu, Verdict};
-use crate::util::os;
+use crate::model::{CellResult, Gpu, Platform, Verdict};
 
 /// The earlier results of this platform, by cell id.
 #[derive(Default)]
@@ -56,10 +55,10 @@ impl PreviousResults {
 
 /// Groups the results of this platform by id, and drops the others.
 fn by_id(results: Vec<CellResult>) -> HashMap<String, Vec<CellResult>> {
-    let platform = os::platform();
+    let platform = Platform::host_system();
     let mut groups: HashMap<String, Vec<CellResult>> = HashMap::new();
     for result in results {
-        if result.platform == platform {
+        if result.system() == platform {
             groups.entry(result.id.clone()).or_default().push(result);
         }
     }

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use super::options::RunOptions;
 use super::selection::SelectedCells;
 use super::workspace::Workspace;
-use crate::model::RunnerRecord;
+use crate::model::{Platform, RunnerRecord};
 use crate::util::{digest, os};
 
 /// The variables in which GitHub Actions and GitLab CI give the id of a pipeline.
@@ -26,10 +26,12 @@ pub fn runner_record(
         .find(|id| !id.is_empty());
     RunnerRecord {
         platform: os::platform().into(),
+        arch: Platform::HOST.arch,
         gpus: models.into_iter().collect(),
         started: jiff::Timestamp::now(),
         shard: selected.selection.shard,
         selection: selected.selection_digest.clone(),
+        selected: selected.ids_of_all_shards.clone(),
         lock: workspace.fetcher.lock.summary(),
         matrix: Some(selected.matrix_file(&options.output_folder)),
         has_commands: selected.matrix.asks_for_commands(&selected.cells),

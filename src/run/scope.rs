@@ -4,10 +4,9 @@
 use super::plan::PlannedCell;
 use super::recorder::OutputFolder;
 use super::selection::SelectedCells;
-use crate::model::{CellResult, Error};
+use crate::model::{CellResult, Error, Platform};
 use crate::results::ownership::{self, MatrixCells};
 use crate::results::{Extent, LastResults};
-use crate::util::os;
 
 /// What a run is meant to cover, which decides what is stored beside its own results.
 pub struct Scope<'a> {
@@ -27,7 +26,9 @@ impl<'a> Scope<'a> {
         Self {
             extent: Extent::Aside,
             ids: plans.iter().map(|plan| &*plan.cell.id).collect(),
-            is_obsolete: |result| result.is_from_run_here() && result.platform == os::platform(),
+            is_obsolete: |result| {
+                result.is_from_run_here() && result.system() == Platform::host_system()
+            },
             is_shard: false,
             is_empty_shard: false,
         }

@@ -40,6 +40,8 @@ pub struct SelectedCells {
     /// The digest of the selected ids before they were split into shards, one for each machine.
     /// `merge` recognises the shards of one run by it.
     pub selection_digest: String,
+    /// Those ids, if the cells were split.
+    pub(super) ids_of_all_shards: Vec<String>,
     pub(super) releases: UsedReleases,
     redactor: OnceLock<Redactor>,
 }
@@ -109,7 +111,9 @@ impl SelectedCells {
         };
         let selection_digest =
             RunnerRecord::selection_digest(cells.iter().map(|cell| cell.id.as_str()));
+        let mut ids_of_all_shards = Vec::new();
         if let Some(shard) = selection.shard {
+            ids_of_all_shards.extend(cells.iter().map(|cell| cell.id.clone()));
             cells = matrix::shard(cells, shard);
         }
         Ok(Self {
@@ -118,6 +122,7 @@ impl SelectedCells {
             selection,
             cells,
             selection_digest,
+            ids_of_all_shards,
             releases,
             redactor: OnceLock::new(),
         })

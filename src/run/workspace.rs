@@ -12,7 +12,7 @@ use super::here;
 use super::plan::{self, PlannedCell};
 use super::policy::{retry_message, retry_pauses};
 use super::selection::SelectedCells;
-use super::workspace_options::WorkspaceOptions;
+use super::workspace_options::{Target, WorkspaceOptions};
 use crate::environment::{BuiltWheels, Resolver};
 use crate::host::slurm::Allocation;
 use crate::judge;
@@ -29,6 +29,7 @@ pub struct Workspace {
     pub(super) fetcher: Fetcher,
     pub(super) observer: Observer,
     pub(super) settings: Settings,
+    pub(super) target: Target,
     /// The matrix file, or `-`.
     file: PathBuf,
 }
@@ -61,12 +62,14 @@ impl Workspace {
             cache: &cache,
             working_folder: selected.folder(),
             offline: options.offline,
-            no_gpu: options.no_gpu,
+            no_gpu: options.no_gpu || options.target == Target::AnyRunner,
             settings_file: options.settings_file.as_deref(),
         };
         let runtime = options.backend.open(runtime_options).await?;
         observer(Progress::Message(&runtime.description));
-        describe_machine(&runtime, observer);
+        if options.target == Target::ThisRunner {
+            describe_machine(&runtime, observer);
+        }
 
         let mut workspace = Self {
             plans: Vec::new(),
@@ -74,6 +77,7 @@ impl Workspace {
             fetcher: Fetcher::new(cache, lock, options.offline, Arc::clone(observer)),
             observer: Arc::clone(observer),
             settings: selected.matrix.settings.clone(),
+            target: options.target,
             file: selected.file().unwrap_or(Path::new("-")).to_owned(),
         };
         workspace.plans = workspace.resolve_with_retries(selected, options).await?;
@@ -102,6 +106,7 @@ impl Workspace {
             fetcher: Fetcher::new(cache, lock, true, Arc::clone(observer)),
             observer: Arc::clone(observer),
             settings: Settings::default(),
+            target: Target::ThisRunner,
             file: "-".into(),
         })
     }
@@ -116,7 +121,8 @@ impl Workspace {
         let resolver = self.resolver(&built);
         let machines = &self.runtime.machines;
         tracing::info!(cells = selected.cells.len(), "resolving");
-        let mut plans = plan::resolve_all(&resolver, &selected.cells, machines).await?;
+        let mut plans =
+            plan::resolve_all(&resolver, &selected.cells, machines, self.target).await?;
 
         for (pause, retry) in retry_pauses(options.retries).zip(1..) {
             let Some(error) = first_error(&plans) else {
@@ -129,7 +135,7 @@ impl Workspace {
             }
             (self.observer)(Progress::Message(&retry_message(pause, &error.to_string())));
             tokio::time::sleep(pause).await;
-            plans = plan::resolve_all(&resolver, &selected.cells, machines).await?;
+            plans = plan::resolve_all(&resolver, &selected.cells, machines, self.target).await?;
         }
         Ok(plans)
     }

@@ -19,6 +19,16 @@ pub struct WorkspaceOptions {
     pub offline: bool,
     /// How often an error of the machine or the network is retried.
     pub retries: u32,
+    pub target: Target,
+}
+
+/// The machines that cells are resolved for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Target {
+    ThisRunner,
+    /// Whichever will run them, with any GPU, driver and processor. The cells can then be fetched,
+    /// but not run.
+    AnyRunner,
 }
 
 impl WorkspaceOptions {

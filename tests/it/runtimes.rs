@@ -6,7 +6,7 @@ use insta::{allow_duplicates, assert_snapshot};
 use nix::sys::signal::Signal;
 
 use crate::support::{
-    Project, cluster, eventually, is_running, layer, podman, send_signal, standin,
+    Project, apptainer, cluster, eventually, is_running, layer, podman, send_signal, standin,
 };
 
 /// Declares the tests for one runtime. Each holds the value of `$guard` while it runs.
@@ -29,6 +29,7 @@ macro_rules! on_every_runtime {
     };
     (in containers: $($test:ident),+) => {
         suite!(docker, crate::runtimes::Project::in_docker, None::<()>, [$(#[ignore = "needs Docker and conda-forge"] $test),+]);
+        suite!(in_apptainer, crate::runtimes::apptainer::project, None::<()>, [$(#[ignore = "needs Apptainer and conda-forge"] $test),+]);
         suite!(slow_podman, crate::runtimes::podman::as_root, None::<()>, [$(#[ignore = "needs .ci/services"] $test),+]);
         suite!(slow_rootless_podman, crate::runtimes::podman::rootless, None::<()>, [$(#[ignore = "needs .ci/services"] $test),+]);
         suite!(slow_kubernetes, crate::runtimes::cluster::project, crate::runtimes::cluster::use_shared(), [$(#[ignore = "needs .ci/services"] $test),+]);
@@ -456,6 +457,7 @@ fn slow_real_cudnn_agrees_across_runtimes() {
         Project::in_docker(matrix),
         podman::as_root(matrix),
         podman::rootless(matrix),
+        apptainer::project(matrix),
         on_cluster.env("KNOWNGOOD_CACHE", own_cache.path()),
     ];
     let mut lock = projects[0].read("matrix.lock");

@@ -8,7 +8,7 @@ use crate::cli::output::print;
 use crate::cli::progress;
 use crate::cli::shared_args::{Selection, Sources};
 use crate::cli::signals::cancel_on_signals;
-use crate::run;
+use crate::run::{self, Target};
 use crate::util::text;
 
 #[derive(Args)]
@@ -20,12 +20,20 @@ pub struct Fetch {
     /// Resolve these cells again, to the newest releases that fit
     #[arg(long, conflicts_with_all = ["locked", "offline"])]
     update: bool,
+    /// Fetch for runners with any GPU, driver and `arch`, as a cluster's login node must
+    #[arg(long)]
+    any_runner: bool,
 }
 
 pub async fn fetch(arguments: Fetch) -> Result<Exit, Failure> {
     let observer = progress::observer();
     let cancel = cancel_on_signals();
-    let options = arguments.sources.options(arguments.update);
+    let mut options = arguments.sources.options(arguments.update);
+    let mut place = "here";
+    if arguments.any_runner {
+        options.target = Target::AnyRunner;
+        place = "on some runner";
+    }
     let selected = arguments.selection.read(Some(&options), &observer).await?;
     let Some(summary) = run::fetch(&selected, &options, &observer, &cancel).await? else {
         return Ok(Exit::Interrupted);
@@ -39,7 +47,7 @@ pub async fn fetch(arguments: Fetch) -> Result<Exit, Failure> {
     }
     let cells = text::count(selected.cells.len(), "cell");
     print(format!(
-        "{} of {cells} can run here, and their layers are in the cache.",
+        "{} of {cells} can run {place}, and their layers are in the cache.",
         summary.ready
     ))?;
     Ok(Exit::Success)

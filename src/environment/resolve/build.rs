@@ -12,7 +12,7 @@ use crate::environment::spec::DEFAULT_PYTHON;
 use crate::matrix::template;
 use crate::model::{
     Axis, BuildSource, Cell, Coordinates, Error, Framework, FrameworkBuild, FrameworkRequest,
-    Version,
+    Platform, Version,
 };
 use crate::packages::{WheelIndex, WheelTarget};
 use crate::requirements::PYTHON_MINORS;
@@ -83,8 +83,9 @@ pub async fn choose(
     let (request, found_for_python) = with_known_release(context, framework, request, cuda).await?;
 
     let (row, mut is_public) = find_row(framework, &request, cuda, cuda_in_name.is_some())?;
-    if context.index.platform().is_windows() && framework.on_torch_index {
-        // For Windows, the public index has PyTorch only without CUDA.
+    if framework.on_torch_index
+        && is_public_without_cuda(framework, &request, context.index.platform())
+    {
         is_public = false;
     }
     let name = row
@@ -128,6 +129,25 @@ pub async fn choose(
         cuda: built_for,
         location,
     }))
+}
+
+/// Whether the public index has a release of PyTorch only without CUDA. That is so of all releases
+/// for Windows, and of the older ones for aarch64.
+fn is_public_without_cuda(
+    framework: &Framework,
+    request: &FrameworkRequest,
+    platform: Platform,
+) -> bool {
+    let name = framework.like.as_ref().unwrap_or(&framework.name);
+    let mut builds = catalog::built_in_builds(name).into_iter().flatten();
+    let public = builds.find(|build| {
+        let is_wanted = request
+            .version
+            .as_ref()
+            .is_some_and(|it| build.release().starts_with(it));
+        is_wanted && build.platform == platform && build.index.is_none()
+    });
+    platform.is_windows() || public.is_some_and(|build| build.is_cpu_only())
 }
 
 /// Asks the index for the release, if the catalog cannot tell which one the cell means.

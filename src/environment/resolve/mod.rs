@@ -94,7 +94,7 @@ async fn fill(
     options: &ResolveOptions,
 ) -> Result<(), Error> {
     // Vars (the user's own axes) and the axes whose values are labels are recorded as written.
-    let labels = [Axis::Stray, Axis::Resolution, Axis::From].map(Axis::key);
+    let labels = [Axis::Arch, Axis::Stray, Axis::Resolution, Axis::From].map(Axis::key);
     for (key, text) in context.cell.axes() {
         if labels.contains(&key.as_str()) || context.settings.vars.contains(&key) {
             spec.resolved.insert(key, text);

@@ -13,6 +13,7 @@ pub fn as_installed(results: &[CellResult]) -> Vec<&CellResult> {
         Axis::Gpu,
         Axis::Python,
         Axis::Os,
+        Axis::Arch,
     ]
     .map(Axis::key);
     let is_plain = |result: &CellResult| {

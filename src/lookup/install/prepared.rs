@@ -13,7 +13,7 @@ use crate::catalog::{self, GpuPackage, Role};
 use crate::lookup::candidates::{Evidence, Failure, TestedOn};
 use crate::lookup::installation::InstallCommand;
 use crate::lookup::machine::Machine;
-use crate::model::{Arch, Platform, Version};
+use crate::model::{Arch, Gpu, Platform, Version};
 use crate::requirements::Dependency;
 
 /// Packages that people often install together.
@@ -199,7 +199,7 @@ fn kinds_of_machine() -> Vec<(Platform, Version)> {
         let cards = catalog::card_names().iter().filter(|(words, capability)| {
             let name = words.join(" ");
             !catalog::is_jetson(&name, Some(capability))
-                && (platform.arch == Arch::X86_64 || catalog::has_arm_processor(&name))
+                && (platform.arch == Arch::X86_64 || Gpu::comes_with_arm(&name))
         });
         let capabilities = BTreeSet::from_iter(cards.map(|(_, capability)| capability));
         kinds.extend(

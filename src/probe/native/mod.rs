@@ -55,6 +55,8 @@ fn dispatch(check: &Check) -> Result<(), Stop> {
         survey::run(check)
     } else if name == health::NAME {
         health::run(check)
+    } else if name == health::KERNEL_NAME {
+        health::run_kernel(check)
     } else if let Some(workload) = WORKLOADS.iter().find(|workload| workload.name == name) {
         (workload.run)(check)
     } else {

@@ -10,7 +10,7 @@ type Column = (&'static str, fn(&CellResult) -> Option<String>);
 
 /// The columns that every table has. They follow the id and a column for each axis of the matrix.
 const FIXED_COLUMNS: [Column; 16] = [
-    ("platform", |result| Some(result.platform.clone())),
+    ("platform", |result| Some(result.system().to_owned())),
     ("gpu_model", |result| result.gpu.clone()),
     ("driver_mode", |result| {
         Some(result.driver_mode?.to_string())

@@ -39,7 +39,7 @@ pub fn markdown(
 
     let mut platforms: BTreeMap<&str, Vec<&CellResult>> = BTreeMap::new();
     for result in &results.cells {
-        platforms.entry(&result.platform).or_default().push(result);
+        platforms.entry(result.system()).or_default().push(result);
     }
     let mut blocks = Vec::new();
     for (platform, cells) in platforms {

@@ -10,7 +10,7 @@ use super::data::SiteData;
 use super::{escape, sentences};
 use crate::catalog;
 use crate::lookup::{LookupTable, PreparedAnswer, PreparedAnswers, paste};
-use crate::model::{Axis, Version};
+use crate::model::{Axis, Gpu, Version};
 
 /// Returns a script that sets `window.lookupTable`. Its answers are the catalog's if there are
 /// `prepared` ones, and otherwise the combinations that passed in the site's runs.
@@ -18,7 +18,7 @@ pub fn script(site: &SiteData, prepared: Option<&PreparedAnswers>) -> String {
     let jetson_capabilities = catalog::JETSON_CAPABILITIES.map(|numbers| Version::new(&numbers));
     let mut data = json!({
         "cards": catalog::card_names(),
-        "arm": catalog::ARM_WORDS,
+        "arm": Gpu::ARM_WORDS,
         "jetson": { "words": catalog::JETSON_WORDS, "capabilities": jetson_capabilities },
         "patterns": paste::machine_patterns(),
     });

@@ -96,7 +96,7 @@ pub fn render<'a>(
     context.insert("image", &result.image);
     context.insert("gpu", &result.gpu);
     context.insert("mode", &result.driver_mode);
-    context.insert("platform", platform_title(&result.platform));
+    context.insert("platform", platform_title(result.system()));
     context.insert("runtime", &result.runtime);
     context.insert("time", &minute(result.time));
     context.insert("prediction", &result.prediction);

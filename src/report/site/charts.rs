@@ -82,7 +82,7 @@ pub fn cards<'a>(site: &'a SiteData<'a>) -> Vec<ChartCard<'a>> {
         let Some(gpu) = &cell.result.gpu else {
             continue;
         };
-        let benches = by_machine.entry((gpu, &cell.result.platform)).or_default();
+        let benches = by_machine.entry((gpu, cell.result.system())).or_default();
         for timing in timings(cell.result) {
             let timed = benches.entry(&timing.name).or_default();
             timed.push((cell, timing));

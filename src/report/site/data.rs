@@ -99,7 +99,8 @@ impl<'a> SiteData<'a> {
             .iter()
             .map(|index| &self.cells[*index]);
         cells.find(|SiteCell { result, .. }| {
-            (result.time, &result.platform, &result.gpu) == (run.time, &run.platform, &run.gpu)
+            (result.time, result.system(), &result.gpu)
+                == (run.time, run.platform.as_str(), &run.gpu)
         })
     }
 

@@ -47,7 +47,7 @@ pub fn groups<'a>(site: &'a SiteData<'a>) -> Vec<FailureGroup<'a>> {
     let mut failures: BTreeMap<(&str, Cause), Vec<&SiteCell>> = BTreeMap::new();
     let mut passing: HashMap<&str, PassingLabels> = HashMap::new();
     for cell in &site.cells {
-        let platform = cell.result.platform.as_str();
+        let platform = cell.result.system();
         if cell.verdict == Verdict::Fails {
             let cause = cell.result.cause.unwrap_or(Cause::Undetermined);
             failures.entry((platform, cause)).or_default().push(cell);

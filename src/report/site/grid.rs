@@ -48,7 +48,7 @@ pub fn grids<'a>(results: &'a [CellResult], labels: &Labels<'a>) -> Vec<Grid<'a>
     let mut sections: IndexMap<(&str, Option<&str>), Section> = IndexMap::new();
     for (index, result) in results.iter().enumerate() {
         let framework = labels.get(result, Axis::Framework.key());
-        let section = sections.entry((&result.platform, framework));
+        let section = sections.entry((result.system(), framework));
         let section = section.or_insert_with(|| Section {
             labels,
             members: Vec::new(),
@@ -57,7 +57,7 @@ pub fn grids<'a>(results: &'a [CellResult], labels: &Labels<'a>) -> Vec<Grid<'a>
     }
     sections.sort_by_cached_key(|(platform, _), _| *platform);
 
-    let is_all_linux = results.iter().all(|result| result.platform == "linux");
+    let is_all_linux = results.iter().all(|result| result.system() == "linux");
     let mut grids = Vec::new();
     for ((platform, framework), section) in sections {
         let mut title = framework.map_or(NO_FRAMEWORK.into(), framework_title);

@@ -63,7 +63,7 @@ fn dimensions<'a>(site: &SiteData<'a>) -> Vec<Dimension<'a>> {
         }),
         (CAUSE_KEY, "cause", |result| Some(result.cause?.to_string())),
         (PLATFORM_KEY, "platform", |result| {
-            Some(result.platform.clone())
+            Some(result.system().to_owned())
         }),
     ];
     for (key, title, fact) in facts {

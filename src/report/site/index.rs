@@ -114,7 +114,7 @@ fn shared_context(site: &SiteData, survey: Option<&Survey>) -> Context {
 fn supported(site: &SiteData) -> Vec<Value> {
     let mut platforms: IndexMap<&str, Vec<&CellResult>> = IndexMap::new();
     for result in &site.results.cells {
-        platforms.entry(&result.platform).or_default().push(result);
+        platforms.entry(result.system()).or_default().push(result);
     }
     let mut lines = Vec::new();
     for (platform, cells) in platforms {

@@ -78,7 +78,7 @@ pub fn tables<'a>(site: &'a SiteData<'a>, verdict: Verdict) -> Vec<RangeTable<'a
     let mut platforms: BTreeMap<&str, ByFramework> = BTreeMap::new();
     for cell in uncontradicted(site, verdict) {
         let label = site.labels.get(cell.result, Axis::Framework.key());
-        let frameworks = platforms.entry(&cell.result.platform).or_default();
+        let frameworks = platforms.entry(cell.result.system()).or_default();
         let cells = frameworks.entry(label.map(framework_name)).or_default();
         cells.push(cell);
     }
@@ -98,7 +98,7 @@ fn uncontradicted<'a>(site: &'a SiteData<'a>, verdict: Verdict) -> Vec<&'a SiteC
         stack.retain(|(key, _)| *key != Axis::Gpu.key());
         let result = cell.result;
         let hardware = (verdict == Verdict::Works).then_some((&result.gpu, result.driver_mode));
-        (&result.platform, stack, hardware)
+        (result.system(), stack, hardware)
     };
     let failures = site.cells.iter();
     let failures = failures.filter(|cell| cell.verdict == Verdict::Fails);
@@ -283,7 +283,7 @@ impl<'a> TableBuilder<'a> {
             filters.extend(labels.iter().map(|label| (*key, label.unwrap_or_default())));
         }
         let result = block.cells[0].result;
-        filters.push((PLATFORM_KEY, &result.platform));
+        filters.push((PLATFORM_KEY, result.system()));
         filters.push((GPU_MODEL_KEY, result.gpu.as_deref().unwrap_or_default()));
         grid_link(filters)
     }

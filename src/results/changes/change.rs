@@ -107,9 +107,9 @@ impl<'a> Change<'a> {
     pub fn machine(&self) -> TestMachine<'_> {
         let (platform, gpu, resolved) = match &self.subject {
             Subject::Fresh(result) | Subject::Carried(result) => {
-                (&result.platform, &result.gpu, &result.resolved)
+                (result.system(), &result.gpu, &result.resolved)
             }
-            Subject::Missing(gone) => (&gone.platform, &gone.last.gpu, &gone.last.resolved),
+            Subject::Missing(gone) => (gone.system(), &gone.last.gpu, &gone.last.resolved),
         };
         TestMachine {
             platform,

@@ -96,7 +96,7 @@ fn earlier_results(old: &[&CellResult], result: &CellResult, night: &Results) ->
     let current = Past::brief(result);
     let forgotten = night.bookkeeping.gone.iter().filter(|gone| {
         gone.id == result.id
-            && gone.platform == result.platform
+            && gone.system() == result.system()
             && history::are_comparable(&gone.last, &current)
     });
     let forgotten_until = forgotten.map(|gone| gone.last.time).max();
@@ -127,7 +127,7 @@ fn missing_results<'a>(old: &[CellResult], new: &Results) -> Vec<Change<'a>> {
 
         let still_runs_on_a_gpu = same_cell
             .iter()
-            .any(|result| result.platform == old.platform && result.ran_on_gpu());
+            .any(|result| result.system() == old.system() && result.ran_on_gpu());
         let has_lost_its_gpu = old.ran_on_gpu() && !same_cell.is_empty() && !still_runs_on_a_gpu;
         let kind = if has_lost_its_gpu && !was_dropped {
             ChangeKind::EvidenceLost

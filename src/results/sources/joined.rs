@@ -12,7 +12,7 @@ use std::path::Path;
 use indexmap::IndexSet;
 
 use super::stored_run::StoredRun;
-use crate::model::{CellResult, Error, Results, Retention};
+use crate::model::{CellResult, Error, Remark, Results, Retention};
 use crate::results::changes::Change;
 use crate::results::forget::Forget;
 use crate::results::merge::{MergedNight, merge_night};
@@ -101,13 +101,21 @@ pub struct MergedRuns {
 }
 
 impl MergedRuns {
-    /// Reads the named runs, and merges them without the results that `forget` selects.
+    /// Reads the named runs, and merges them without the results that `forget` selects. An empty folder
+    /// stands for a run that never started.
     pub async fn read(
         names: &[OsString],
         baseline: Option<&StoredRun>,
         forget: &Forget,
     ) -> Result<Self, Error> {
-        let (mut runs, name) = read_all(names).await?;
+        let is_empty =
+            |name: &&OsString| fs::read_dir(name).is_ok_and(|mut it| it.next().is_none());
+        let (empty, filled): (Vec<_>, Vec<_>) = names.iter().partition(is_empty);
+        let filled = Vec::from_iter(filled.into_iter().cloned());
+        let (mut runs, name) = read_all(if filled.is_empty() { names } else { &filled }).await?;
+        let unstarted = empty
+            .into_iter()
+            .map(|folder| Remark::unstarted(Path::new(folder)));
         let mut named = Vec::new();
         for run in &runs {
             run.check_clock()?;
@@ -118,8 +126,12 @@ impl MergedRuns {
         }
         let all_runs = runs.iter().chain(baseline);
         let warnings = forget.check(all_runs.flat_map(|run| &run.results.cells))?;
-        let MergedNight { results, made } =
-            merge_night(&named, baseline.map(|run| &run.results), forget);
+        let MergedNight { results, made } = merge_night(
+            &named,
+            unstarted.collect(),
+            baseline.map(|run| &run.results),
+            forget,
+        );
 
         runs.extend(baseline.cloned());
         let log_sources = log_sources(&runs);

@@ -10,6 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::location::{Location, is_transient};
 use crate::model::{CellResult, Error, Results};
+use crate::results::contents::results_of_killed_run;
 use crate::results::folder_writer::FolderWriter;
 use crate::results::json::parse_results;
 use crate::results::unstored::unfinished_run;
@@ -34,6 +35,13 @@ impl StoredRun {
     pub(super) async fn read(name: &OsStr) -> Result<Self, Error> {
         let location = Location::parse(name)?;
         let bytes = location.read_results().await;
+        if bytes
+            .as_ref()
+            .is_err_and(|error| error.kind() == ErrorKind::NotFound)
+            && let Some(results) = location.output_folder().and_then(results_of_killed_run)
+        {
+            return Ok(Self { results, location });
+        }
         let bytes = bytes.map_err(|error| location.read_error(&error))?;
         let mut run = Self::parse(&bytes, location)?;
         if let Some(folder) = run.location.output_folder() {

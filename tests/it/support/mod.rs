@@ -1,6 +1,7 @@
 //! What the tests share: a scratch [`Project`] in which to run the real binary, the [`Output`] of a command,
 //! and stand-ins for the GPU, the indexes and the other services.
 
+pub mod apptainer;
 pub mod browser;
 pub mod check;
 pub mod cluster;

@@ -26,21 +26,9 @@ pub fn as_root(matrix: &str) -> Project {
 
 /// Returns a project that the rootless service's user runs, with the right to read the build and the stand-ins.
 pub fn rootless(matrix: &str) -> Project {
-    let mut project = Project::online(matrix, "docker");
-    let cache = folder().join("cache");
-    std::fs::create_dir_all(&cache).unwrap();
-    for folder in [&cache, &project.path("")] {
-        std::os::unix::fs::chown(folder, Some(USER), Some(USER)).unwrap();
-    }
-    let setpriv = format!(
-        "setpriv --reuid {USER} --regid {USER} --clear-groups --inh-caps +dac_read_search --ambient-caps +dac_read_search"
-    );
-    project
-        .launcher
-        .splice(0..0, setpriv.split(' ').map(Into::into));
+    let project = Project::online(matrix, "docker").unprivileged(USER, &folder().join("cache"));
     let home = folder().join("rootless");
     project
         .env("DOCKER_HOST", url("rootless"))
-        .env("KNOWNGOOD_CACHE", cache)
         .env("HOME", home)
 }

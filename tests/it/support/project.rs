@@ -54,6 +54,31 @@ impl Project {
         Self::online(matrix, "docker")
     }
 
+    /// Makes another user than root run knowngood, with this cache.
+    /// That user keeps the right to read, and nothing else, since the build may lie in root's home.
+    pub fn unprivileged(mut self, user: u32, cache: &Path) -> Self {
+        fs::create_dir_all(cache).unwrap();
+        for folder in [cache, &self.path("")] {
+            std::os::unix::fs::chown(folder, Some(user), Some(user)).unwrap();
+        }
+        let setpriv = format!(
+            "setpriv --reuid {user} --regid {user} --clear-groups --inh-caps +dac_read_search --ambient-caps +dac_read_search"
+        );
+        self.launcher
+            .splice(0..0, setpriv.split(' ').map(Into::into));
+        self.env("KNOWNGOOD_CACHE", cache)
+    }
+
+    /// Makes knowngood start in a mount namespace of its own, after a shell script has run there.
+    pub fn after_mounting(mut self, script: &str) -> Self {
+        let script = format!("set -e\n{script}\nexec \"$@\"");
+        self.launcher.splice(
+            0..0,
+            ["unshare", "--mount", "bash", "-c", &script, "bash"].map(Into::into),
+        );
+        self
+    }
+
     fn with_runtime(matrix: &str, runtime: &'static str) -> Self {
         let project = Self {
             folder: Arc::new(tempfile::tempdir().unwrap()),

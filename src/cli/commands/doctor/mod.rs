@@ -1,8 +1,9 @@
-//! `knowngood doctor`: examines this machine, a Python or a program, and prints what is wrong.
+//! `knowngood doctor`: examines this machine, a Python, a program or a runtime, and prints what is wrong.
 
 mod bug_report;
 mod libraries;
 mod page;
+mod runner;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -15,7 +16,8 @@ use crate::cli::progress;
 use crate::cli::shared_args::parse_gpu;
 use crate::cli::signals::cancel_on_signals;
 use crate::doctor::{self, DoctorOptions};
-use crate::model::{Progress, Version};
+use crate::model::{Observer, Progress, Version};
+use crate::run::{self, LinkStatus, WorkspaceOptions};
 
 #[derive(Args)]
 pub struct Doctor {
@@ -37,6 +39,8 @@ pub struct Doctor {
     /// Examine only the subject of this name, as the child process that tries a fix
     #[arg(long, hide = true)]
     trial_of: Option<String>,
+    #[command(flatten)]
+    runner: runner::RunnerCheck,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -48,18 +52,22 @@ pub enum DoctorFormat {
 }
 
 pub async fn doctor(arguments: Doctor) -> Result<Exit, Failure> {
+    // Unless it goes to a terminal, progress would end up in what is pasted into a report.
+    let observer = if console::Term::stderr().is_term() {
+        progress::observer()
+    } else {
+        Arc::new(|_: Progress| {})
+    };
+    if let Some(options) = arguments.runner.options() {
+        return check_runner(&options, arguments.format, &observer).await;
+    }
+
     let options = DoctorOptions {
         python: arguments.python,
         program: arguments.program,
         capability: arguments.gpu,
         may_load: !arguments.no_load,
         trial_subject: arguments.trial_of,
-    };
-    // Unless it goes to a terminal, progress would end up in what is pasted into a report.
-    let observer = if console::Term::stderr().is_term() {
-        progress::observer()
-    } else {
-        Arc::new(|_: Progress| {})
     };
     let examination = doctor::examine(&options, &observer);
     let Some(diagnosis) = cancel_on_signals().run_until_cancelled(examination).await else {
@@ -79,4 +87,27 @@ pub async fn doctor(arguments: Doctor) -> Result<Exit, Failure> {
     } else {
         Ok(Exit::Success)
     }
+}
+
+async fn check_runner(
+    options: &WorkspaceOptions,
+    format: DoctorFormat,
+    observer: &Observer,
+) -> Result<Exit, Failure> {
+    let cancel = cancel_on_signals();
+    let links = Box::pin(run::check_runner(options, observer, &cancel)).await?;
+    if cancel.is_cancelled() {
+        return Ok(Exit::Interrupted);
+    }
+    match format {
+        DoctorFormat::Table => print(runner::render(&links))?,
+        DoctorFormat::Json => print_json(&serde_json::json!({ "links": links }))?,
+        DoctorFormat::Markdown => print(bug_report::markdown(&runner::render(&links)))?,
+    }
+    let is_broken = links.iter().any(|link| link.status == LinkStatus::Broken);
+    Ok(if is_broken {
+        Exit::Unexpected
+    } else {
+        Exit::Success
+    })
 }

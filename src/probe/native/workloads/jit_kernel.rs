@@ -119,7 +119,14 @@ fn run_form(session: &Session, nvrtc: Nvrtc, form: Form, rng: &mut SmallRng) -> 
         .into_iter()
         .filter(|&target| target < native && (form == Form::Ptx || target / 10 == native / 10));
     let image = compile_for_first(nvrtc, form, std::iter::once(native).chain(older))?;
-    // SAFETY: a whole image from NVRTC, and a C string; each call writes one pointer.
+    run_image(session, &image, rng)
+}
+
+/// Loads the kernel from `image`, which is a whole cubin or PTX that ends in a zero byte. It then
+/// runs the kernel, and compares its result with the reference.
+pub fn run_image(session: &Session, image: &[u8], rng: &mut SmallRng) -> Result<(), Stop> {
+    let device = &session.device;
+    // SAFETY: a whole image, and a C string; each call writes one pointer.
     let kernel = unsafe {
         let module = out_parameter(|module| {
             device

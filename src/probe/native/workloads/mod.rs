@@ -5,7 +5,7 @@
 mod batchnorm_backward;
 mod conv_backward;
 mod gemm;
-mod jit_kernel;
+pub(super) mod jit_kernel;
 mod memcpy;
 mod pool_backward;
 mod softmax_backward;
