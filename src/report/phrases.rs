@@ -40,8 +40,9 @@ pub fn framework_title(label: &str) -> String {
 pub fn key_and_value(axes: &AxisSet, key: &str, value: &str) -> String {
     match axes.get(key) {
         Some(Axis::Framework) => framework_title(value),
-        Some(Axis::Arch) => value.to_owned(),
-        Some(Axis::Stray | Axis::Resolution | Axis::From) | None => format!("{key}={value}"),
+        Some(Axis::Arch | Axis::Stray | Axis::Resolution | Axis::From) | None => {
+            format!("{key}={value}")
+        }
         Some(_) => format!("{} {value}", axis_title(key)),
     }
 }

@@ -96,7 +96,13 @@ fn merge(runs: &[Results], baseline: Option<&Results>) -> Results {
         name: String::new(),
         results,
     });
-    merge_night(&Vec::from_iter(named), baseline, &Forget::default()).results
+    merge_night(
+        &Vec::from_iter(named),
+        Vec::new(),
+        baseline,
+        &Forget::default(),
+    )
+    .results
 }
 
 fn regressions(old: Option<&Results>, new: &Results) -> BTreeSet<Key> {

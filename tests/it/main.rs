@@ -4,6 +4,8 @@
 //! - A test that needs more than Rust and a C compiler is `#[ignore]`d, and `.ci/run` runs it.
 //! - An ignored test whose name starts with `slow_` is left to `.ci/full`.
 
+mod aarch64;
+mod apptainer;
 mod architecture;
 mod bisect;
 mod catalog;
@@ -44,12 +46,14 @@ mod run;
 mod run_gpu;
 mod run_here;
 mod run_killed;
+mod runners;
 mod runtimes;
 mod scheduling;
 mod schemas;
 mod secrets;
 mod site;
 mod site_catalog;
+mod slurm;
 mod stored_formats;
 mod support;
 mod terminal;

@@ -34,7 +34,11 @@ static STOP_PIPE: AtomicI32 = AtomicI32::new(-1);
 
 /// Prepares this process to run checks: it adopts their orphans, and they leave no core files.
 pub fn become_supervisor() -> io::Result<()> {
-    nix::sys::prctl::set_child_subreaper(true)?;
+    match nix::sys::prctl::set_child_subreaper(true) {
+        // Older releases of qemu refuse it. A check's process group is still killed.
+        Ok(()) | Err(Errno::EINVAL) => {}
+        Err(error) => return Err(error.into()),
+    }
     // A crash is an ordinary result here, and the core file of a CUDA process takes gigabytes.
     Ok(setrlimit(Resource::RLIMIT_CORE, 0, 0)?)
 }

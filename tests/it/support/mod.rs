@@ -25,5 +25,5 @@ mod project;
 pub use output::{Cell, Output};
 pub use packages::{layer, wheel};
 pub use process::{docker, eventually, is_running, send_signal, succeed};
-pub use project::Project;
+pub use project::{NEW_DEV, Project};
 pub use snapshot::Transcript;

@@ -19,6 +19,9 @@ use super::snapshot::Transcript;
 /// The variables by which the shell that runs the tests could change the width or the colour of the output.
 const TERMINAL_VARIABLES: [&str; 4] = ["COLUMNS", "NO_COLOR", "CLICOLOR", "CLICOLOR_FORCE"];
 
+/// A shell script that gives its mount namespace a `/dev` without this machine's GPUs.
+pub const NEW_DEV: &str = "mkdir -p dev; mount -t tmpfs tmpfs dev; cp -a /dev/{null,zero,urandom,fd} dev; mount --move dev /dev; mkdir /dev/shm";
+
 /// A temporary folder with a `matrix.yaml`, and the environment in which knowngood runs there.
 pub struct Project {
     folder: Arc<TempDir>,
@@ -67,6 +70,20 @@ impl Project {
         self.launcher
             .splice(0..0, setpriv.split(' ').map(Into::into));
         self.env("KNOWNGOOD_CACHE", cache)
+    }
+
+    /// Returns the same folder as a project for the aarch64 build of `.ci/aarch64`, under qemu.
+    pub fn under_qemu(&self) -> Self {
+        let build = std::env::var_os("KNOWNGOOD_ARM_BUILD").expect(".ci/aarch64 has been sourced");
+        Self {
+            folder: Arc::clone(&self.folder),
+            env: self.env.clone(),
+            runtime: "local",
+            launcher: vec![
+                concat!(env!("CARGO_MANIFEST_DIR"), "/.ci/qemu").into(),
+                build,
+            ],
+        }
     }
 
     /// Makes knowngood start in a mount namespace of its own, after a shell script has run there.

@@ -88,7 +88,14 @@ pub fn driver_with_model(release: &str, model: &str) -> PathBuf {
     driver_with(release, "13.0", 1, model, 70)
 }
 
-fn driver_with(release: &str, cuda: &str, gpus: usize, model: &str, capability: u32) -> PathBuf {
+/// Returns a driver with this many GPUs of one model and compute capability.
+pub fn driver_with(
+    release: &str,
+    cuda: &str,
+    gpus: usize,
+    model: &str,
+    capability: u32,
+) -> PathBuf {
     built(
         &format!("driver-{release}-{cuda}-{gpus}-{model}"),
         |folder| {

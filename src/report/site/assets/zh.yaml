@@ -63,7 +63,6 @@ no {component}: 无 {component}
 no driver: 无驱动
 Without a framework: 不使用框架
 Linux on aarch64: aarch64 上的 Linux
-Processor: 处理器
 Wine (no evidence for Windows): Wine（不能作为 Windows 的依据）
 host: 本机驱动
 load-only: 仅加载驱动库
