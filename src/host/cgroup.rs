@@ -1,4 +1,5 @@
-//! Reads how often this process's control group has hit its limits, and the machine's memory size.
+//! Reads how often this process's control group has hit its limits, its limit on memory, and the
+//! machine's memory size.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -64,6 +65,17 @@ fn read_counter(file: &Option<PathBuf>, name: &str) -> u64 {
     let mut lines = text.iter().flat_map(|text| text.lines());
     let count = lines.find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok());
     count.unwrap_or(0)
+}
+
+/// Returns the lowest limit on memory among this process's control group and those above it.
+pub fn memory_limit_bytes() -> Option<u64> {
+    let groups = fs::read_to_string("/proc/self/cgroup").ok()?;
+    let files = candidates(&groups, "memory", ["memory.limit_in_bytes", "memory.max"]);
+    let limits = files.filter_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok());
+    // Version 1 writes "no limit" as a huge number.
+    limits
+        .min()
+        .filter(|limit| Some(*limit) < machine_memory_bytes())
 }
 
 /// Returns the size of the machine's memory. It is known only on Linux.

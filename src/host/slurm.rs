@@ -7,6 +7,7 @@ use std::fmt;
 
 use bytesize::ByteSize;
 
+use super::cgroup;
 use crate::util::text;
 
 /// A job's share of this node. An amount is `None` if Slurm does not limit it.
@@ -21,7 +22,10 @@ pub struct Allocation {
 impl Allocation {
     /// Returns `None` outside a job, and in the shell that `salloc` starts on a login node.
     pub fn current() -> Option<Self> {
-        Self::from_variables(|name| std::env::var(name).ok())
+        let mut allocation = Self::from_variables(|name| std::env::var(name).ok())?;
+        // A job that `srun` itself has asked for may have no variable for its memory.
+        allocation.memory_bytes = allocation.memory_bytes.or_else(cgroup::memory_limit_bytes);
+        Some(allocation)
     }
 
     fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Option<Self> {

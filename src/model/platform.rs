@@ -45,11 +45,6 @@ impl Platform {
         },
     };
 
-    /// Returns the [system](Arch::system) that this program runs on.
-    pub fn host_system() -> &'static str {
-        Self::HOST.arch.system(crate::util::os::platform())
-    }
-
     pub const LINUX: Self = Self {
         os: Os::Linux,
         arch: Arch::X86_64,

@@ -12,6 +12,8 @@ const MAX_ENTRIES: usize = 20_000;
 
 /// Opens each of `readable`, and writes a file in each of the `writable` folders.
 pub fn check_access(readable: &[PathBuf], writable: &[PathBuf]) -> io::Result<()> {
+    // An image whose file system hangs must hang here, and not in a check of the stack.
+    let _ = fs::metadata("/etc");
     for path in readable {
         let opened = if path.is_dir() {
             fs::read_dir(path).map(drop)

@@ -11,11 +11,10 @@ use indexmap::IndexSet;
 use jiff::Timestamp;
 
 use super::files::{lock_folder, read_results, unusable_path};
+use super::host::is_of_this_system;
 use super::result_set::ResultSet;
 use super::unstored::UnstoredWork;
-use crate::model::{
-    Bookkeeping, CellResult, Error, JOURNAL, Platform, Remark, RemarkKind, Results, Verdict,
-};
+use crate::model::{Bookkeeping, CellResult, Error, JOURNAL, Remark, RemarkKind, Results, Verdict};
 
 /// An output folder that has been locked and read.
 pub struct FolderContents {
@@ -137,7 +136,7 @@ fn recover_results(stored: Vec<CellResult>, unstored: UnstoredWork) -> Vec<CellR
     // Mark the old results that a killed run meant to replace, so that none passes for current.
     for (id, attempt) in unstored.outdated {
         for old in results.get_mut(&id) {
-            if old.system() == Platform::host_system() {
+            if is_of_this_system(old) {
                 old.later_attempt = Some(attempt.clone());
             }
         }

@@ -4,8 +4,9 @@
 use std::collections::HashSet;
 
 use super::history;
+use super::host::is_of_this_system;
 use super::result_set::ResultSet;
-use crate::model::{CellResult, Platform, Results, Verdict};
+use crate::model::{CellResult, Results, Verdict};
 
 /// The latest results that some earlier runs have for this platform.
 pub struct LastResults {
@@ -20,7 +21,7 @@ impl LastResults {
         let mut unreached = HashSet::new();
         for run in runs {
             let cells = run.cells.iter();
-            results.extend(cells.filter(|result| result.system() == Platform::host_system()));
+            results.extend(cells.filter(|result| is_of_this_system(result)));
             unreached.extend(run.bookkeeping.unreached.iter().cloned());
         }
         Self {

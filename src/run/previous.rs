@@ -5,7 +5,8 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
-use crate::model::{CellResult, Gpu, Platform, Verdict};
+use crate::model::{CellResult, Gpu, Verdict};
+use crate::results::is_of_this_system;
 
 /// The earlier results of this platform, by cell id.
 #[derive(Default)]
@@ -55,10 +56,9 @@ impl PreviousResults {
 
 /// Groups the results of this platform by id, and drops the others.
 fn by_id(results: Vec<CellResult>) -> HashMap<String, Vec<CellResult>> {
-    let platform = Platform::host_system();
     let mut groups: HashMap<String, Vec<CellResult>> = HashMap::new();
     for result in results {
-        if result.system() == platform {
+        if is_of_this_system(result) {
             groups.entry(result.id.clone()).or_default().push(result);
         }
     }

@@ -4,7 +4,8 @@
 use super::plan::PlannedCell;
 use super::recorder::OutputFolder;
 use super::selection::SelectedCells;
-use crate::model::{CellResult, Error, Platform};
+use crate::model::{CellResult, Error};
+use crate::results::is_of_this_system;
 use crate::results::ownership::{self, MatrixCells};
 use crate::results::{Extent, LastResults};
 
@@ -26,9 +27,7 @@ impl<'a> Scope<'a> {
         Self {
             extent: Extent::Aside,
             ids: plans.iter().map(|plan| &*plan.cell.id).collect(),
-            is_obsolete: |result| {
-                result.is_from_run_here() && result.system() == Platform::host_system()
-            },
+            is_obsolete: |result| result.is_from_run_here() && is_of_this_system(result),
             is_shard: false,
             is_empty_shard: false,
         }

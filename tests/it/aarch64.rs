@@ -32,13 +32,16 @@ fn var_named_arch_keeps_its_meaning() {
         output.cell(&format!("arch={value}")).is("loads");
     }
     project.write("matrix.yaml", "axes: { arch: sm_90 }");
-    assert_snapshot!(project.knowngood(&["plan"]).refusal(), @"");
+    assert_snapshot!(project.knowngood(&["plan"]).refusal(), @"
+    error: matrix.yaml:1:15: `sm_90` is no processor; write x86_64 or aarch64. A GPU's architecture goes under `gpu`
+        1 | axes: { arch: sm_90 }
+    ");
 }
 
 #[test]
 fn prediction_is_of_the_processors_own_build() {
     let project = Project::new(
-        "axes: { framework: paddle 2.6.2, cuda: 11.8, cudnn: 8.6, arch: [x86_64, aarch64] }",
+        "axes: { framework: tensorflow 2.21, cuda: 12.9, cudnn: 9.10, arch: [x86_64, aarch64] }",
     );
     let plan = project
         .knowngood(&["plan", "--format", "json"])

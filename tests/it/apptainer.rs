@@ -9,7 +9,7 @@ fn missing_apptainer_is_named() {
     let output = Project::new(COMMAND)
         .env("PATH", "/nonexistent")
         .command_line("run --runtime apptainer");
-    insta::assert_snapshot!(output.exits(3).messages(), @"");
+    insta::assert_snapshot!(output.exits(3).messages(), @"error: Apptainer does not start (cannot find binary path). Put `apptainer` on PATH, as `module load apptainer` does, or use --runtime local.");
 }
 
 #[test]

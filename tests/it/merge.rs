@@ -116,7 +116,7 @@ fn missing_shard_is_named() {
     let merged = merge(&project, &["1", "3"]).exits(3);
     assert_snapshot!(merged.messages(), @"
     warning: Shard 2/3 of linux with no GPU is missing.
-    Some of the night's work is missing.
+    Some of the night's work is missing (a=2,b=y; a=2,b=z; a=3,b=x; and 1 more).
     ");
     assert!(
         project
@@ -142,7 +142,7 @@ fn missing_shard_is_named() {
     run(&project, "2", &["--shard", "2/3", "--only", "b=x"]).exits(0);
     assert_snapshot!(merge(&project, &["1", "2", "3"]).exits(3).messages(), @"
     warning: The shards of linux with no GPU were cut from different selections of cells, so some may be in none; give each the same matrix, --profile and --only.
-    Some of the night's work is missing.
+    Some of the night's work is missing (a=2,b=y; a=2,b=z; a=3,b=y).
     ");
     assert_snapshot!(merge(&project, &["1", "4"]).refusal(), @"error: cannot read 4: No such file or directory (os error 2); give the --out folder of a run, its results.json, or the address of its site");
 }

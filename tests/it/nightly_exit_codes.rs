@@ -151,7 +151,7 @@ fn stale_shard_is_named() {
     warning: Shard 2/2 of linux with no GPU is missing.
     warning: No runner renewed 2 results of linux with no GPU. If it is retired, drop them with --forget platform=linux,model=none.
     Some cells have lost their evidence (n=2; n=3): what ran before was skipped, declined or could not run. Restore that, take it out of the matrix, or accept the loss with --forget.
-    Some of the night's work is missing.
+    Some of the night's work is missing (n=2; n=3).
     ");
     assert_snapshot!(merge().exits(3).messages(), @"
     warning: The run `one` is of an earlier night: it began on [TIME], and the baseline already holds it. Did its job start tonight?

@@ -149,26 +149,28 @@ fn healthy_stack_works_under_wsl() {
     let stack = standin::Stack::current();
     let newer_driver = layer("newer", &standin::driver("590.48.01", "13.1"));
     let project = under_wsl(&format!(
-        "axes: {{ cuda: [{}], driver: [auto, 581, {newer_driver}] }}\nvars: {{ command: [./count, 'true'] }}\n\
-         workloads: [memcpy, {{ name: it, run: ['{{command}}'], gpu: true }}]",
+        "axes: {{ cuda: [{}], driver: [auto, 581, {newer_driver}] }}\nvars: {{ command: [none, ./count, 'true'] }}\n\
+         workloads: [memcpy, {{ name: it, run: ['{{command}}'], gpu: true, where: {{ command: [./count, 'true'] }} }}]",
         layer("c", &stack.cuda)
     ));
     let output = project.run(&["--no-benches", "--no-confirm"]).exits(1);
     for driver in ["auto", "581"] {
         let cell = output
-            .cell(&format!("driver={driver},command=./count"))
+            .cell(&format!("driver={driver},command=none"))
             .is("works");
         assert_eq!(
             [cell.text("resolved/driver"), cell.text("driver_mode")],
             ["581.29", "host"]
         );
         // Having loaded the driver does not show that the command used the GPU.
-        assert!(cell.check("it")["device"].is_null());
+        output
+            .cell(&format!("driver={driver},command=./count"))
+            .is("loads");
         output
             .cell(&format!("driver={driver},command=true"))
             .is("cpu-fallback");
     }
-    let packaged = output.cell("driver=newer,command=./count").is("loads");
+    let packaged = output.cell("driver=newer,command=none").is("loads");
     assert_eq!(packaged.text("driver_mode"), "load-only");
 
     assert_eq!(unpassed_links(&check(&project, "local").exits(0)), "");
@@ -200,7 +202,10 @@ fn slurm_job_keeps_to_what_it_was_given() {
     let output = project
         .execute(run.env_remove("CUDA_VISIBLE_DEVICES"))
         .exits(0);
-    assert_snapshot!(Vec::from_iter(output.stderr.lines().skip(1).take(2)).join("\n"), @"");
+    assert_snapshot!(Vec::from_iter(output.stderr.lines().skip(1).take(2)).join("\n"), @"
+    Slurm: this job has 1 processor, 1.0 GiB of memory, no GPU (ask for one with `--gpus 1`).
+    GPU: none, so the best verdict is `loads`.
+    ");
     assert_eq!(output.cells().len(), 2);
     for cell in output.cells() {
         assert_eq!(
@@ -252,5 +257,11 @@ fn merge_names_the_cells_of_a_task_that_never_started_or_was_killed() {
     run.kill().unwrap();
     run.wait().unwrap();
     let killed = project.command_line("merge 1 2 --out site").exits(3);
-    assert_snapshot!(format!("{}\n{}", unstarted.messages(), killed.messages()), @"");
+    assert_snapshot!(format!("{}\n{}", unstarted.messages(), killed.messages()), @"
+    warning: Shard 2/2 of linux with no GPU is missing.
+    warning: The run for `2` never started.
+    Some of the night's work is missing (time=0.0).
+    warning: A run was killed, so some results are missing or old; `run --resume` finishes it.
+    Some of the night's work is missing (time=0.0).
+    ");
 }

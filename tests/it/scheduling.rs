@@ -187,7 +187,7 @@ fn broken_gpu_is_taken_out() {
         project.write(&format!(".git/{cell}.sh"), &breaks_the_first);
     }
     let output = run(&project, &[]).exits(0);
-    assert_snapshot!(output.messages(), @"warning: GPU 0 (Stand-in GPU (not a real device)) is taken out. This runner failed its canary, so no stack is to blame: cuCtxSynchronize returned CUDA_ERROR_ILLEGAL_ADDRESS (700) in round trip");
+    assert_snapshot!(output.messages(), @"warning: GPU 0 (Stand-in GPU (not a real device)) is taken out. This runner failed its canary, so no stack is to blame: cuCtxSynchronize returned CUDA_ERROR_ILLEGAL_ADDRESS (700) in round trip. `knowngood doctor --runtime local` names the broken link.");
     for cell in output.cells() {
         assert!(cell.is("works").json.get("flaky").is_none());
     }
@@ -197,7 +197,7 @@ fn broken_gpu_is_taken_out() {
     fs::remove_dir_all(project.path("reports")).unwrap();
     for cell in run(&project, &[]).exits(3).cells() {
         allow_duplicates!(
-            assert_snapshot!(cell.is("error").explanation(), @"This runner failed its canary, so no stack is to blame: cuCtxSynchronize returned CUDA_ERROR_ILLEGAL_ADDRESS (700) in round trip")
+            assert_snapshot!(cell.is("error").explanation(), @"This runner failed its canary, so no stack is to blame: cuCtxSynchronize returned CUDA_ERROR_ILLEGAL_ADDRESS (700) in round trip. `knowngood doctor --runtime local` names the broken link.")
         );
     }
     assert_eq!(started(&project), "");

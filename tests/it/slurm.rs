@@ -1,4 +1,4 @@
-//! `examples/slurm/submit.sh`, run by a user who is not root on the cluster of `.ci/slurm`.
+//! `deploy/slurm.sh`, run by a user who is not root on the cluster of `.ci/slurm`.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -28,8 +28,8 @@ impl Login {
         }
         copy(standin::Stack::current().cuda, project.path("cuda"));
         copy(
-            concat!(env!("CARGO_MANIFEST_DIR"), "/examples/slurm/submit.sh").into(),
-            project.path("submit.sh"),
+            concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/slurm.sh").into(),
+            project.path("slurm.sh"),
         );
         std::fs::create_dir(project.path("bin")).unwrap();
         copy(
@@ -99,7 +99,7 @@ workloads:
     let results = apptainer::cache().join(format!("results-{mark}"));
 
     let submitted = login.shell(&format!(
-        "RESULTS={} ./submit.sh a100 h100",
+        "RESULTS={} ./slurm.sh a100 h100",
         results.display()
     ));
     let merge = submitted
@@ -138,8 +138,7 @@ workloads:
     };
     assert_eq!(login.exit_code(merge), "3");
     let log = login.shell(&format!("cat {}/*/merge.log", results.display()));
-    let conclusion = log.lines().last().unwrap();
-    assert!(conclusion.contains("cuda=c,gpu=H100,part=4"), "{log}");
+    assert!(log.contains("missing (cuda=c,gpu=H100,part=4)"), "{log}");
     let stopped = verdicts();
     assert!(
         stopped

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs ./matrix.yaml on Slurm. Start it on the login node, with the cluster's kinds of GPU: ./submit.sh a100 h100
+# Runs ./matrix.yaml on Slurm. Start it on the login node, with the cluster's kinds of GPU: ./slurm.sh a100 h100
 # SBATCH_PARTITION, SBATCH_ACCOUNT and the like reach every job.
 set -euo pipefail
 : "${1:?name at least one kind of GPU, as sinfo -o %G lists them}"
@@ -7,7 +7,8 @@ shards=${SHARDS:-2}
 # The results and the cache (KNOWNGOOD_CACHE) must be on a disk that all nodes share.
 export RESULTS=${RESULTS:-$HOME/knowngood}
 mkdir -p "$RESULTS"
-NIGHT=$(mktemp -d "$RESULTS/$(date +%F)-XXXX")
+# Name an earlier NIGHT to finish it.
+NIGHT=${NIGHT:-$(mktemp -d "$RESULTS/$(date +%F)-XXXX")}
 export NIGHT
 
 # Compute nodes often have no network.
@@ -16,7 +17,7 @@ knowngood fetch --runtime apptainer --any-runner
 after=afterany
 for kind in "$@"; do
     # An empty folder tells `merge` of a task that never started.
-    for shard in $(seq "$shards"); do mkdir "$NIGHT/$kind-$shard"; done
+    for shard in $(seq "$shards"); do mkdir -p "$NIGHT/$kind-$shard"; done
     # Without `exec`, a time limit would end the job before knowngood has stored its results.
     job=$(sbatch --parsable --job-name knowngood --array "1-$shards" --requeue --open-mode append \
         --gpus-per-node "$kind:1" --cpus-per-task 4 --mem 16G --time 2:00:00 --output "$NIGHT/$kind-%a.log" \
