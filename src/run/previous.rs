@@ -58,7 +58,7 @@ impl PreviousResults {
 fn by_id(results: Vec<CellResult>) -> HashMap<String, Vec<CellResult>> {
     let mut groups: HashMap<String, Vec<CellResult>> = HashMap::new();
     for result in results {
-        if is_of_this_system(result) {
+        if is_of_this_system(&result) {
             groups.entry(result.id.clone()).or_default().push(result);
         }
     }
