@@ -9,7 +9,8 @@ export RESULTS=${RESULTS:-$HOME/knowngood}
 mkdir -p "$RESULTS"
 # Name an earlier NIGHT to finish it.
 NIGHT=${NIGHT:-$(mktemp -d "$RESULTS/$(date +%F)-XXXX")}
-export NIGHT
+# With one pipeline for all tasks, `merge` takes a requeued one for part of the same night.
+export NIGHT KNOWNGOOD_PIPELINE=$NIGHT
 
 # Compute nodes often have no network.
 knowngood fetch --runtime apptainer --any-runner

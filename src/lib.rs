@@ -27,6 +27,8 @@ mod runtime;
 mod util;
 mod wheels;
 
+pub use cli::Allocator;
+
 /// Runs the `knowngood` command with this process's arguments.
 ///
 /// Cells start the current executable again as their probe, so this must be all that its `main` does.

@@ -1,6 +1,5 @@
-// Large matrices and sites are mostly small strings. It leaves `malloc`, and so CUDA's libraries, as they are.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: knowngood::Allocator = knowngood::Allocator;
 
 fn main() -> std::process::ExitCode {
     knowngood::main()

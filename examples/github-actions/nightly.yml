@@ -3,9 +3,8 @@
 # It reads new releases into the catalog and locks them, runs what has changed on each kind of GPU runner, merges the
 # results, writes a step summary and a JUnit file, and publishes to Pages. Only then does it fail, if the night failed.
 #
-# In the repository's settings, set Pages to deploy from GitHub Actions, and add these variables:
-#   KNOWNGOOD_GIT        the git URL to install knowngood from
-#   KNOWNGOOD_REVISION   the commit to install
+# Replace OWNER by the account that has knowngood's repository.
+# In your repository's settings, set Pages to deploy from GitHub Actions, and add these variables:
 #   KNOWNGOOD_RUNNERS    a label for each kind of self-hosted runner, as JSON
 #   KNOWNGOOD_PUBLISHED  set to any text after the first night is published, so that a missing site is an error
 name: Support matrix
@@ -54,21 +53,9 @@ jobs:
           persist-credentials: false # Cells can read the checkout.
       - uses: actions/configure-pages@v5
         id: pages
-      - uses: actions/cache@v4
-        id: binary
+      - uses: OWNER/knowngood@v0.1.0
         with:
-          path: tonight/bin
-          key: knowngood-${{ vars.KNOWNGOOD_REVISION }}
-      - name: Build knowngood
-        if: steps.binary.outputs.cache-hit != 'true'
-        env:
-          SOURCE: ${{ vars.KNOWNGOOD_GIT }}
-          REVISION: ${{ vars.KNOWNGOOD_REVISION }}
-        # The runners will need this image's glibc, 2.36, or a newer one.
-        run: |
-          docker run --rm --volume "$PWD/tonight/bin:/out/bin" rust:1-bookworm \
-            cargo install --locked --no-track --root /out --git "$SOURCE" --rev "$REVISION" knowngood
-          sudo chown -R "$USER" tonight
+          command: install
       - uses: actions/cache@v4
         with:
           path: tonight/catalog.csv
@@ -79,13 +66,13 @@ jobs:
         # A wheel that cannot be read tonight must not hold up the tests.
         continue-on-error: true
         run: |
-          touch tonight/catalog.csv
-          tonight/bin/knowngood catalog update --into tonight/catalog.csv
+          mkdir -p tonight && touch tonight/catalog.csv
+          knowngood catalog update --into tonight/catalog.csv
       - name: Bring in new releases, in one lock for every runner
         id: lock
         run: |
           install -D tonight/catalog.csv "${KNOWNGOOD_CACHE:-$HOME/.cache/knowngood}/catalog.csv"
-          tonight/bin/knowngood plan --resolve --update
+          knowngood plan --resolve --update
           if [ -f matrix.lock ]; then cp matrix.lock tonight; fi
       - uses: actions/upload-artifact@v4
         with:
@@ -110,16 +97,18 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false # Cells can read the checkout.
+      - uses: OWNER/knowngood@v0.1.0
+        with:
+          command: install
       - uses: actions/download-artifact@v5
         with:
           name: tonight
       - name: Run the cells that have changed
         id: run
         run: |
-          chmod +x bin/knowngood
           # Any file in the checkout counts as an input of your own commands.
           rm -f catalog.csv
-          bin/knowngood run --changed --require-gpu --budget 5h --cache-limit 30GB \
+          knowngood run --changed --require-gpu --budget 5h --cache-limit 30GB \
             --baseline "$SITE" ${REQUIRED:+--require-baseline} --out "runs/$GPU"
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
@@ -141,6 +130,9 @@ jobs:
     env:
       SITE: ${{ needs.prepare.outputs.site }}
     steps:
+      - uses: OWNER/knowngood@v0.1.0
+        with:
+          command: install
       - uses: actions/download-artifact@v5
         with:
           name: tonight
@@ -153,18 +145,17 @@ jobs:
       - name: Merge the runs
         id: merge
         run: |
-          chmod +x bin/knowngood
           install -D catalog.csv "${KNOWNGOOD_CACHE:-$HOME/.cache/knowngood}/catalog.csv"
           code=0
-          bin/knowngood merge runs/*/results.json --baseline "$SITE" ${REQUIRED:+--require-baseline} --out site || code=$?
+          knowngood merge runs/*/results.json --baseline "$SITE" ${REQUIRED:+--require-baseline} --out site || code=$?
           echo "code=$code" >> "$GITHUB_OUTPUT"
           test -f site/index.html
       - name: Write the summary and the JUnit file
         id: summary
         run: |
-          { bin/knowngood diff site --format markdown || true; echo; } >> "$GITHUB_STEP_SUMMARY"
-          bin/knowngood report site --format markdown >> "$GITHUB_STEP_SUMMARY"
-          bin/knowngood report site --format junit > junit.xml
+          { knowngood diff site --format markdown || true; echo; } >> "$GITHUB_STEP_SUMMARY"
+          knowngood report site --format markdown >> "$GITHUB_STEP_SUMMARY"
+          knowngood report site --format junit > junit.xml
       - uses: actions/upload-artifact@v4
         with:
           name: junit

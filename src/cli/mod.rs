@@ -1,6 +1,7 @@
 //! Parses flags, renders results on the terminal and chooses the exit code.
 //! It must not hold logic, and it is the only module that prints.
 
+mod allocator;
 mod changes;
 mod commands;
 mod exit;
@@ -15,6 +16,8 @@ mod stderr;
 mod table;
 
 use std::process::ExitCode;
+
+pub use allocator::Allocator;
 
 use clap::FromArgMatches;
 

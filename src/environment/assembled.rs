@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::library_folder::LibraryFolder;
 use crate::model::{ExpectedLibraries, Library, LockedPackage, Version};
 use crate::packages::{Tree, TreeEntry};
-use crate::util::files;
+use crate::util::{digest, files};
 
 /// The folder for wrong libraries that are planted on purpose to imitate a system-wide CUDA. A
 /// container shows it as `/usr/local/cuda/lib64`.
@@ -46,6 +46,8 @@ pub struct Environment {
     pub known_digests: BTreeMap<String, String>,
     pub driver: Option<DriverLayer>,
     pub layer_digests: BTreeSet<String>,
+    /// A digest of its Python sources, if it has any. Cells with the same one can share bytecode.
+    pub python_digest: Option<String>,
 }
 
 /// A user-mode driver that the cell brings along.
@@ -71,6 +73,18 @@ impl Environment {
     pub fn write(&self, root: &Path) -> io::Result<()> {
         files::create_folder(root, 0o755)?;
         self.tree.write(root)
+    }
+
+    /// Sets [`Self::python_digest`], once the tree is complete.
+    pub(super) fn identify_python_sources(&mut self) {
+        let mut listing = String::new();
+        for (path, entry) in &self.tree.entries {
+            // The path of a layer's file has that layer's digest.
+            if path.ends_with(".py") {
+                listing += &format!("{path} {entry:?}\n");
+            }
+        }
+        self.python_digest = (!listing.is_empty()).then(|| digest::of_bytes(listing));
     }
 
     /// Puts `libraries` into the folder at `path`.

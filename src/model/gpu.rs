@@ -3,7 +3,9 @@
 
 use std::ops::Range;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use strum::Display;
 
 use super::Version;
 
@@ -75,6 +77,32 @@ impl Gpu {
             .filter(|word| !word.is_empty() && word != "nvidia")
             .collect()
     }
+}
+
+/// How a cell got its driver.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum DriverMode {
+    /// It used the runner's own driver.
+    Host,
+    /// It used a newer user-mode driver on top of the runner's kernel module.
+    ForwardCompat,
+    /// It was given a user-mode driver only so that libraries load, and no GPU.
+    LoadOnly,
 }
 
 /// The GPUs that a runner offers to cells.

@@ -21,6 +21,7 @@ mod gpu_code;
 mod host_os;
 mod library;
 mod limitation;
+mod past;
 mod platform;
 mod progress;
 mod result;
@@ -51,16 +52,16 @@ pub use evidence::{CheckKind, CheckReport, Ending, Event};
 pub use expected::{ExpectedFile, ExpectedLibraries, MappedFile};
 pub use fact::{Fact, Fault, IMPORTS_VARIABLE, Mismatch, Status};
 pub use framework::{BuildSource, Framework, FrameworkBuild, Need, Operation, Search, VersionRule};
-pub use gpu::{Gpu, Hardware, Pool};
+pub use gpu::{DriverMode, Gpu, Hardware, Pool};
 pub use gpu_code::{CodeByFile, GpuCode, Reach, Target};
 pub use host_os::HostOs;
 pub use library::{Library, LibraryName, cudnn_parts};
 pub use limitation::{Limitation, PTX_VARIANT, first_capability_with};
+pub use past::{Past, PastOutcome};
 pub use platform::{Arch, Os, Platform};
 pub use progress::{Observer, Progress};
 pub use result::{
-    Attempt, CellResult, DriverMode, Finding, Loaded, LockedPackage, Outlook, Past, Prediction,
-    TestedProject,
+    Attempt, CellResult, Finding, Loaded, LockedPackage, Outlook, Prediction, TestedProject,
 };
 pub use selector::{Expectation, Selector, VersionRange};
 pub use shard::Shard;

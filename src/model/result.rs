@@ -7,15 +7,17 @@
 //! These types are stored, so fields may be added, but none may be renamed or removed.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
+use super::past::{self, Past, PastOutcome, driver_branch, never_started};
 use super::{
-    Arch, Axis, Cause, Cell, CheckResult, CheckStatus, CodeByFile, Coordinates, Gpu, Limitation,
-    StopReason, TestCounts, Timing, Verdict, Version,
+    Arch, Axis, Cause, Cell, CheckResult, CheckStatus, CodeByFile, Coordinates, DriverMode, Gpu,
+    Limitation, StopReason, TestCounts, Timing, Verdict, Version,
 };
 
 /// The result of one cell on one kind of machine.
@@ -102,7 +104,11 @@ pub struct CellResult {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub earlier_timings: Vec<Timing>,
     /// The earlier results of the same key, oldest first.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        skip_serializing_if = "Vec::is_empty",
+        deserialize_with = "past::read_history"
+    )]
     pub history: Vec<Past>,
 }
 
@@ -146,32 +152,6 @@ impl std::fmt::Display for TestedProject {
         }
         Ok(())
     }
-}
-
-/// How a cell got its driver.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    Display,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum DriverMode {
-    /// It used the runner's own driver.
-    Host,
-    /// It used a newer user-mode driver on top of the runner's kernel module.
-    ForwardCompat,
-    /// It was given a user-mode driver only so that libraries load, and no GPU.
-    LoadOnly,
 }
 
 /// One thing that is wrong with a cell.
@@ -239,37 +219,6 @@ pub struct Attempt {
     /// Why the run stopped the cell or did not start it, if it did either.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stop_reason: Option<StopReason>,
-}
-
-/// What is kept of a result after a newer one has replaced it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Past {
-    pub time: Timestamp,
-    pub verdict: Verdict,
-    pub cause: Option<Cause>,
-    pub resolved: Coordinates,
-    pub gpu: Option<String>,
-    pub driver_mode: Option<DriverMode>,
-    /// Whether an `expect` entry accepted its failure.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub accepted: bool,
-    /// The names of the checks and workloads that failed.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub failed: Vec<String>,
-    /// The names of the tests that failed in them. They are kept only while a comparison needs
-    /// them.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub failed_tests: Vec<String>,
-    /// What the stack would not do although the card can, such as `f16 declined`.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub limitations: Vec<String>,
-    /// The workloads that ran in it and have not run since.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub ran: Vec<String>,
-    /// Maps each package's `LAYER/NAME` to its version and the start of its SHA-256.
-    /// It is kept only while a comparison needs it.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub packages: BTreeMap<String, String>,
 }
 
 impl CellResult {
@@ -509,8 +458,7 @@ impl Past {
     /// Returns the history entry for a result, without its packages and the workloads that ran.
     pub fn brief(result: &CellResult) -> Self {
         let checks = result.checks.iter().chain(&result.workloads);
-        Self {
-            time: result.time,
+        let outcome = PastOutcome {
             verdict: result.verdict,
             cause: result.cause,
             resolved: result.resolved.clone(),
@@ -529,36 +477,10 @@ impl Past {
             failed_tests: Vec::new(),
             ran: Vec::new(),
             packages: BTreeMap::new(),
+        };
+        Self {
+            time: result.time,
+            outcome: Arc::new(outcome),
         }
     }
-
-    pub fn ran_on_gpu(&self) -> bool {
-        self.gpu.is_some() && self.verdict.ran()
-    }
-
-    /// Whether the cell never started, so that its key has no GPU and no driver.
-    pub fn is_keyless(&self) -> bool {
-        never_started(self.driver_mode, self.verdict, self.cause)
-    }
-
-    /// Returns the part of its key that depends on the runner: the GPU model, driver branch and
-    /// driver mode.
-    pub fn runner_key(&self) -> (Option<&str>, Option<&str>, Option<DriverMode>) {
-        (
-            self.gpu.as_deref(),
-            driver_branch(&self.resolved),
-            self.driver_mode,
-        )
-    }
-}
-
-/// Whether a cell ended before it was given a driver. The only failure that is found so early is a
-/// conflict between its packages.
-fn never_started(driver_mode: Option<DriverMode>, verdict: Verdict, cause: Option<Cause>) -> bool {
-    driver_mode.is_none() && (!verdict.ran() || cause == Some(Cause::DependencyConflict))
-}
-
-/// Returns the first number of the driver's version, such as `580`.
-fn driver_branch(resolved: &Coordinates) -> Option<&str> {
-    resolved.get(Axis::Driver.key())?.split('.').next()
 }

@@ -7,6 +7,7 @@
 //! `runtime`, `judge`, tokio or tracing.
 
 mod access;
+mod bytecode;
 mod check;
 mod enter;
 mod fact_files;
@@ -23,6 +24,7 @@ mod step_runner;
 pub mod steps;
 mod supervisor;
 
+pub use bytecode::BYTECODE_FOLDER;
 pub use enter::enter;
 pub use native::health::{KERNEL_NAME as GPU_KERNEL, NAME as GPU_HEALTH};
 pub use native::survey;

@@ -61,6 +61,8 @@ pub struct ProbeSpec {
     /// The folder with a copy of the host machine's loader and C library, for an image whose glibc
     /// is too old for the probe.
     pub runner_libc: Option<PathBuf>,
+    /// The folder that keeps the bytecode of the cell's Python packages from one cell to the next.
+    pub bytecode: Option<PathBuf>,
     /// A folder for the probe's own temporary files.
     pub scratch: PathBuf,
 }

@@ -8,6 +8,7 @@ use std::process::Command;
 use std::time::Duration;
 use std::{fs, io};
 
+use super::bytecode::BYTECODE_FOLDER;
 use super::check::CheckRequest;
 use super::identity::FileIdentifier;
 use super::process::{self, RunOptions};
@@ -263,6 +264,7 @@ impl<'a> StepRunner<'a> {
         };
         walkdir::WalkDir::new(cache)
             .into_iter()
+            .filter_entry(|entry| entry.file_name() != BYTECODE_FOLDER)
             .filter_map(|entry| entry.ok()?.metadata().ok())
             .map(|metadata| metadata.len())
             .sum()

@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use super::native::TOGETHER;
-use super::process;
 use super::spec::{Action, ProbeSpec, Step};
 use super::step_runner::StepRunner;
+use super::{bytecode, process};
 use crate::model::{CheckKind, CheckReport, Ending, Event};
 
 /// The exit code when the cell is stopped from outside, which is a shell's code for Ctrl-C.
@@ -71,6 +71,8 @@ fn exit_after(wait: impl FnOnce() + Send + 'static) -> io::Result<()> {
 }
 
 fn run_steps(spec: &ProbeSpec) -> io::Result<()> {
+    // Without it, the cell is only slower.
+    let _ = bytecode::share(spec);
     let mut runner = StepRunner::new(spec);
     let mut warm_up_time = Duration::ZERO;
     let mut failed_setup = None;

@@ -5,8 +5,9 @@ use std::io;
 use std::path::Path;
 
 use super::json;
+use super::memory::read_results_file;
 use crate::model::{CellResult, Error, Results};
-use crate::util::{digest, files, limits, os, text};
+use crate::util::{digest, files, os, text};
 
 /// The name of the file that holds a folder's results.
 pub const RESULTS: &str = "results.json";
@@ -57,9 +58,15 @@ pub fn read_results(folder: &Path) -> Result<Option<Results>, Error> {
             path.display()
         ))
     };
-    let bytes = match limits::read_file(&path, limits::RESULTS_MIB) {
+    let bytes = match read_results_file(&path) {
         Ok(bytes) => bytes,
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        Err(error) if error.kind() == io::ErrorKind::OutOfMemory => {
+            return Err(Error::Machine(format!(
+                "cannot read {}: {error}",
+                path.display()
+            )));
+        }
         Err(error) => return Err(unreadable(&error)),
     };
     let results = json::parse_results(&bytes).map_err(|error| unreadable(&error))?;
@@ -68,7 +75,7 @@ pub fn read_results(folder: &Path) -> Result<Option<Results>, Error> {
 
 /// Replaces the `results.json` of an output folder.
 pub fn write_results(folder: &Path, results: &Results) -> io::Result<()> {
-    files::replace(&folder.join(RESULTS), json::to_bytes(results)?)
+    files::replace_with(&folder.join(RESULTS), |file| json::write(results, file))
 }
 
 /// Returns a name for a result's log that is readable, and unique to one run of one cell.

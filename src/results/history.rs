@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::mem::take;
 
-use crate::model::{Attempt, CellResult, Coordinates, Past, Retention, Verdict};
+use crate::model::{Attempt, CellResult, Coordinates, Past, PastOutcome, Retention, Verdict};
 
 /// A failure that is neither fixed nor accepted by an `expect` in the matrix, on a machine where
 /// the cell once passed.
@@ -22,8 +22,7 @@ pub fn timeline(result: &CellResult) -> impl Iterator<Item = Past> {
 }
 
 fn attempt_as_past(attempt: &Attempt) -> Past {
-    Past {
-        time: attempt.time,
+    let outcome = PastOutcome {
         // An attempt that ran did so on another machine, and says nothing about this one.
         verdict: if attempt.verdict.ran() {
             Verdict::Untested
@@ -40,6 +39,10 @@ fn attempt_as_past(attempt: &Attempt) -> Past {
         ran: Vec::new(),
         packages: BTreeMap::new(),
         failed_tests: Vec::new(),
+    };
+    Past {
+        time: attempt.time,
+        outcome: outcome.into(),
     }
 }
 
@@ -140,7 +143,8 @@ pub fn trim(result: &mut CellResult, retentions: &[Retention]) {
             }
         });
         let is_compared = landmarks.compared.contains(&index);
-        if !is_compared {
+        let has_details = !past.packages.is_empty() || !past.failed_tests.is_empty();
+        if has_details && !is_compared {
             past.packages.clear();
             past.failed_tests.clear();
         }
@@ -159,7 +163,7 @@ fn keep_only_missed_workloads(history: &mut [Past], result: &CellResult) {
     let ran_workloads = result.verdict.ran() && !result.workloads.is_empty();
 
     let mut ran_by_gpu: HashMap<Option<String>, HashSet<String>> = HashMap::new();
-    for past in history.iter_mut().rev() {
+    for past in history.iter_mut().rev().filter(|past| !past.ran.is_empty()) {
         let ran_since = ran_by_gpu
             .entry(past.gpu.clone())
             .or_insert_with(|| ran_now.clone());

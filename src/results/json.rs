@@ -60,14 +60,10 @@ fn check_format(json: &str) -> Result<(), ParseError> {
 
 /// Serializes results with one line for each cell. That is half the size of indented JSON, and
 /// still suits `grep` and `git diff`.
-pub fn to_bytes(results: &Results) -> serde_json::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    results.serialize(&mut Serializer::with_formatter(
-        &mut bytes,
-        OuterListsInLines { depth: 0 },
-    ))?;
-    bytes.push(b'\n');
-    Ok(bytes)
+pub fn write(results: &Results, mut output: impl Write) -> io::Result<()> {
+    let formatter = OuterListsInLines { depth: 0 };
+    results.serialize(&mut Serializer::with_formatter(&mut output, formatter))?;
+    output.write_all(b"\n")
 }
 
 /// Writes compact JSON, but starts a line for each item of an array that is in no other array.

@@ -22,6 +22,7 @@ mod json;
 mod labels;
 mod last_results;
 mod losses;
+mod memory;
 mod merge;
 pub mod objections;
 pub mod ownership;

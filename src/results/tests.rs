@@ -109,7 +109,10 @@ fn regressions(old: Option<&Results>, new: &Results) -> BTreeSet<Key> {
     let mut keys = BTreeSet::new();
     for change in changes::since(old, new) {
         if change.kind == ChangeKind::Regressed {
-            keys.insert((change.id().to_owned(), change.before.unwrap().gpu.unwrap()));
+            keys.insert((
+                change.id().to_owned(),
+                change.before.unwrap().gpu.clone().unwrap(),
+            ));
         }
     }
     keys

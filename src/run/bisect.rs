@@ -93,7 +93,7 @@ pub async fn bisect(
         cache_limit: None,
     };
     if let Err(error) = workspace
-        .begin(Some(output_folder), policy.jobs, false)
+        .begin(Some(output_folder), 0, policy.jobs, false)
         .await
     {
         recorder.abandon(StopReason::NotStarted);

@@ -36,7 +36,7 @@ pub async fn fetch(
         return Ok(None);
     };
     disk::check_room(&workspace, &Vec::from_iter(&workspace.plans), None)?;
-    workspace.begin(None, CELLS_AT_ONCE, false).await?;
+    workspace.begin(None, 0, CELLS_AT_ONCE, false).await?;
     let options = PipelineOptions::for_matrix(selected, &workspace, None, false);
     let summary = fetch_all(&Pipeline::new(&workspace, options, cancel), cancel).await;
     workspace.end().await;

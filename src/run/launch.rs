@@ -44,6 +44,7 @@ pub fn search_paths(environment: &Environment) -> ProbeSpec {
         known_digests: digests
             .map(|(path, sha256)| (path.into(), sha256.clone()))
             .collect(),
+        bytecode: environment.python_digest.as_ref().map(Into::into),
         ..ProbeSpec::default()
     }
 }

@@ -137,7 +137,7 @@ pub async fn check_runner(
             return Ok(findings.into_results());
         }
     };
-    let begun = workspace.begin(None, 1, false).await;
+    let begun = workspace.begin(None, 1, 1, false).await;
     let engine = begun.map(|()| workspace.runtime.description.clone());
     if findings.record(Link::Engine, engine.map_err(|error| error.to_string())) {
         let pipeline_options = PipelineOptions::for_matrix(&selected, &workspace, None, false);
@@ -249,6 +249,9 @@ async fn check_cells(pipeline: &Pipeline<'_>, no_gpu: bool, findings: &mut Findi
     let hardware = &machines.hardware;
     let gpus = match &hardware.fault {
         Some(fault) => Err(fault.clone()),
+        None if hardware.gpus.is_empty() && machines.placed_by == PlacedBy::Backend => Err(
+            "No node offers a GPU. Check NVIDIA's device plugin, or pass --no-gpu if the cluster is meant to have none.".into(),
+        ),
         None if hardware.gpus.is_empty() => Err(
             "No GPU was found. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES, or pass --no-gpu if this runner is meant to have none.".into(),
         ),

@@ -9,8 +9,8 @@ use super::workspace::Workspace;
 use crate::model::{Platform, RunnerRecord};
 use crate::util::{digest, os};
 
-/// The variables in which GitHub Actions and GitLab CI give the id of a pipeline.
-const PIPELINE_VARIABLES: [&str; 2] = ["GITHUB_RUN_ID", "CI_PIPELINE_ID"];
+/// The variables in which the user, GitHub Actions and GitLab CI give the id of a pipeline.
+const PIPELINE_VARIABLES: [&str; 3] = ["KNOWNGOOD_PIPELINE", "GITHUB_RUN_ID", "CI_PIPELINE_ID"];
 
 /// Returns what `merge` needs to know of this run.
 pub fn runner_record(

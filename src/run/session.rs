@@ -206,8 +206,9 @@ impl Session<'_> {
         }
 
         let jobs = self.options.policy(&workspace).jobs;
+        let cells = to_fetch.iter().filter(|plan| plan.error.is_none()).count();
         workspace
-            .begin(Some(&recorder.path), jobs, self.options.resumes())
+            .begin(Some(&recorder.path), cells, jobs, self.options.resumes())
             .await?;
         Ok(workspace)
     }

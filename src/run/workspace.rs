@@ -208,11 +208,13 @@ impl Workspace {
     pub(super) async fn begin(
         &self,
         output_folder: Option<&Path>,
+        cells: usize,
         jobs: usize,
         resumes: bool,
     ) -> Result<(), Error> {
         let context = RunContext {
             folder: output_folder,
+            cells,
             jobs,
             resumes,
             canary_judge: judge::canary_fault,

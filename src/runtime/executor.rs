@@ -61,6 +61,8 @@ pub trait Executor: Send + Sync {
 pub struct RunContext<'a> {
     /// The run's output folder. An executor may record there how a later run finds its jobs.
     pub folder: Option<&'a Path>,
+    /// How many cells are expected to run.
+    pub cells: usize,
     /// The most jobs that may run at once.
     pub jobs: usize,
     /// Whether the run has `--resume`.

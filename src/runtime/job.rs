@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::staging::CellRoot;
 use crate::model::{Gpu, Limits};
-use crate::probe::{Action, ProbeSpec};
+use crate::probe::{Action, BYTECODE_FOLDER, ProbeSpec};
 use crate::util::{digest, os};
 
 /// The only variables of this process that are passed on to a cell.
@@ -192,6 +192,10 @@ fn make_paths_absolute(spec: &mut ProbeSpec, paths: &CellPaths) {
     let variable_paths = spec.places.iter_mut().map(|(_, path)| path);
     for path in search_paths.chain(variable_paths) {
         *path = paths.root.join(&path).components().collect();
+    }
+
+    if let Some(folder) = &mut spec.bytecode {
+        *folder = paths.jit_cache.join(BYTECODE_FOLDER).join(&folder);
     }
 
     // An earlier job, which had another root, may have found these.

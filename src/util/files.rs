@@ -1,7 +1,7 @@
 //! Writes files safely, and does other small jobs on files and folders.
 
-use std::fs;
-use std::io::{self, Write};
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use super::os;
@@ -29,10 +29,20 @@ pub fn path_between(from: &Path, to: &Path) -> io::Result<String> {
 
 /// Writes a file atomically: readers see the old content or the new, even after a crash.
 pub fn replace(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
-    let mut draft = os::temporary(0o666)
+    replace_with(path, |file| file.write_all(content.as_ref()))
+}
+
+/// Like [`replace`], for content that is too large to hold in memory.
+pub fn replace_with(
+    path: &Path,
+    write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
+) -> io::Result<()> {
+    let draft = os::temporary(0o666)
         .prefix(DRAFT_PREFIX)
         .tempfile_in(folder_of(path))?;
-    draft.write_all(content.as_ref())?;
+    let mut file = BufWriter::with_capacity(1 << 16, draft.as_file());
+    write(&mut file)?;
+    file.into_inner()?;
     draft.as_file().sync_all()?;
     draft.persist(path).map(drop).map_err(|error| error.error)
 }

@@ -152,3 +152,29 @@ fn unreadable_project_file_is_error() {
         .is("error")
         .contains_in_ignored_test("may not read ./private.txt");
 }
+
+#[test]
+#[ignore = "needs Docker and conda-forge"]
+fn each_cell_has_a_container_of_its_own_and_no_spare_is_left() {
+    let project = Project::in_docker(
+        "vars: { spare: [1, 2, 3, 4, 5, 6] }\nworkloads:\n\
+         - { name: it, run: 'mkdir /dev/shm/mine' }\n\
+         - { name: other, run: 'true', network: true, where: { spare: [3, 6] } }",
+    );
+    let output = project.run(&["--jobs", "1", "-v"]).exits(0);
+    assert_eq!(output.cells().len(), 6);
+    assert!(output.stderr.contains("took a spare container"));
+
+    let started = output
+        .stderr
+        .lines()
+        .filter(|line| line.contains("started the container"));
+    let ids =
+        Vec::from_iter(started.map(|line| line.rsplit('=').next().unwrap().trim_matches('"')));
+    assert!(ids.len() > 6, "{ids:?}");
+    let left = docker(&["ps", "--all", "--quiet", "--no-trunc"]);
+    assert!(
+        ids.iter().all(|id| id.len() == 64 && !left.contains(id)),
+        "{ids:?}"
+    );
+}

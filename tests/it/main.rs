@@ -5,6 +5,7 @@
 //! - An ignored test whose name starts with `slow_` is left to `.ci/full`.
 
 mod aarch64;
+mod action;
 mod apptainer;
 mod architecture;
 mod bisect;

@@ -721,9 +721,8 @@ fn shipped_workflow_publishes_then_fails() {
         index.url(),
         env!("CARGO_BIN_EXE_knowngood")
     );
-    for name in ["bin/knowngood", "tonight/bin/knowngood"] {
-        nightly.project.write_script(name, &local);
-    }
+    project.write_script("bin/knowngood", &local);
+    let search_path = format!("{}:{}", project.path("bin").display(), env!("PATH"));
     let step = |job: &str, id: &str, runner: &str, more: &[(&str, &str)]| {
         let steps = workflow["jobs"][job]["steps"].as_array().unwrap();
         let script = steps.iter().find(|step| step["id"] == id).unwrap()["run"]
@@ -733,6 +732,7 @@ fn shipped_workflow_publishes_then_fails() {
         shell.args(["-eo", "pipefail", "-c", script]);
         shell.envs([
             ("SITE", &*nightly.site),
+            ("PATH", &search_path),
             ("GPU", runner),
             ("KNOWNGOOD_CACHE", project.path(".cache").to_str().unwrap()),
             ("GITHUB_OUTPUT", "output"),

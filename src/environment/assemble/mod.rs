@@ -66,5 +66,6 @@ fn lay_out(
         .map_err(Error::while_trying("install a wheel"))?;
     environment.program_path.extend(spec.activated.clone());
     tools::add(&mut environment, spec, layers, platform);
+    environment.identify_python_sources();
     Ok(environment)
 }

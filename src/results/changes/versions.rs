@@ -45,7 +45,7 @@ pub fn package_changes(before: &Past, result: &CellResult) -> Vec<PackageChange>
     }
     // Both map `LAYER/NAME` to `VERSION DIGEST`.
     let old = &before.packages;
-    let new = Past::from_result(result).packages;
+    let new = &Past::from_result(result).packages;
     let keys: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
 
     let mut changes = Vec::new();

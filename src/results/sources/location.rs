@@ -12,6 +12,7 @@ use super::download::download;
 use crate::model::Error;
 use crate::packages::Network;
 use crate::results::files::RESULTS;
+use crate::results::memory::read_results_file;
 use crate::util::limits::{LOG_MIB, RESULTS_MIB, read_file, read_up_to};
 use crate::util::{files, text};
 
@@ -108,7 +109,7 @@ impl Location {
                 Err(io::Error::other("nothing is piped into it"))
             }
             Self::Stdin => read_up_to(io::stdin().lock(), RESULTS_MIB, 0),
-            Self::File(path) => read_file(path, RESULTS_MIB),
+            Self::File(path) => read_results_file(path),
             Self::Site(url, network) => download(network, url.clone(), RESULTS_MIB).await,
         }
     }
@@ -163,7 +164,7 @@ pub fn is_transient(error: &io::Error) -> bool {
 }
 
 fn classify(error: &io::Error, message: String) -> Error {
-    if is_transient(error) {
+    if is_transient(error) || error.kind() == ErrorKind::OutOfMemory {
         Error::Machine(message)
     } else {
         Error::Input(message)

@@ -103,6 +103,16 @@ impl ContainerTemplate {
 
     /// Returns the container that runs the job's probe.
     pub fn container_for(&self, job: &Job) -> Result<ContainerCreateBody, Error> {
+        let mut container = self.unnamed_container(job, job.root.local_path()?);
+        container
+            .labels
+            .get_or_insert_default()
+            .insert(CELL_LABEL.into(), job.name.clone());
+        Ok(container)
+    }
+
+    /// Returns a container like the job's, with the folder `root` in place of the cell's files.
+    pub fn unnamed_container(&self, job: &Job, root: &Path) -> ContainerCreateBody {
         let mut uuids: Vec<String> = job.gpus().map(|gpu| gpu.uuid.clone()).collect();
         let mut variables = Vec::new();
         // Under WSL a container gets all GPUs or none, so CUDA itself must hide the others.
@@ -111,7 +121,7 @@ impl ContainerTemplate {
             uuids = vec![ALL_GPUS.into()];
         }
         variables.extend(self.toolkit_variables(&uuids));
-        Ok(ContainerCreateBody {
+        ContainerCreateBody {
             image: job.image.clone(),
             entrypoint: Some(layout::probe_argv()),
             cmd: Some(vec!["probe".into(), "supervise".into()]),
@@ -119,10 +129,7 @@ impl ContainerTemplate {
             hostname: Some("cell".into()),
             working_dir: Some(PROJECT_FOLDER.into()),
             env: Some(variables),
-            labels: Some(HashMap::from([
-                (CELL_LABEL.into(), job.name.clone()),
-                (RUN_LABEL.into(), self.run_folder.clone()),
-            ])),
+            labels: Some(HashMap::from([(RUN_LABEL.into(), self.run_folder.clone())])),
             healthcheck: Some(HealthConfig {
                 test: Some(vec!["NONE".into()]),
                 ..Default::default()
@@ -132,9 +139,9 @@ impl ContainerTemplate {
             open_stdin: Some(true),
             stdin_once: Some(true),
             attach_stdin: Some(true),
-            host_config: Some(self.host_config(job, &uuids)?),
+            host_config: Some(self.host_config(job, root, &uuids)),
             ..ContainerCreateBody::default()
-        })
+        }
     }
 
     /// Returns the variables for the NVIDIA Container Toolkit, as `NAME=value`.
@@ -151,11 +158,11 @@ impl ContainerTemplate {
         variables
     }
 
-    fn host_config(&self, job: &Job, uuids: &[String]) -> Result<HostConfig, Error> {
+    fn host_config(&self, job: &Job, root: &Path, uuids: &[String]) -> HostConfig {
         // Podman joins the fields of a mount with commas and splits them again, so a path with a
         // comma must be given in the older form, as a bind.
         let (binds, mounts): (Vec<_>, Vec<_>) = self
-            .mounts_for(job)?
+            .mounts_for(job, root)
             .into_iter()
             .partition(|mount| self.engine.is_podman && as_bind(mount).contains(','));
         // Docker's default options would forbid running what a workload builds.
@@ -194,7 +201,7 @@ impl ContainerTemplate {
         if !uuids.is_empty() {
             self.add_gpus(&mut config, uuids);
         }
-        Ok(config)
+        config
     }
 
     fn add_gpus(&self, config: &mut HostConfig, uuids: &[String]) {
@@ -216,8 +223,7 @@ impl ContainerTemplate {
         }
     }
 
-    fn mounts_for(&self, job: &Job) -> Result<Vec<Mount>, Error> {
-        let root = job.root.local_path()?;
+    fn mounts_for(&self, job: &Job, root: &Path) -> Vec<Mount> {
         let mut mounts = self.mounts.clone();
         mounts.push(read_only_mount(root, layout::ROOT));
         for (name, folder) in job.data_folders() {
@@ -228,7 +234,7 @@ impl ContainerTemplate {
             let stray = root.join(SYSTEM_STRAY_FOLDER);
             mounts.push(read_only_mount(&stray, layout::SYSTEM_CUDA));
         }
-        Ok(mounts)
+        mounts
     }
 
     /// Returns the job's memory limit in bytes, raised to what its commands have asked for.

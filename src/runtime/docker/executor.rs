@@ -2,6 +2,7 @@
 //! environment under test). The container runs the probe, a copy of this program that reads the
 //! checks from its standard input and writes their reports to its standard output.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use bollard::query_parameters::{
 use futures::future::BoxFuture;
 use futures::{FutureExt, Stream, StreamExt};
 use parking_lot::Mutex;
+use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
@@ -21,14 +23,16 @@ use tokio_util::sync::CancellationToken;
 
 use super::container::ContainerTemplate;
 use super::engine::Engine;
+use super::spares::{self, Spare, Spares, Started};
 use super::{images, leftovers, terminal};
 use crate::model::Error;
 use crate::packages::Cache;
 use crate::runtime::container_layout;
 use crate::runtime::evidence::{self, Evidence, OnCheck, ProbeError, ProbeOutput};
-use crate::runtime::executor::{Executor, ImageSource};
+use crate::runtime::executor::{Executor, ImageSource, RunContext};
 use crate::runtime::interface::RuntimeOptions;
 use crate::runtime::job::Job;
+use crate::runtime::staging::CellRoot;
 use crate::util::os;
 
 /// The exit code of a shell that a signal ended: 128 plus the number of `SIGINT`.
@@ -45,6 +49,7 @@ pub struct DockerExecutor {
     offline: bool,
     /// Removals that go on in the background. The end of the run waits for them.
     removals: Mutex<JoinSet<()>>,
+    spares: Mutex<Spares>,
 }
 
 impl DockerExecutor {
@@ -55,6 +60,7 @@ impl DockerExecutor {
             cache: Arc::clone(options.cache),
             offline: options.offline,
             removals: Mutex::default(),
+            spares: Mutex::default(),
         })
     }
 
@@ -74,34 +80,32 @@ impl DockerExecutor {
         Ok(created.id)
     }
 
-    /// Starts a container. It attaches first, so that no output is missed.
-    async fn start(&self, id: &str) -> Result<AttachContainerResults, EngineError> {
-        let streams = AttachContainerOptions {
-            stream: true,
-            stdin: true,
-            stdout: true,
-            stderr: true,
-            ..Default::default()
-        };
-        let attached = self.client.attach_container(id, Some(streams)).await?;
-        self.client.start_container(id, None).await?;
-        tracing::debug!(container = id, "started the container");
-        Ok(attached)
-    }
-
     async fn run_probe(
         &self,
         job: &Job,
         on_check: OnCheck<'_>,
         cancel: &CancellationToken,
     ) -> Result<Evidence, Error> {
-        let id = self.create(job, self.template.container_for(job)?).await?;
-        let evidence = match self.start(&id).await {
+        let (id, streams, root) = match self.take_spare(job).await? {
+            Some((started, root)) => (started.id, Ok(started.streams), Some(root)),
+            None => {
+                let id = self.create(job, self.template.container_for(job)?).await?;
+                let streams = start(&self.client, &id).await;
+                (id, streams, None)
+            }
+        };
+        let evidence = match streams {
             Ok(attached) => collect_evidence(job, attached, on_check, cancel).await,
             Err(error) => error_with_fix("start the container", job, error).into(),
         };
 
-        let removal = remove(self.client.clone(), id);
+        // What ended this container, such as a restart of the engine, may have ended the spares too.
+        if evidence.cut_short.is_some() {
+            self.discard_spares();
+        }
+
+        let removal = remove(self.client.clone(), id)
+            .map(|()| drop(tokio::task::spawn_blocking(|| drop(root))));
         // The next cell waits only for a container that may still hold a GPU or a process.
         if job.gpu.is_none() && evidence.ended_cleanly() {
             self.removals.lock().spawn(removal);
@@ -109,6 +113,79 @@ impl DockerExecutor {
             removal.await;
         }
         Ok(evidence)
+    }
+
+    /// Returns a spare that now has the job's files, with their folder, if there was one of its
+    /// kind. It starts others in the hope that the next jobs are like this one.
+    async fn take_spare(&self, job: &Job) -> Result<Option<(Started, TempDir)>, Error> {
+        // A stray is a mount of its own from inside the cell's files.
+        let (CellRoot::Linked(files), false) = (&job.root, job.has_system_stray) else {
+            return Ok(None);
+        };
+        let kind = self.template.unnamed_container(job, Path::new(""));
+        let spare = {
+            let mut spares = self.spares.lock();
+            let spare = spares.take(&kind);
+            if let Some(unwanted) = spares.make_room() {
+                self.discard(unwanted);
+            }
+            spares.fill(|| self.start_spare(job, &kind));
+            spare
+        };
+        let Some(Spare { root, started, .. }) = spare else {
+            return Ok(None);
+        };
+        let Ok(Some(started)) = started.await else {
+            return Ok(None);
+        };
+        if let Err(error) = spares::move_files(files.path(), root.path()) {
+            remove(self.client.clone(), started.id).await;
+            return Err(Error::while_trying("move the cell's files")(error));
+        }
+        tracing::debug!(
+            cell = job.name,
+            container = started.id,
+            "took a spare container"
+        );
+        Ok(Some((started, root)))
+    }
+
+    fn start_spare(&self, job: &Job, kind: &ContainerCreateBody) -> Option<Spare> {
+        let root = self.cache.scratch().ok()?;
+        os::set_mode(root.path(), 0o755).ok()?;
+        let container = self.template.unnamed_container(job, root.path());
+        let client = self.client.clone();
+        let started = tokio::spawn(async move {
+            let created = client.create_container(None::<CreateContainerOptions>, container);
+            let id = created.await.ok()?.id;
+            match start(&client, &id).await {
+                Ok(streams) => return Some(Started { id, streams }),
+                Err(_) => remove(client, id).await,
+            }
+            None
+        });
+        Some(Spare {
+            kind: kind.clone(),
+            root,
+            started,
+        })
+    }
+
+    fn discard_spares(&self) {
+        let unused = self.spares.lock().take_all();
+        for spare in unused {
+            self.discard(spare);
+        }
+    }
+
+    fn discard(&self, spare: Spare) {
+        let client = self.client.clone();
+        self.removals.lock().spawn(async move {
+            if let Ok(Some(started)) = spare.started.await {
+                remove(client, started.id).await;
+            }
+            drop(spare.root);
+        });
     }
 
     async fn run_on_terminal(&self, job: &Job) -> Result<i32, Error> {
@@ -134,7 +211,7 @@ impl DockerExecutor {
 
     /// Starts a container on this process's input and output, and returns its exit code.
     async fn start_on_terminal(&self, id: &str) -> Result<i32, EngineError> {
-        terminal::connect(&self.client, id, self.start(id).await?).await?;
+        terminal::connect(&self.client, id, start(&self.client, id).await?).await?;
         let mut exits = self.client.wait_container(id, None::<WaitContainerOptions>);
         match exits.next().await {
             // bollard reports any exit code but 0 as an error.
@@ -165,7 +242,13 @@ impl Executor for DockerExecutor {
         Box::pin(images::prepare(&self.client, image, self.offline))
     }
 
+    fn begin<'a>(&'a self, context: RunContext<'a>) -> BoxFuture<'a, Result<usize, Error>> {
+        self.spares.lock().plan(context.cells, context.jobs);
+        Box::pin(async { Ok(0) })
+    }
+
     fn end(&self) -> BoxFuture<'_, Result<(), Error>> {
+        self.discard_spares();
         let removals = std::mem::take(&mut *self.removals.lock());
         Box::pin(async {
             removals.join_all().await;
@@ -182,6 +265,21 @@ impl Executor for DockerExecutor {
         };
         Box::pin(tokio::time::timeout(REMOVAL_TIMEOUT, clear).map(drop))
     }
+}
+
+/// Starts a container. It attaches first, so that no output is missed.
+async fn start(client: &bollard::Docker, id: &str) -> Result<AttachContainerResults, EngineError> {
+    let streams = AttachContainerOptions {
+        stream: true,
+        stdin: true,
+        stdout: true,
+        stderr: true,
+        ..Default::default()
+    };
+    let attached = client.attach_container(id, Some(streams)).await?;
+    client.start_container(id, None).await?;
+    tracing::debug!(container = id, "started the container");
+    Ok(attached)
 }
 
 /// Sends the job's spec to the probe in a started container, and reads its reports.

@@ -5,6 +5,7 @@ mod engine;
 mod executor;
 mod images;
 mod leftovers;
+mod spares;
 mod terminal;
 
 use std::sync::Arc;
