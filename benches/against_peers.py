@@ -2,7 +2,7 @@
 """Times knowngood and its peers in turns, and prints each ratio beside its target.
 
 It needs Docker and micromamba, and installs the other peers into a folder that it removes.
-The exit code is 1 if a target is missed.
+With --earlier, it also compares with that commit of knowngood. The exit code is 1 if a target is missed.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import argparse
 import json
 import os
 import re
+import resource
 import shutil
 import socket
 import statistics
@@ -20,6 +21,8 @@ import tempfile
 import time
 from pathlib import Path
 from typing import Callable
+
+from history_speed import made_up_run
 
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = ["nox", "tox", "reframe-hpc", "uv"]
@@ -90,6 +93,15 @@ def medians(rounds: int, *works: Work, before: Work = lambda: None) -> list[floa
     return [statistics.median(column) for column in zip(*times)]
 
 
+def peak_megabytes(*argv: str) -> float:
+    """Runs a command, and returns the most memory that it held."""
+    child = subprocess.Popen(argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        sys.exit(f"{' '.join(argv)} failed")
+    return usage.ru_maxrss * 1024 / 1e6
+
+
 def meets(what: str, ours: float, peer: str, theirs: float, most: float, unit: str = "s") -> bool:
     """Prints a comparison, and returns whether `ours / theirs` is at most `most`."""
     ratio = ours / theirs
@@ -129,7 +141,7 @@ def cells(knowngood: str) -> list[bool]:
     tox_seconds, reframe_seconds = medians(1, checked(r": OK \(", 200, *tox), reframe)
     what = "200 local cells"
     return [
-        meets(what, ours, "xargs", xargs, 3),
+        meets(what, ours, "xargs", xargs, 1.8),
         meets(what, ours, "nox", nox, 1),
         meets(what, ours, "tox", tox_seconds, 1),
         meets(what, ours, "ReFrame", reframe_seconds, 1),
@@ -147,8 +159,7 @@ def plan(knowngood: str) -> list[bool]:
         checked("100000 cells", 1, knowngood, "plan", "-f", "large.yaml"),
         checked(r"\* cell\(", 10_000, "nox", "-l"),
     )
-    child = subprocess.Popen([knowngood, "plan", "-f", "large.yaml"], stdout=subprocess.DEVNULL)
-    megabytes = os.wait4(child.pid, 0)[2].ru_maxrss * 1024 / 1e6
+    megabytes = peak_megabytes(knowngood, "plan", "-f", "large.yaml")
     return [
         meets("Plan 10,000 cells", small, "nox -l", nox, 1 / 30),
         meets("Plan 100,000 cells", large, "10,000", small, 12),
@@ -178,7 +189,7 @@ def container(knowngood: str) -> list[bool]:
             lambda: [run("docker", "run", *flags, cell["Image"], "true") for _ in range(count)],
             before=lambda: clear("reports"),
         )
-    return [meets("A cell in a container", ours / count, "docker run --rm", theirs / count, 1)]
+    return [meets("A cell in a container", ours / count, "docker run --rm", theirs / count, 0.6)]
 
 
 def layer(knowngood: str) -> list[bool]:
@@ -249,11 +260,66 @@ def rerun(knowngood: str) -> list[bool]:
     return [False]
 
 
+def history(knowngood: str) -> list[bool]:
+    """Merges a night into a site with a very long history, against the size of that site's file."""
+    cells, nights = 3600, 900
+    Path("site").mkdir()
+    Path("tonight.json").write_text(made_up_run(cells, 0, 0))
+    # Another process writes it, since a child's peak memory starts at that of its parent.
+    write = f"from history_speed import made_up_run; print(made_up_run({cells}, 1, {nights}))"
+    with open("site/results.json", "w") as file:
+        subprocess.run([sys.executable, "-c", write], cwd=ROOT / "benches", stdout=file, check=True)
+    size = Path("site/results.json").stat().st_size / 1e6
+    peak = peak_megabytes(knowngood, "merge", "tonight.json", "--baseline", "site", "--out", "site")
+    return [meets("The memory of merge --baseline", peak, "its file", size, 3, "MB")]
+
+
+def framework(knowngood: str, earlier: str) -> list[bool]:
+    """Runs a cell of each framework with a warm cache and no GPU, against an earlier build."""
+    outcomes = []
+    for row in ("framework: torch 2.13", "framework: paddle 2.6.2, cuda: 11.8, cudnn: 8.9.7"):
+        works = []
+        for name, program in (("ours", knowngood), ("earlier", earlier)):
+            Path(f"{name}.yaml").write_text(f"axes: {{ {row} }}")
+            argv = (program, "run", "--runtime", "docker", "-f", f"{name}.yaml", "--out", name, "--replace")
+            works.append(checked("1 loads", 1, *argv))
+            works[-1]()
+        ours, theirs = medians(3, *works)
+        outcomes.append(meets(f"A warm cell with {row}", ours, "the earlier build", theirs, 0.5))
+    return outcomes
+
+
+def build(source: Path, target: Path) -> float:
+    """Makes a cold release build, and returns its seconds of processor time."""
+
+    def used() -> float:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    manifest = ("--locked", "--manifest-path", str(source / "Cargo.toml"))
+    run("cargo", "fetch", *manifest)
+    before = used()
+    run("cargo", "build", "--release", *manifest, CARGO_TARGET_DIR=str(target))
+    return used() - before
+
+
+def against_earlier(knowngood: str, earlier: str, scratch: Path) -> list[bool]:
+    """Compares with a program, or with a commit, which is built first and so has its build compared too."""
+    if Path(earlier).is_file():
+        return framework(knowngood, earlier)
+    run("git", "clone", "--quiet", "--no-checkout", str(ROOT), "source")
+    run("git", "-C", "source", "checkout", "--quiet", earlier)
+    ours, theirs = build(ROOT, scratch / "our-target"), build(Path("source"), scratch / "target")
+    built = meets("A cold release build, in processor time", ours, earlier, theirs, 0.7)
+    return [built, *framework(knowngood, str(scratch / "target/release/knowngood"))]
+
+
 def main() -> bool:
-    parts = {part.__name__: part for part in (cells, plan, container, layer, downloads, rerun)}
+    parts = {part.__name__: part for part in (cells, plan, container, history, layer, downloads, rerun)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("knowngood", type=lambda path: str(Path(path).resolve()), help="a release build")
     parser.add_argument("--only", action="append", choices=parts)
+    parser.add_argument("--earlier", metavar="COMMIT", help="or the absolute path of its release build")
     arguments = parser.parse_args()
     outcomes = []
     with tempfile.TemporaryDirectory() as scratch:
@@ -267,6 +333,8 @@ def main() -> bool:
                 os.chdir(folder)
                 outcomes += parts[name](arguments.knowngood)
                 os.chdir(scratch)
+        if arguments.earlier:
+            outcomes += against_earlier(arguments.knowngood, arguments.earlier, Path(scratch))
     return all(outcomes)
 
 

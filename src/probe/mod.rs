@@ -11,6 +11,7 @@ mod bytecode;
 mod check;
 mod enter;
 mod fact_files;
+mod forked;
 mod identity;
 mod junit;
 mod native;

@@ -22,9 +22,9 @@ use crate::model::{
 use crate::util::files;
 
 /// The file in a step's folder to which a built-in check writes its facts.
-const FACTS_FILE: &str = "facts.jsonl";
+pub const FACTS_FILE: &str = "facts.jsonl";
 /// The file in a step's folder to which the cell's Python writes what it imported.
-const IMPORTS_FILE: &str = "imports.jsonl";
+pub const IMPORTS_FILE: &str = "imports.jsonl";
 
 /// Runs the steps of one cell, one at a time.
 pub struct StepRunner<'a> {
@@ -165,7 +165,7 @@ impl<'a> StepRunner<'a> {
     }
 
     /// Runs a step's process, and reports what can be seen of it from outside.
-    fn run_process(
+    pub fn run_process(
         &mut self,
         step: &Step,
         command: Command,
@@ -218,7 +218,7 @@ impl<'a> StepRunner<'a> {
     }
 
     /// Adds the facts that a finished step wrote, and those that follow from what it left behind.
-    fn add_facts(&self, step: &Step, folder: &Path, report: &mut CheckReport) {
+    pub fn add_facts(&self, step: &Step, folder: &Path, report: &mut CheckReport) {
         // A user's command could write anything to the facts file, so the file is not read for one.
         if !matches!(step.action, Action::Command { .. }) {
             report.facts = fact_files::read_facts(&folder.join(FACTS_FILE), &report.ending);
@@ -273,7 +273,7 @@ impl<'a> StepRunner<'a> {
 
 /// Returns an empty folder for a step. The previous step's is reused if it can be emptied, since
 /// making a folder takes longer than a quick step does.
-fn empty_step_folder(scratch: &Path) -> io::Result<PathBuf> {
+pub fn empty_step_folder(scratch: &Path) -> io::Result<PathBuf> {
     let usual = scratch.join("step");
     match files::make_empty(&usual) {
         Ok(()) => Ok(usual),

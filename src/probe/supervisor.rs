@@ -2,6 +2,7 @@
 //! the steps of a [`ProbeSpec`] in order, and writes an [`Event`] to standard output before and
 //! after each, for the knowngood process outside to read.
 
+use std::collections::HashMap;
 use std::io::{self, BufRead, Write};
 use std::path::Path;
 use std::sync::mpsc;
@@ -11,7 +12,7 @@ use std::{fs, thread};
 use super::native::TOGETHER;
 use super::spec::{Action, ProbeSpec, Step};
 use super::step_runner::StepRunner;
-use super::{bytecode, process};
+use super::{bytecode, forked, process};
 use crate::model::{CheckKind, CheckReport, Ending, Event};
 
 /// The exit code when the cell is stopped from outside, which is a shell's code for Ctrl-C.
@@ -77,7 +78,8 @@ fn run_steps(spec: &ProbeSpec) -> io::Result<()> {
     let mut warm_up_time = Duration::ZERO;
     let mut failed_setup = None;
     let mut has_failed_load = false;
-    for step in &spec.steps {
+    let mut passed_ahead = HashMap::new();
+    for (index, step) in spec.steps.iter().enumerate() {
         emit(&Event::Started {
             check: step.name.clone(),
         })?;
@@ -90,6 +92,9 @@ fn run_steps(spec: &ProbeSpec) -> io::Result<()> {
         }
 
         let started = Instant::now();
+        // If this goes wrong, each check only runs by itself.
+        let group = forked::group(spec, index);
+        passed_ahead.extend(forked::run(&mut runner, spec, &group).unwrap_or_default());
         let mut report = match (failed_setup, &step.action) {
             (Some(setup), Action::Command { .. }) => {
                 let ending = Ending::Skipped(Step::failed_setup_reason(setup));
@@ -100,10 +105,12 @@ fn run_steps(spec: &ProbeSpec) -> io::Result<()> {
                 let ending = Ending::Skipped("a library fails by itself".into());
                 CheckReport::new(&step.name, step.kind, ending)
             }
-            _ => runner.run(step, timeout),
+            _ => passed_ahead
+                .remove(&step.name)
+                .unwrap_or_else(|| runner.run(step, timeout)),
         };
         let elapsed = started.elapsed();
-        report.seconds = elapsed.as_secs_f64();
+        report.seconds = report.seconds.max(elapsed.as_secs_f64());
 
         if is_warm_up {
             warm_up_time += elapsed;

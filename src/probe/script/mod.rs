@@ -40,6 +40,9 @@ const MODULES: [(&str, &str); 13] = modules![
     "with_torch"
 ];
 
+/// The file in a step's folder that tells `harness.py` what to do.
+pub const TASK_FILE: &str = "task.json";
+
 /// The content of `outputs.json`, which `harness.py` writes.
 #[derive(Default, Deserialize)]
 struct Outputs {
@@ -129,11 +132,11 @@ fn write_modules(folder: &Path) -> io::Result<()> {
 }
 
 fn harness_command(python: &str, task: &serde_json::Value, folder: &Path) -> io::Result<Command> {
-    fs::write(folder.join("task.json"), task.to_string())?;
+    fs::write(folder.join(TASK_FILE), task.to_string())?;
     let mut command = Command::new(python);
     command
         .arg(folder.join("harness.py"))
-        .arg(folder.join("task.json"));
+        .arg(folder.join(TASK_FILE));
     Ok(command)
 }
 

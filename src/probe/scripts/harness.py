@@ -9,6 +9,7 @@ on Python 3.6, which old frameworks need.
 # version or a failure. The probe, not this script, checks the numbers.
 
 import ctypes
+import gc
 import importlib.util
 import json
 import os
@@ -134,7 +135,7 @@ class Task:
         if hasattr(os, "add_dll_directory"):
             sys.addaudithook(self.note_dll_folder)
         path = self.settings["adapter"]
-        adapter = self.import_adapter(path)
+        adapter = sys.modules.get("adapter") or self.import_adapter(path)
         if adapter is None:
             return None
 
@@ -234,6 +235,33 @@ class Task:
         return seconds[WARM_UPS:]
 
 
+def fork_for_each(paths: List[str]) -> str:
+    """Imports the framework, and then forks a process for one task after another.
+
+    It returns only in those processes, with the path of their task.
+    """
+    first = Task(paths[0])
+    if first.import_adapter(first.settings["adapter"]) is None:
+        sys.exit(1)
+    if hasattr(gc, "freeze"):
+        # Otherwise each process copies all of the framework's objects when it collects garbage.
+        gc.freeze()
+    for path in paths:
+        folder = os.path.dirname(path)
+        sys.stdout.flush()
+        start = time.perf_counter()
+        child = os.fork()
+        if child == 0:
+            output = os.open(os.path.join(folder, "output"), os.O_WRONLY | os.O_CREAT)
+            os.dup2(output, 1)
+            os.dup2(output, 2)
+            return path
+        if os.waitpid(child, 0)[1] == 0:
+            with open(os.path.join(folder, "passed"), "w", encoding="utf-8") as file:
+                file.write(str(time.perf_counter() - start))
+    sys.exit(0)
+
+
 if __name__ == "__main__":
-    task = Task(sys.argv[1])
+    task = Task(fork_for_each(sys.argv[1:]) if len(sys.argv) > 2 else sys.argv[1])
     task.report("closed", skipped=task.run())

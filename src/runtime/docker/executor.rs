@@ -39,7 +39,7 @@ use crate::util::os;
 const INTERRUPTED: i32 = 130;
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(60);
 /// How often to ask whether a container that the engine is removing has gone.
-const REMOVAL_POLL: Duration = Duration::from_millis(20);
+const REMOVAL_POLL: Duration = Duration::from_millis(50);
 
 /// The executor that runs each job in a container.
 pub struct DockerExecutor {

@@ -42,7 +42,7 @@ pub struct Spares {
 impl Spares {
     /// Prepares for a run of this many cells, of which `jobs` run at once.
     pub fn plan(&mut self, cells: usize, jobs: usize) {
-        self.budget = cells.saturating_sub(1);
+        self.budget = if cells > 1 { cells } else { 0 };
         self.most = jobs + 2;
     }
 
