@@ -128,7 +128,8 @@ def cells(knowngood: str) -> list[bool]:
     for name, text in {"noxfile.py": NOX_CELLS, "tox.ini": TOX_CELLS, "cells.py": REFRAME_CELLS}.items():
         Path(name).write_text(text)
     Path("numbers").write_text("n\n" * 200)
-    tox = ("tox", "run-parallel", "--parallel", "2", "--parallel-no-spinner")
+    # knowngood would hash tox's environments if they lay beside the matrix.
+    tox = ("tox", "run-parallel", "--workdir", "../tox", "--parallel", "2", "--parallel-no-spinner")
     run(*tox, "--notest")
     ours, xargs, nox = medians(
         7,
@@ -281,7 +282,7 @@ def framework(knowngood: str, earlier: str) -> list[bool]:
         works = []
         for name, program in (("ours", knowngood), ("earlier", earlier)):
             Path(f"{name}.yaml").write_text(f"axes: {{ {row} }}")
-            argv = (program, "run", "--runtime", "docker", "-f", f"{name}.yaml", "--out", name, "--replace")
+            argv = (program, "run", "--runtime", "docker", "-f", f"{name}.yaml", "--out", name)
             works.append(checked("1 loads", 1, *argv))
             works[-1]()
         ours, theirs = medians(3, *works)

@@ -60,8 +60,13 @@ pub fn lacks_forward_compatibility(gpu: &Gpu) -> bool {
 pub fn last_branch(capability: &Version) -> Option<u32> {
     let (branch, _) = LAST_BRANCHES
         .iter()
-        .find(|(_, oldest_kept)| *capability < Version::new(oldest_kept))?;
+        .find(|(_, oldest_kept)| is_older_card(capability, oldest_kept))?;
     Some(*branch)
+}
+
+/// Compares without making a `Version`, since a site asks this for every result, card and driver.
+fn is_older_card(capability: &Version, other: &[u32; 2]) -> bool {
+    [capability.major(), capability.minor()] < *other
 }
 
 /// Whether this driver is of a branch that no longer supports the card.
@@ -70,7 +75,7 @@ pub fn has_dropped(driver: &Version, capability: &Version) -> bool {
         .iter()
         .zip(DROPPING_BRANCHES)
         .any(|((_, oldest_kept), next)| {
-            driver.major() >= next && *capability < Version::new(oldest_kept)
+            driver.major() >= next && is_older_card(capability, oldest_kept)
         })
 }
 
