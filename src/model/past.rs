@@ -116,3 +116,25 @@ pub(super) fn never_started(
 pub(super) fn driver_branch(resolved: &Coordinates) -> Option<&str> {
     resolved.get(Axis::Driver.key())?.split('.').next()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn equal_nights_share_their_memory_and_are_stored_whole() {
+        let night = |day: u32, verdict: &str| {
+            let time = format!("2026-01-0{day}T00:00:00Z");
+            json!({ "time": time, "verdict": verdict, "cause": null, "resolved": {}, "gpu": null, "driver_mode": null })
+        };
+        let stored = json!([night(1, "works"), night(2, "error"), night(3, "works")]);
+        let mut history = read_history(&stored).unwrap();
+        assert!(Arc::ptr_eq(&history[0].outcome, &history[2].outcome));
+        assert_eq!(json!(history), stored);
+
+        history[2].accepted = true;
+        assert!(!history[0].accepted);
+    }
+}

@@ -352,3 +352,28 @@ fn unreachable_pytorch_index_is_untested() {
     );
     assert!(!project.read("matrix.lock").contains("cu130"));
 }
+
+#[test]
+#[ignore = "needs the real libraries"]
+fn slow_framework_is_imported_once_and_a_broken_fork_blames_nothing() {
+    let project = Project::online(
+        "axes: { framework: paddle 2.6.2, cuda: 11.8, cudnn: 8.9.7 }\nvars: { fork: [sound, broken] }\nenv: { PYTHONPATH: site }",
+        "local",
+    );
+    project.write(
+        "site/sitecustomize.py",
+        "import os, sys
+fork = os.environ['KNOWNGOOD_FORK']
+if 'harness.py' in open('/proc/self/cmdline').read():
+    open(fork, 'a').write('started\\n')
+    if fork == 'broken':
+        os.register_at_fork(after_in_child=os.abort)",
+    );
+    let output = project.run(&["--no-confirm"]).exits(0);
+    for (fork, starts) in [("sound", 1), ("broken", 5)] {
+        let cell = output.cell(&format!("fork={fork}")).is("loads");
+        assert_eq!(cell.status("paddle-batchnorm-backward"), "passed");
+        assert_eq!(cell.text("loaded/cudnn/version"), "8.9.7");
+        assert_eq!(project.read(fork).lines().count(), starts);
+    }
+}

@@ -235,3 +235,11 @@ fn archive_bomb() {
     );
     assert_snapshot!(transcript);
 }
+
+#[test]
+fn results_beyond_the_memory_limit_are_refused() {
+    let project = Project::new("");
+    sparse(&project, "large/results.json", MEMORY_BYTES + 1);
+    let output = capped(&project, &["merge", "large", "--out", "site"]).exits(3);
+    assert_snapshot!(output.messages(), @"error: knowngood was refused more memory; raise the limit (`ulimit -v`), or keep less `history` in the results");
+}

@@ -158,3 +158,29 @@ fn file_name_is_not_a_package() {
         .exits(2)
         .contains_in_ignored_test("`deps.lock` is no wheel");
 }
+
+#[test]
+#[ignore = "needs the indexes"]
+fn bytecode_is_reused_only_for_the_same_sources() {
+    let command =
+        "workloads: [{ name: it, run: [python, -c, 'import mine; print(mine.WORD * 2)'] }]";
+    let project = with_wheel(&[], "", &format!("{WITH_WHEEL}\n{command}"));
+    // Both sources have one size and one time, which is all that Python compares.
+    for word in ["old", "new"] {
+        write_wheel(
+            &project,
+            &[],
+            &format!("WORD = '{word}' # {}", project.unique_seconds()),
+        );
+        let log = project.run(&[]).exits(0).only_cell().log();
+        assert!(log.contains(&word.repeat(2)), "{log}");
+    }
+
+    let check = "workloads: [{ name: it, run: 'find -L $PYTHONPYCACHEPREFIX -path \"*/mine/*.pyc\" -newer stamp | wc -l; find -L $PYTHONPYCACHEPREFIX -path \"*/mine/*.pyc\" | wc -l', expect_output: \"0\\n1\" }]";
+    project.write(
+        "matrix.yaml",
+        format!("axes: {{ python: 3.12 }}\n{WITH_WHEEL}\n{check}"),
+    );
+    project.write("stamp", "");
+    project.run(&[]).exits(0).only_cell().is("loads");
+}
