@@ -109,6 +109,7 @@ fn run_steps(spec: &ProbeSpec) -> io::Result<()> {
                 .remove(&step.name)
                 .unwrap_or_else(|| runner.run(step, timeout)),
         };
+        bytecode::distrust(spec, &mut report);
         let elapsed = started.elapsed();
         report.seconds = report.seconds.max(elapsed.as_secs_f64());
 

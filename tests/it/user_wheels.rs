@@ -176,11 +176,23 @@ fn bytecode_is_reused_only_for_the_same_sources() {
         assert!(log.contains(&word.repeat(2)), "{log}");
     }
 
-    let check = "workloads: [{ name: it, run: 'find -L $PYTHONPYCACHEPREFIX -path \"*/mine/*.pyc\" -newer stamp | wc -l; find -L $PYTHONPYCACHEPREFIX -path \"*/mine/*.pyc\" | wc -l', expect_output: \"0\\n1\" }]";
-    project.write(
-        "matrix.yaml",
-        format!("axes: {{ python: 3.12 }}\n{WITH_WHEEL}\n{check}"),
-    );
-    project.write("stamp", "");
+    let with_script = |script: &str| {
+        let own = r#"own() { find -L "$PYTHONPYCACHEPREFIX" -path '*/mine/*.pyc' "$@"; }"#;
+        project.write("check.sh", format!("{own}\n{script}"));
+        let check = "workloads: [{ name: it, run: sh -e check.sh }]";
+        let matrix = format!("axes: {{ python: 3.12 }}\n{WITH_WHEEL}\n{check}");
+        project.write("matrix.yaml", matrix);
+    };
+    with_script(r#"test -n "$(own)"; test -z "$(own -newer check.sh)""#);
     project.run(&[]).exits(0).only_cell().is("loads");
+
+    // A full disk would leave it like this.
+    with_script("own -exec truncate -s 30 {} +");
+    project.run(&[]).exits(0);
+    with_script("true");
+    let retried = project.run(&["--retries", "1", "--no-confirm"]).exits(0);
+    retried
+        .contains_in_ignored_test("bytecode was damaged")
+        .only_cell()
+        .is("loads");
 }
