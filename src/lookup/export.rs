@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 
 use super::recipe::{RecipeFormat, recipe};
 use super::shipped::read_or_shipped;
-use crate::model::{Cell, CellResult, Error, Selector};
+use crate::model::{Cell, CellResult, Error, Platform, Selector};
 use crate::results::RESULTS;
 
 /// The output folder that `run` uses by default.
@@ -63,7 +63,7 @@ fn best_result<'a>(results: &'a [CellResult], cell: &str) -> Result<&'a CellResu
     }
 
     let best = results.iter().min_by_key(|result| {
-        let is_other_os = result.system() != "linux";
+        let is_other_os = result.system() != Platform::HOST.arch.system("linux");
         (is_other_os, result.verdict, Reverse(result.time))
     });
     best.ok_or_else(|| {

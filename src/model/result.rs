@@ -17,7 +17,7 @@ use strum::Display;
 use super::past::{self, Past, PastOutcome, driver_branch, never_started};
 use super::{
     Arch, Axis, Cause, Cell, CheckResult, CheckStatus, CodeByFile, Coordinates, DriverMode, Gpu,
-    Limitation, StopReason, TestCounts, Timing, Verdict, Version,
+    Limitation, Platform, StopReason, TestCounts, Timing, Verdict, Version,
 };
 
 /// The result of one cell on one kind of machine.
@@ -39,6 +39,9 @@ pub struct CellResult {
     /// If the cell never started, the GPU models of its runner. The result applies only to those.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub runner_gpus: Vec<String>,
+    /// If its runner's processor is not the cell's, that processor.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runner_arch: Option<Arch>,
     /// The name of the runtime that ran it, such as `docker`.
     pub runtime: String,
     pub verdict: Verdict,
@@ -240,6 +243,7 @@ impl CellResult {
             gpu: None,
             driver_mode: None,
             runner_gpus: Vec::new(),
+            runner_arch: Some(Platform::HOST.arch).filter(|own| *own != cell.arch()),
             runtime: runtime.to_owned(),
             verdict,
             cause: None,

@@ -27,8 +27,12 @@ pub fn can_replace(a: &CellResult, b: &CellResult) -> bool {
     keys_match && !is_from_another_runner(a, b) && !is_from_another_runner(b, a)
 }
 
-/// Whether `result` is undecided and names its runner's GPUs, and `other` was made with other GPUs.
+/// Whether `result` is undecided, and `other` was made with another processor or other GPUs than
+/// its runner has.
 fn is_from_another_runner(result: &CellResult, other: &CellResult) -> bool {
+    if result.runner_arch.is_some() && other.runner_arch.is_none() && !result.verdict.is_decided() {
+        return true;
+    }
     let models = &result.runner_gpus;
     if models.is_empty() || result.verdict.is_decided() {
         return false;
@@ -273,7 +277,8 @@ fn is_redundant(results: &[CellResult], index: usize) -> bool {
 }
 
 fn runner_could_not_run(result: &CellResult) -> bool {
-    result.verdict == Verdict::Untested && !result.runner_gpus.is_empty()
+    result.verdict == Verdict::Untested
+        && (!result.runner_gpus.is_empty() || result.runner_arch.is_some())
 }
 
 #[cfg(test)]

@@ -14,7 +14,7 @@ use super::prepared::PreparedCell;
 use super::source::EnvironmentSource;
 use super::stage::{Stage, Staged, until};
 use super::workspace::Workspace;
-use crate::environment::{EnvironmentSpec, frameworks_in};
+use crate::environment::{EnvironmentSpec, Image, frameworks_in};
 use crate::host::discover;
 use crate::model::{Cell, Error, Existing, Fact, Platform, Survey};
 use crate::probe::{Step, survey};
@@ -99,9 +99,10 @@ impl<'a> Preparer<'a> {
             return Ok(());
         };
         if plan.cell.arch() != Platform::HOST.arch {
-            if !spec.unbuilt.is_empty() {
+            let needs_engine = matches!(spec.image, Some(Image::Named(_) | Image::Dockerfile(_)));
+            if needs_engine || !spec.unbuilt.is_empty() {
                 return Err(Error::Machine(format!(
-                    "A project is built on the cell's own processor, so fetch {} on such a machine.",
+                    "An image is pulled and a project is built on the cell's own processor, so fetch {} on such a machine.",
                     plan.cell.id
                 )));
             }

@@ -25,6 +25,35 @@ fn row_for_another_processor_is_untested() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn runner_leaves_the_other_processors_evidence_alone() {
+    let project = Project::new(&format!("axes: {{ arch: [x86_64, aarch64] }}\n{COMMAND}"));
+    project.run(&[]).exits(0);
+    let mut site = project.results("reports");
+    let mut from_arm = site["cells"][0].clone();
+    let changed = json!({ "id": "arch=aarch64", "axes": { "arch": "aarch64" }, "arch": "aarch64", "log": null });
+    from_arm
+        .as_object_mut()
+        .unwrap()
+        .extend(changed.as_object().unwrap().clone());
+    site["cells"][1] = from_arm;
+    project.write("site/results.json", site.to_string());
+
+    project
+        .command_line("run --runtime local --baseline site --out tonight")
+        .exits(0);
+    let tonight = project.results("tonight");
+    assert_eq!(tonight["cells"].as_array().unwrap().len(), 2);
+    assert_eq!(
+        json!([
+            tonight["cells"][1]["verdict"],
+            tonight["cells"][1]["later_attempt"]
+        ]),
+        json!(["loads", null])
+    );
+}
+
+#[test]
 fn var_named_arch_keeps_its_meaning() {
     let project = Project::new(&format!("vars: {{ arch: [aarch64, sm_90] }}\n{COMMAND}"));
     let output = project.run(&[]).exits(0);

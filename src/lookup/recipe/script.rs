@@ -140,6 +140,10 @@ fn conda_script(list: &InstallList) -> Vec<String> {
 fn dockerfile(result: &CellResult, list: &InstallList) -> Result<Vec<String>, NoRecipe> {
     let os = result.resolved.get(Axis::Os.key());
     let image = base_image(os.map_or("", String::as_str)).ok_or(NoRecipe::CustomImage)?;
+    let mut image = image.to_string();
+    if !result.arch.is_x86_64() {
+        image = format!("--platform=linux/{} {image}", result.arch.docker_name());
+    }
     let mut lines = vec![
         format!("FROM {image}"),
         "COPY --from=mambaorg/micromamba:2 /bin/micromamba /usr/local/bin/".into(),

@@ -11,12 +11,15 @@ use tempfile::TempDir;
 use tokio::process::Command;
 
 use crate::environment::RootFs;
-use crate::model::Error;
-use crate::packages::{Cache, blocking};
+use crate::model::{Error, Platform};
+use crate::packages::{Cache, Layer, blocking};
 use crate::runtime::container_layout as layout;
 use crate::runtime::executor::ImageSource;
 use crate::runtime::interface::RuntimeOptions;
 use crate::util::{digest, text};
+
+/// The one file in the layer of a pulled image.
+const PULLED_FILE: &str = "image.sif";
 
 /// The images of one run.
 pub struct ImageStore {
@@ -45,7 +48,12 @@ impl ImageStore {
                 Ok((id, self.link_base_image(files.clone()).await?))
             }
             ImageSource::Sif(path) => identify(path.clone()).await,
-            ImageSource::Named(name) => identify(self.pull(name).await?).await,
+            ImageSource::Named(name) => {
+                let layer = self.pull(name).await?;
+                let record = layer.manifest.files.get(PULLED_FILE);
+                let sha256 = record.map_or(&layer.digest, |file| &file.sha256);
+                Ok((format!("sha256:{sha256}"), layer.root.join(PULLED_FILE)))
+            }
             ImageSource::Dockerfile(_) => Err(Error::Untested(
                 "Apptainer builds no Dockerfile. Turn its image into a SIF file with `apptainer build`, and name that.".into(),
             )),
@@ -73,12 +81,12 @@ impl ImageStore {
         Ok(path)
     }
 
-    /// Returns the SIF file of a registry's image, and pulls it first if the cache lacks it.
-    async fn pull(&self, name: &str) -> Result<PathBuf, Error> {
-        let folder = self.cache.root().join("images");
-        let file = folder.join(format!("{}.sif", &digest::of_bytes(name)[..32]));
-        if file.exists() {
-            return Ok(file);
+    /// Returns the layer that holds a registry's image, and pulls it first if the cache lacks it.
+    async fn pull(&self, name: &str) -> Result<Layer, Error> {
+        // Nodes with either processor may share the cache.
+        let digest = digest::of_bytes(format!("{name} as SIF for {}", Platform::HOST));
+        if let Some(layer) = self.cache.get(&digest) {
+            return Ok(layer);
         }
         if self.offline {
             return Err(Error::Machine(format!(
@@ -89,7 +97,7 @@ impl ImageStore {
         tracing::info!(name, "pulling an image");
         let task = format!("pull the image {name}");
         let scratch = self.cache.scratch().map_err(Error::while_trying(&task))?;
-        let draft = scratch.path().join("image.sif");
+        let draft = scratch.path().join(PULLED_FILE);
         let mut command = Command::new(&self.program);
         command.args(["--silent", "--nocolor", "pull", "--disable-cache"]);
         command.arg(&draft).arg(format!("docker://{name}"));
@@ -105,10 +113,15 @@ impl ImageStore {
                 "Cannot {task}: {why}. Check its name, and `apptainer registry login` to its registry if it is private."
             )));
         }
-        fs::create_dir_all(&folder)
-            .and_then(|()| fs::rename(draft, &file))
-            .map_err(Error::while_trying(task))?;
-        Ok(file)
+        let (cache, label) = (Arc::clone(&self.cache), name.to_owned());
+        blocking(move || {
+            cache
+                .get_or_add(&digest, &label, |files| {
+                    fs::rename(draft, files.join(PULLED_FILE))
+                })
+                .map_err(Error::while_trying(task))
+        })
+        .await
     }
 }
 
