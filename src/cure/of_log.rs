@@ -274,7 +274,7 @@ fn ask_doctor(explanation: &Explanation, installer: &Installer) -> Cure {
 fn machine_of(explanation: &Explanation, stated: &Machine) -> Machine {
     let (context, environment) = (&explanation.context, &explanation.environment);
     let mut machine = stated.clone();
-    if machine.gpu.is_none() {
+    if machine.gpu.is_none() && machine.gpu_arch.is_none() {
         machine.set_cards(environment.gpu.iter().map(|(name, capability)| Card {
             gpu: name.clone(),
             gpu_arch: Some(capability.clone()),

@@ -245,6 +245,7 @@ fn merge_names_the_cells_of_a_task_that_never_started_or_was_killed() {
         .command_line("run --runtime local --shard 1/2 --out 1")
         .exits(0);
     std::fs::create_dir(project.path("2")).unwrap();
+    project.command_line("merge 2 --out site").exits(3);
     let unstarted = project.command_line("merge 1 2 --out site").exits(3);
 
     let seconds = project.unique_seconds();

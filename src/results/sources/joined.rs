@@ -112,7 +112,12 @@ impl MergedRuns {
             |name: &&OsString| fs::read_dir(name).is_ok_and(|mut it| it.next().is_none());
         let (empty, filled): (Vec<_>, Vec<_>) = names.iter().partition(is_empty);
         let filled = Vec::from_iter(filled.into_iter().cloned());
-        let (mut runs, name) = read_all(if filled.is_empty() { names } else { &filled }).await?;
+        if filled.is_empty() {
+            return Err(Error::Machine(
+                "none of these runs has started, since their folders are empty; nothing was written".into(),
+            ));
+        }
+        let (mut runs, name) = read_all(&filled).await?;
         let unstarted = empty
             .into_iter()
             .map(|folder| Remark::unstarted(Path::new(folder)));

@@ -32,7 +32,6 @@ use crate::util::files;
 const CELL_LABEL: &str = "knowngood.cell";
 /// What the NVIDIA Container Toolkit takes in place of a GPU's UUID.
 const ALL_GPUS: &str = "all";
-const ROOT_USER: &str = "0:0";
 /// The mode bits that let any user list and enter a folder.
 const OPEN_TO_OTHERS: u32 = 0o005;
 
@@ -83,7 +82,7 @@ impl ContainerTemplate {
 
         // Rootless Docker maps the runner's user to root, and has no way to keep its id.
         let user = if engine.is_rootless && !engine.is_podman {
-            ROOT_USER.into()
+            "0:0".into()
         } else {
             format!("{uid}:{gid}")
         };
@@ -207,8 +206,8 @@ impl ContainerTemplate {
     fn add_gpus(&self, config: &mut HostConfig, uuids: &[String]) {
         config.device_requests = Some(vec![self.engine.gpu_request(uuids)]);
         // NVIDIA's hooks write to the root, and crun before 1.26 would have made it read-only by
-        // then. The cell's own user still may not write there, unless that user is root.
-        config.readonly_rootfs = Some(self.user == ROOT_USER);
+        // then.
+        config.readonly_rootfs = Some(self.engine.uses_runc);
 
         let groups = devices::required_groups();
         if groups.is_empty() {

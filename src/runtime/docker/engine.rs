@@ -31,6 +31,8 @@ pub struct EngineInfo {
     pub remaps_users: bool,
     pub has_selinux: bool,
     pub has_cgroups_v1: bool,
+    /// Whether it starts containers with runc, or with NVIDIA's wrapper of that.
+    pub uses_runc: bool,
 }
 
 /// Why no engine answered.
@@ -88,6 +90,7 @@ impl EngineInfo {
                 .any(|part| part.name.starts_with("Podman")),
             is_rootless: has_option("name=rootless"),
             remaps_users: has_option("name=userns"),
+            uses_runc: matches!(info.default_runtime.as_deref(), Some("runc" | "nvidia")),
             has_selinux: has_option("name=selinux"),
             has_cgroups_v1: info.cgroup_version == Some(SystemInfoCgroupVersionEnum::_1),
         })
