@@ -11,7 +11,7 @@ use std::{fs, io};
 use super::job::{CellPaths, Job};
 use crate::probe::{ProbeSpec, runner_libc};
 
-// The NVIDIA Container Toolkit writes to /etc, /usr/bin and /usr/lib*, so nothing is mounted there.
+// The NVIDIA Container Toolkit writes to /etc, /usr/bin and /usr/lib*, so no folder is mounted there.
 
 /// The folder that holds the files of the cell's layers (its unpacked packages).
 pub const ROOT: &str = "/opt/cell";
@@ -30,6 +30,12 @@ const WORK: &str = "/var/work";
 const SCRATCH: &str = "/var/probe";
 /// Where some container runtimes mount the driver without telling the loader.
 pub const MOUNTED_DRIVER: &str = "/usr/local/nvidia/lib64";
+
+/// The container's own name.
+pub const HOST_NAME: &str = "cell";
+/// The file in the probe's folder that is mounted at [`HOSTS`] where the engine writes none.
+pub const HOSTS_FILE: &str = "hosts";
+pub const HOSTS: &str = "/etc/hosts";
 
 /// The folders that are empty and writable when a cell starts.
 pub const TEMPORARY_FOLDERS: [&str; 4] = ["/tmp", HOME, WORK, SCRATCH];
@@ -78,11 +84,14 @@ pub fn probe_argv() -> Vec<String> {
         .collect()
 }
 
-/// Copies `program` and the runner's C library into `folder`, which a container sees as
-/// [`PROBE_FOLDER`].
+/// Writes `program`, the runner's C library and [`HOSTS_FILE`] into `folder`, which a container sees
+/// as [`PROBE_FOLDER`].
 pub fn write_probe_folder(program: &Path, folder: &Path) -> io::Result<()> {
     runner_libc::gather(&folder.join("libc"))?;
     fs::copy(program, folder.join("knowngood"))?;
+    // Gloo and MPI look up the machine's own name, even to run on that machine alone.
+    let hosts = format!("127.0.0.1 localhost {HOST_NAME}\n::1 localhost\n");
+    fs::write(folder.join(HOSTS_FILE), hosts)?;
     for entry in walkdir::WalkDir::new(folder) {
         fs::set_permissions(entry?.path(), fs::Permissions::from_mode(0o755))?;
     }

@@ -379,6 +379,7 @@ workloads:
   - { name: not-root, run: 'test $(id -u) != 0' }
   - { name: no-capabilities, run: 'grep -E "^CapBnd:\s+0+$" /proc/self/status && grep -E "^NoNewPrivs:\s+1" /proc/self/status' }
   - { name: no-network, run: 'test "$(grep -c . /proc/net/route)" -le 1 && ! grep -v " lo$" /proc/net/if_inet6' }
+  - { name: own-names, run: 'for name in localhost $(cat /proc/sys/kernel/hostname); do (bash -c "echo >/dev/tcp/$name/1" 2>&1 || true) | grep refused || exit; done' }
   - { name: no-account, run: 'test ! -e /var/run/secrets/kubernetes.io && test ! -e /etc/knowngood' }
   - { name: read-only, run: 'for at in / /project /opt/cell /opt/knowngood; do grep -E "^\S+ $at \S+ ro[, ]" /proc/mounts || exit; done' }
   - { name: runs-what-it-builds, run: 'for at in /tmp $HOME $KNOWNGOOD_WORK; do cp /usr/bin/true $at && $at/true || exit; done' }

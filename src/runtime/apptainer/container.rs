@@ -27,7 +27,7 @@ const CONFINEMENT: [&str; 9] = [
     "--no-mount",
     "home,tmp,cwd,hostfs,bind-paths",
     "--hostname",
-    "cell",
+    layout::HOST_NAME,
     "--pwd",
     layout::PROJECT_FOLDER,
 ];
@@ -67,6 +67,7 @@ impl ContainerTemplate {
             program,
             _scratch: scratch,
             mounts: vec![
+                Mount::read_only(harness.join(layout::HOSTS_FILE), layout::HOSTS),
                 Mount::read_only(harness, layout::PROBE_FOLDER),
                 Mount::read_only(project, layout::PROJECT_FOLDER),
                 Mount::writable(create_jit_cache(cache, os::user_id())?, layout::JIT_CACHE),

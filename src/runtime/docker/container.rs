@@ -40,6 +40,8 @@ pub struct ContainerTemplate {
     /// Holds the probe and the runner's C library, which every container mounts.
     _scratch: TempDir,
     mounts: Vec<Mount>,
+    /// The `/etc/hosts` of a container without a network.
+    hosts: Mount,
     /// The container's user, as `UID:GID`.
     user: String,
     /// The run's folder in the cache, which is the value of [`RUN_LABEL`].
@@ -94,6 +96,7 @@ impl ContainerTemplate {
             processors: is_bound.then(processes::allowed_processors).flatten(),
             _scratch: scratch,
             mounts,
+            hosts: read_only_mount(&harness.join(layout::HOSTS_FILE), layout::HOSTS),
             user,
             run_folder: cache.staging.path().to_string_lossy().into_owned(),
             engine: engine.clone(),
@@ -125,7 +128,10 @@ impl ContainerTemplate {
             entrypoint: Some(layout::probe_argv()),
             cmd: Some(vec!["probe".into(), "supervise".into()]),
             user: Some(self.user.clone()),
-            hostname: Some("cell".into()),
+            hostname: Some(layout::HOST_NAME.into()),
+            // Docker then skips its own set-up of the network, which is a third of a container's
+            // start. The loopback device still comes up.
+            network_disabled: Some(!job.needs_network()),
             working_dir: Some(PROJECT_FOLDER.into()),
             env: Some(variables),
             labels: Some(HashMap::from([(RUN_LABEL.into(), self.run_folder.clone())])),
@@ -225,6 +231,9 @@ impl ContainerTemplate {
     fn mounts_for(&self, job: &Job, root: &Path) -> Vec<Mount> {
         let mut mounts = self.mounts.clone();
         mounts.push(read_only_mount(root, layout::ROOT));
+        if !job.needs_network() {
+            mounts.push(self.hosts.clone());
+        }
         for (name, folder) in job.data_folders() {
             mounts.push(read_only_mount(folder, &format!("{}/{name}", layout::DATA)));
         }

@@ -184,7 +184,7 @@ fn required_pod(
     selector.extend(plan.selector.clone());
     let mut pod = json!({
         "restartPolicy": "Never",
-        "hostname": "cell",
+        "hostname": layout::HOST_NAME,
         "automountServiceAccountToken": false,
         "enableServiceLinks": false,
         "terminationGracePeriodSeconds": GRACE_SECONDS,
