@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::binary;
 use super::discover::files_in;
 use super::python::Python;
 use crate::util::requirement::project_name;
@@ -24,6 +25,17 @@ pub struct RecordedFile {
     pub path: PathBuf,
     /// Its hash as the record spells it.
     pub hash: String,
+    size: Option<u64>,
+}
+
+impl RecordedFile {
+    /// Whether the file is gone, or has been cut short. One that was only stripped can still be read.
+    pub fn is_lost(&self) -> bool {
+        match self.path.metadata() {
+            Ok(file) => Some(file.len()) < self.size && binary::read_file(&self.path).is_err(),
+            Err(_) => true,
+        }
+    }
 }
 
 impl Distribution {
@@ -62,6 +74,7 @@ fn read(folder: &Path, prefix: &Path) -> Option<Distribution> {
         Some(RecordedFile {
             path: folder.with_file_name("").join(path),
             hash: row.get(1)?.to_owned(),
+            size: row.get(2).and_then(|size| size.parse().ok()),
         })
     });
     Some(Distribution {

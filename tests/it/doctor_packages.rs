@@ -159,3 +159,22 @@ fn lost_files_and_exceeded_caps_are_faults() {
         "{command}"
     );
 }
+
+#[test]
+fn library_that_is_cut_short_is_a_fault_and_a_stripped_one_is_not() {
+    let env = Environment::new();
+    env.library("torchvision/_C.so", "int nms;", &[]);
+    env.project.write(
+        &format!("{}/torchvision-0.28.0.dist-info/RECORD", env.site),
+        "torchvision/_C.so,sha256=a,900000\n",
+    );
+    assert_eq!(findings(&env.doctor(&[])), [""; 0]);
+
+    let path = env.project.path(&format!("{}/torchvision/_C.so", env.site));
+    let whole = std::fs::read(&path).unwrap();
+    for length in [0, whole.len() / 2, whole.len() - 100] {
+        std::fs::write(&path, &whole[..length]).unwrap();
+        let found = findings(&env.doctor(&[]));
+        assert_eq!(found, ["torchvision library-missing"], "{length}");
+    }
+}

@@ -53,14 +53,15 @@ fn overwritten(packages: &[&Distribution]) -> Vec<Problem> {
     problems
 }
 
-/// Finds a package that lacks a library, as it does after a package that shared its files was uninstalled.
+/// Finds a package that lacks a library, as it does after a package that shared its files was
+/// uninstalled, or after an install on a full disk.
 fn incomplete(package: &Distribution) -> Option<Problem> {
-    let lost = Vec::from_iter(package.binaries.iter().filter(|file| !file.path.exists()));
+    let lost = Vec::from_iter(package.binaries.iter().filter(|file| file.is_lost()));
     if lost.is_empty() || package.conda_package.is_some() {
         return None;
     }
     let summary = format!(
-        "{} has lost {}.",
+        "{} has lost all or part of {}.",
         package.label(),
         text::count(lost.len(), "file")
     );
