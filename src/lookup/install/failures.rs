@@ -1,6 +1,8 @@
 //! Finds the runs in which a release failed just as a plain install gives it. `lookup` must not
 //! recommend such a release, whatever its wheel states.
 
+use std::collections::BTreeMap;
+
 use crate::catalog::{self, WheelBuild};
 use crate::lookup::candidates::{Failure, is_run_of_wheel, tested_cuda, tested_framework};
 use crate::model::{Axis, Cause, CellResult, FrameworkRequest, Verdict, Version};
@@ -59,17 +61,35 @@ fn exceeds_a_cap(result: &CellResult) -> bool {
     })
 }
 
-/// Returns those of the `failures` that are of this build of the package.
-pub fn of_build(failures: &[&CellResult], package: &str, wheel: &WheelBuild) -> Vec<Failure> {
-    let is_of_build = |result: &&&CellResult| {
-        tested_framework(result)
-            .is_some_and(|framework| is_run_of_wheel(result, &framework, package, wheel))
-            && tested_cuda(result).as_ref().map(Version::major)
-                == wheel.cuda.as_ref().map(Version::major)
-    };
-    failures
-        .iter()
-        .filter(is_of_build)
-        .map(|result| Failure::new(result))
-        .collect()
+/// Failures by the framework and the release that they ran, since each of the catalog's thousands
+/// of builds asks for its own.
+pub struct FailuresByRelease<'a>(BTreeMap<String, BTreeMap<Version, Vec<&'a CellResult>>>);
+
+impl<'a> FailuresByRelease<'a> {
+    pub fn new(failures: &[&'a CellResult]) -> Self {
+        let mut frameworks: BTreeMap<_, BTreeMap<_, Vec<_>>> = BTreeMap::new();
+        for result in failures {
+            if let Some(framework) = tested_framework(result)
+                && let Some(release) = framework.version
+            {
+                let releases = frameworks.entry(framework.name).or_default();
+                releases.entry(release).or_default().push(*result);
+            }
+        }
+        Self(frameworks)
+    }
+
+    /// Returns the failures of this build of the package.
+    pub fn of_build(&self, package: &str, wheel: &WheelBuild) -> Vec<Failure> {
+        let releases = self.0.get(package);
+        let failures = releases.and_then(|releases| releases.get(&wheel.release()));
+        let is_of_build = |result: &&&CellResult| {
+            tested_framework(result)
+                .is_some_and(|framework| is_run_of_wheel(result, &framework, package, wheel))
+                && tested_cuda(result).as_ref().map(Version::major)
+                    == wheel.cuda.as_ref().map(Version::major)
+        };
+        let failures = failures.into_iter().flatten().filter(is_of_build);
+        failures.map(|result| Failure::new(result)).collect()
+    }
 }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use pep440_rs::VersionSpecifiers;
 
-use super::failures;
+use super::failures::FailuresByRelease;
 use super::problem::Suitability;
 use crate::catalog::{self, GpuPackage, Pin, Role, WheelBuild, WheelCatalog};
 use crate::lookup::candidates::Failure;
@@ -16,7 +16,7 @@ use crate::model::CellResult;
 /// The builds of every package in a catalog.
 pub struct KnownBuilds<'a> {
     catalog: &'a WheelCatalog,
-    failures: &'a [&'a CellResult],
+    failures: FailuresByRelease<'a>,
     packages: Vec<(Rc<GpuPackage>, OnceCell<Vec<KnownBuild>>)>,
     /// The machines that were asked about.
     pub(super) machines: RefCell<Vec<Machine>>,
@@ -35,11 +35,11 @@ pub struct KnownBuild {
 
 impl<'a> KnownBuilds<'a> {
     /// `failures` are the runs in which a release failed as it is installed.
-    pub fn new(catalog: &'a WheelCatalog, failures: &'a [&'a CellResult]) -> Self {
+    pub fn new(catalog: &'a WheelCatalog, failures: &[&'a CellResult]) -> Self {
         let packages = catalog.packages().into_iter();
         Self {
             catalog,
-            failures,
+            failures: FailuresByRelease::new(failures),
             machines: RefCell::default(),
             packages: packages
                 .map(|package| (Rc::new(package), OnceCell::new()))
@@ -67,7 +67,7 @@ impl<'a> KnownBuilds<'a> {
             wheels
                 .map(|wheel| KnownBuild {
                     package: Rc::clone(package),
-                    failures: failures::of_build(self.failures, name, &wheel),
+                    failures: self.failures.of_build(name, &wheel),
                     wheel,
                     pins: OnceCell::new(),
                     suitabilities: RefCell::default(),
