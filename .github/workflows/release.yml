@@ -37,7 +37,7 @@ jobs:
           micromamba create --yes --channel conda-forge --prefix "$RUNNER_TEMP/deny" cargo-deny=0.19
           "$RUNNER_TEMP/deny/bin/cargo-deny" --locked check licenses sources
       - run: .ci/release
-      - run: .ci/install release
+      - run: .ci/install dist
       - name: Publish
         env:
           GH_TOKEN: ${{ github.token }}
