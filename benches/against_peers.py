@@ -318,7 +318,11 @@ def against_earlier(knowngood: str, earlier: str, scratch: Path) -> list[bool]:
 def main() -> bool:
     parts = {part.__name__: part for part in (cells, plan, container, history, layer, downloads, rerun)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("knowngood", type=lambda path: str(Path(path).resolve()), help="a release build")
+    parser.add_argument(
+        "knowngood",
+        type=lambda path: str(Path(path).resolve()),
+        help="a release build, or the program of a wheel",
+    )
     parser.add_argument("--only", action="append", choices=parts)
     parser.add_argument("--earlier", metavar="COMMIT", help="or the absolute path of its release build")
     arguments = parser.parse_args()
